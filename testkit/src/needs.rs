@@ -1,0 +1,111 @@
+//! Skipping a test, visibly, on a machine that lacks what it needs.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+/// Something that a test needs from the machine. See [`require!`](crate::require).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Stock `perf`, on the path or named by `PERF`.
+    Perf,
+    /// An effective user id of 0.
+    Root,
+    /// Readable system call tracepoints. Mounts tracefs if it is missing and we may, as perf does.
+    Tracefs,
+    /// Permission to call `perf_event_open` on our own processes.
+    PerfEvents,
+    /// Permission to mount a tmpfs.
+    Mount,
+    /// A C compiler named `cc`, which builds the workloads.
+    Cc,
+}
+
+impl Need {
+    /// Whether this machine has it.
+    pub fn is_met(self) -> bool {
+        static PERF: LazyLock<bool> = LazyLock::new(|| succeeds(crate::perf().arg("version")));
+        static TRACEFS: LazyLock<bool> = LazyLock::new(find_or_mount_tracefs);
+        match self {
+            Self::Perf => *PERF,
+            Self::Root => rustix::process::geteuid().is_root(),
+            Self::Tracefs => *TRACEFS,
+            Self::PerfEvents => paranoia().is_some_and(|level| level <= 2 || Self::Root.is_met()),
+            Self::Mount => rustix::thread::capabilities(None).is_ok_and(|sets| {
+                sets.effective
+                    .contains(rustix::thread::CapabilitySet::SYS_ADMIN)
+            }),
+            Self::Cc => succeeds(Command::new("cc").arg("--version")),
+        }
+    }
+
+    /// True if it is met; otherwise calls [`skip`].
+    #[track_caller]
+    pub fn check(self) -> bool {
+        let met = self.is_met();
+        if !met {
+            skip(match self {
+                Self::Perf => "stock perf",
+                Self::Root => "root",
+                Self::Tracefs => "a readable tracefs",
+                Self::PerfEvents => "perf_event_open",
+                Self::Mount => "permission to mount",
+                Self::Cc => "a C compiler",
+            });
+        }
+        met
+    }
+}
+
+/// Returns from the test, saying so, unless every [`Need`] named is met. Panics instead when `CI` is set.
+///
+/// ```no_run
+/// testkit::require!(Perf, Root, Tracefs);
+/// ```
+#[macro_export]
+macro_rules! require {
+    ($($need:ident),+ $(,)?) => {
+        if !($($crate::Need::$need.check())&&+) {
+            return;
+        }
+    };
+}
+
+/// Says that this test is skipped for want of `what`, or panics when `CI` is set. The caller returns.
+#[track_caller]
+pub fn skip(what: &str) {
+    assert!(
+        std::env::var_os("CI").is_none_or(|value| value.is_empty()),
+        "needs {what}, and CI allows no skipped test"
+    );
+    let thread = std::thread::current();
+    let line = format!(
+        "skipped: needs {what} ({})\n",
+        thread.name().unwrap_or("a test")
+    );
+    // The harness captures `eprintln!`, but not the handle.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+fn succeeds(command: &mut Command) -> bool {
+    let quiet = command.stdout(Stdio::null()).stderr(Stdio::null());
+    quiet.status().is_ok_and(|status| status.success())
+}
+
+fn paranoia() -> Option<i32> {
+    let text = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?;
+    text.trim().parse().ok()
+}
+
+fn find_or_mount_tracefs() -> bool {
+    let root = Path::new("/sys/kernel/tracing");
+    if Need::Mount.is_met() && !root.join("events").exists() {
+        succeeds(
+            Command::new("mount")
+                .args(["-t", "tracefs", "nodev"])
+                .arg(root),
+        );
+    }
+    std::fs::read(root.join("events/syscalls/sys_enter_getppid/id")).is_ok()
+}
