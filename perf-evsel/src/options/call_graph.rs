@@ -1,0 +1,92 @@
+//! `--call-graph`.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+use crate::text::{choices, fold, number, quoted};
+
+/// A record's size is 16 bits, and a stack copy is a multiple of 8 bytes.
+const LARGEST_STACK_COPY: u64 = 65528;
+
+/// How the user part of a call stack is found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallGraph {
+    /// No call stacks.
+    Off,
+    /// The kernel follows frame pointers.
+    FramePointer {
+        /// The most frames to keep, if fewer than the system's limit.
+        max_frames: Option<u16>,
+    },
+    /// The kernel copies the stack, for the reader to unwind.
+    Dwarf {
+        /// How much to copy.
+        stack_bytes: u32,
+    },
+    /// The CPU's last branch record holds the calls.
+    Lbr,
+}
+
+impl CallGraph {
+    /// What `-g` means: frame pointers, to any depth.
+    pub const FRAME_POINTER: Self = Self::FramePointer { max_frames: None };
+    /// What `dwarf` means with no size.
+    pub const DWARF: Self = Self::Dwarf { stack_bytes: 8192 };
+
+    /// Reads the size of a stack copy, in bytes or with a `K`.
+    pub(crate) fn stack_bytes(text: &str) -> Result<u32> {
+        let folded = fold(text);
+        let bytes = match ["k", "kb", "kib"]
+            .iter()
+            .find_map(|k| folded.strip_suffix(k))
+        {
+            Some(kib) => number(kib).and_then(|n| n.checked_mul(1024)),
+            None => number(&folded),
+        };
+        match bytes {
+            Some(bytes @ 1..=LARGEST_STACK_COPY) => Ok(bytes.next_multiple_of(8) as u32),
+            _ => Err(Error::usage(format!(
+                "{} is not a stack size; give 8 to {LARGEST_STACK_COPY} bytes",
+                quoted(text)
+            ))),
+        }
+    }
+
+    /// Reads a limit on the number of frames.
+    pub(crate) fn max_frames(text: &str) -> Result<u16> {
+        number(text).and_then(|n| n.try_into().ok()).ok_or_else(|| {
+            let text = quoted(text);
+            Error::usage(format!("{text} is not a number of frames; give 1 to 65535"))
+        })
+    }
+}
+
+/// Reads `fp[,frames]`, `dwarf[,bytes]`, `lbr` or `no`.
+impl FromStr for CallGraph {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (mode, size) = text.split_once(',').unwrap_or((text, ""));
+        match (fold(mode).as_str(), size.trim()) {
+            ("fp", "") => Ok(Self::FRAME_POINTER),
+            ("fp", frames) => Ok(Self::FramePointer {
+                max_frames: Some(Self::max_frames(frames)?),
+            }),
+            ("dwarf", "") => Ok(Self::DWARF),
+            ("dwarf", bytes) => Ok(Self::Dwarf {
+                stack_bytes: Self::stack_bytes(bytes)?,
+            }),
+            ("lbr", "") => Ok(Self::Lbr),
+            ("no" | "none", "") => Ok(Self::Off),
+            (mode @ ("lbr" | "no" | "none"), _) => Err(Error::usage(format!(
+                "call graph mode '{mode}' takes no size; only 'fp' and 'dwarf' do"
+            ))),
+            _ => Err(Error::usage(format!(
+                "unknown call graph mode {}; {}",
+                quoted(mode),
+                choices(mode, ["fp", "dwarf", "lbr", "no"])
+            ))),
+        }
+    }
+}
