@@ -1,1 +1,15 @@
 #![doc = include_str!("../README.md")]
+
+mod forward;
+mod mapping;
+mod memory;
+mod overwrite;
+mod reader;
+mod ring;
+#[cfg(feature = "simulate")]
+pub mod simulate;
+mod sync;
+
+pub use mapping::TimeConversion;
+pub use reader::RingReader;
+pub use ring::{Record, Ring};

@@ -1,0 +1,48 @@
+//! A ring that the kernel fills up to the reader's tail, and no further.
+#![allow(unsafe_code)]
+
+use crate::memory::{Memory, Window, damaged};
+use crate::reader::RingReader;
+use crate::sync::Ordering;
+use std::io;
+
+pub(crate) struct Forward<M> {
+    memory: M,
+    window: Window,
+}
+
+impl<M: Memory> Forward<M> {
+    pub(crate) fn new(memory: M) -> Self {
+        let mut window = Window::default();
+        // SAFETY: the window is empty.
+        unsafe { window.open(memory.tail().load(Ordering::Relaxed), 0) };
+        Self { memory, window }
+    }
+}
+
+impl<M: Memory> RingReader for Forward<M> {
+    fn begin_pass(&mut self) -> io::Result<usize> {
+        let tail = self.window.start();
+        let len = self.memory.load_head().wrapping_sub(tail);
+        if len > self.memory.size() as u64 {
+            return Err(damaged());
+        }
+        // SAFETY: the kernel has finished all before the head, and reuses only what is before the
+        // tail, which `release` moves together with the window.
+        unsafe { self.window.open(tail, len as usize) };
+        Ok(len as usize)
+    }
+
+    fn pending(&mut self) -> io::Result<&[u8]> {
+        self.window.pending(&self.memory)
+    }
+
+    fn release(&mut self, len: usize) -> io::Result<()> {
+        self.window.advance(len)?;
+        // The kernel loads the tail before it overwrites; our reads must be over by then.
+        self.memory
+            .tail()
+            .store(self.window.start(), Ordering::Release);
+        Ok(())
+    }
+}

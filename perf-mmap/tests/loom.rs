@@ -1,0 +1,150 @@
+//! The shipped forward ring, against a model of the kernel, in every interleaving.
+#![allow(unsafe_code, dead_code, unreachable_pub)]
+
+#[path = "../src/forward.rs"]
+mod forward;
+#[path = "../src/memory.rs"]
+mod memory;
+#[path = "../src/reader.rs"]
+mod reader;
+mod sync {
+    pub(crate) use loom::sync::atomic::{AtomicU64, Ordering, fence};
+}
+
+use forward::Forward;
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use loom::thread;
+use memory::Memory;
+use reader::RingReader;
+use std::ops::Range;
+use sync::{AtomicU64, Ordering};
+
+const WORDS: usize = 4;
+/// The counters pass `u64::MAX`, and the first record wraps.
+const START: u64 = u64::MAX - 7;
+
+struct Pages {
+    head: AtomicU64,
+    tail: AtomicU64,
+    data: std::cell::UnsafeCell<[[u8; 8]; WORDS]>,
+    /// One cell a word, through which loom sees each access to `data` and reports a race.
+    accesses: [UnsafeCell<()>; WORDS],
+}
+
+// SAFETY: loom runs one thread at a time.
+unsafe impl Sync for Pages {}
+
+impl Pages {
+    fn new() -> Arc<Self> {
+        let (head, tail) = (AtomicU64::new(START), AtomicU64::new(START));
+        Arc::new(Self {
+            head,
+            tail,
+            data: Default::default(),
+            accesses: Default::default(),
+        })
+    }
+
+    /// Writes as the kernel does: tail, data, barrier, head.
+    fn write(&self, record: &[[u8; 8]]) -> bool {
+        let head = self.head.load(Ordering::Relaxed);
+        let unread = head.wrapping_sub(self.tail.load(Ordering::Acquire)) as usize / 8;
+        if unread + record.len() > WORDS {
+            return false;
+        }
+        for (index, word) in record.iter().enumerate() {
+            let at = (head as usize / 8 + index) % WORDS;
+            // SAFETY: loom runs one thread at a time, and fails the model on a race.
+            self.accesses[at]
+                .with_mut(|_| unsafe { self.data.get().cast::<[u8; 8]>().add(at).write(*word) });
+        }
+        self.head.store(
+            head.wrapping_add(record.len() as u64 * 8),
+            Ordering::Release,
+        );
+        true
+    }
+}
+
+impl Memory for Arc<Pages> {
+    fn size(&self) -> usize {
+        WORDS * 8
+    }
+    fn head(&self) -> &AtomicU64 {
+        &self.head
+    }
+    fn tail(&self) -> &AtomicU64 {
+        &self.tail
+    }
+    fn word(&self, offset: usize) -> [u8; 8] {
+        // SAFETY: a forward ring reads only finished words, which is what the model checks.
+        unsafe { self.bytes(offset..offset + 8) }
+            .try_into()
+            .unwrap()
+    }
+    unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
+        self.accesses[range.start / 8..range.end / 8]
+            .iter()
+            .for_each(|cell| cell.with(|_| ()));
+        // SAFETY: the line above checked the bounds, and that no write races.
+        unsafe {
+            std::slice::from_raw_parts(self.data.get().cast::<u8>().add(range.start), range.len())
+        }
+    }
+    fn set_paused(&self, _: bool) -> std::io::Result<()> {
+        unreachable!("a forward ring never pauses")
+    }
+}
+
+fn record(number: u8) -> [[u8; 8]; 2] {
+    let [a, b] = 16u16.to_ne_bytes();
+    [[number, 0, 0, 0, 0, 0, a, b], [number; 8]]
+}
+
+fn write_three(pages: Arc<Pages>) -> thread::JoinHandle<Vec<u8>> {
+    thread::spawn(move || {
+        (1..=3)
+            .map(record)
+            .filter(|record| pages.write(record))
+            .flatten()
+            .flatten()
+            .collect()
+    })
+}
+
+fn drain(ring: &mut impl RingReader, read: &mut Vec<u8>) {
+    ring.begin_pass().unwrap();
+    while let Some(record) = ring.pending().unwrap().get(..16) {
+        read.extend_from_slice(record);
+        ring.release(16).unwrap();
+    }
+}
+
+#[test]
+fn no_record_is_torn_or_repeated() {
+    loom::model(|| {
+        let pages = Pages::new();
+        let mut ring = Forward::new(pages.clone());
+        let kernel = write_three(pages);
+        let mut read = Vec::new();
+        drain(&mut ring, &mut read);
+        drain(&mut ring, &mut read);
+        let written = kernel.join().unwrap();
+        drain(&mut ring, &mut read);
+        assert_eq!(read, written);
+    });
+}
+
+#[test]
+fn a_ring_may_be_dropped_while_a_write_is_in_flight() {
+    loom::model(|| {
+        let pages = Pages::new();
+        let mut ring = Forward::new(pages.clone());
+        let kernel = write_three(pages);
+        let mut read = Vec::new();
+        drain(&mut ring, &mut read);
+        drop(ring);
+        assert!(kernel.join().unwrap().starts_with(&read));
+    });
+}
