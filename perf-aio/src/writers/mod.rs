@@ -1,0 +1,4 @@
+//! The built-in writers.
+
+pub(crate) mod plain;
+pub(crate) mod sticky;
