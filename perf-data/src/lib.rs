@@ -2,6 +2,21 @@
 #![forbid(unsafe_code)]
 
 mod attr;
+mod build_id;
+mod encode;
+mod features;
+mod header;
+mod layout;
 pub mod record;
+mod sideband;
+mod stack;
+mod wire;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
+pub use build_id::{BuildId, BuildIdEntry};
+pub use encode::{Encoder, IdIndexEntry, Sample, TimeConv};
+pub use features::{CpuPlace, CpuTopology, Feature, Features, NumaNode};
+pub use header::{Event, Header};
+pub use layout::Layouts;
+pub use sideband::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
+pub use stack::UserStack;

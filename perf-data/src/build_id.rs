@@ -1,0 +1,68 @@
+//! The hashes that tie a recording to exact builds.
+
+use std::fmt;
+
+use crate::record::Kind;
+use crate::sideband::{MAX_PATH_LEN, cpu_mode};
+use crate::wire::{Put, put_record};
+
+const CAPACITY: usize = 20;
+const MISC_HAS_LENGTH: u16 = 1 << 15;
+
+/// A GNU build id. It displays in hexadecimal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BuildId {
+    pub(crate) padded: [u8; CAPACITY],
+    pub(crate) len: u8,
+}
+
+impl BuildId {
+    /// The first 20 of these bytes, which is all that the format holds.
+    pub fn new(bytes: &[u8]) -> Self {
+        let len = bytes.len().min(CAPACITY);
+        let mut padded = [0; CAPACITY];
+        padded[..len].copy_from_slice(&bytes[..len]);
+        let len = len as u8;
+        Self { padded, len }
+    }
+
+    /// The id without padding.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.padded[..usize::from(self.len)]
+    }
+}
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_bytes()
+            .iter()
+            .try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+/// The build id of one mapped file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BuildIdEntry {
+    /// The id.
+    pub id: BuildId,
+    /// The file, `[kernel.kallsyms]` or `[vdso]`.
+    pub path: Vec<u8>,
+    /// Whether it is the kernel or a module.
+    pub kernel: bool,
+}
+
+impl BuildIdEntry {
+    pub(crate) fn put(&self, out: &mut Vec<u8>) {
+        put_record(
+            out,
+            Kind(0),
+            MISC_HAS_LENGTH | cpu_mode(self.kernel),
+            |out| {
+                out.put(&-1_i32);
+                out.put(&self.id.padded);
+                out.put(&[self.id.len, 0, 0, 0]);
+                out.put_text(&self.path, MAX_PATH_LEN, 8);
+            },
+        );
+    }
+}

@@ -1,0 +1,181 @@
+//! Finding a few fields in a record without parsing all of it.
+
+use rustc_hash::FxHashMap;
+
+use crate::record::{HEADER_LEN, Kind, Record};
+use crate::stack::StackLayout;
+use crate::wire::value_at;
+use crate::{Attr, AttrFlags, Event, SampleType as S, UserStack};
+
+/// Where each event's records keep their fields.
+///
+/// No method panics, whatever the bytes. None looks up an id when all events agree on the answer.
+#[derive(Clone, Debug)]
+pub struct Layouts {
+    event_count: usize,
+    events_by_id: FxHashMap<u64, usize>,
+    /// The format demands that all events agree on this.
+    id: Place,
+    pid: PerEvent<Place>,
+    time: PerEvent<Place>,
+    stack: PerEvent<Option<StackLayout>>,
+    copies_stacks: bool,
+}
+
+#[derive(Clone, Debug)]
+enum PerEvent<T> {
+    Same(T),
+    Each(Box<[T]>),
+}
+
+impl<T: Copy + Default + PartialEq> PerEvent<T> {
+    fn new(events: &[Event], of: impl Fn(&Attr) -> T) -> Self {
+        let each: Box<[T]> = events.iter().map(|event| of(&event.attr)).collect();
+        let first = each.first().copied().unwrap_or_default();
+        if each.iter().all(|other| *other == first) {
+            Self::Same(first)
+        } else {
+            Self::Each(each)
+        }
+    }
+}
+
+/// Where one field is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Place {
+    /// From the start of a sample.
+    sample: Option<u8>,
+    /// Back from the end of any other record.
+    trailer: Option<u8>,
+}
+
+impl Place {
+    /// The place of `field`, given what precedes it in samples and follows it in trailers.
+    fn new(attr: &Attr, field: S, before: S, after: S) -> Self {
+        let present = attr.sample_type().contains(field);
+        let len = |fields: S| 8 * (attr.sample_type() & fields).bits().count_ones() as u8;
+        Self {
+            sample: present.then(|| HEADER_LEN as u8 + len(before)),
+            trailer: (present && attr.has(AttrFlags::SAMPLE_ID_ALL)).then(|| 8 + len(after)),
+        }
+    }
+
+    fn of_id(attr: &Attr) -> Self {
+        if attr.sample_type().contains(S::IDENTIFIER) {
+            Self::new(attr, S::IDENTIFIER, S::empty(), S::empty())
+        } else {
+            Self::new(
+                attr,
+                S::ID,
+                S::IP | S::TID | S::TIME | S::ADDR,
+                S::STREAM_ID | S::CPU,
+            )
+        }
+    }
+
+    fn of_pid(attr: &Attr) -> Self {
+        Self {
+            trailer: None,
+            ..Self::new(attr, S::TID, S::IDENTIFIER | S::IP, S::empty())
+        }
+    }
+
+    fn of_time(attr: &Attr) -> Self {
+        let after = S::ID | S::STREAM_ID | S::CPU | S::IDENTIFIER;
+        Self::new(attr, S::TIME, S::IDENTIFIER | S::IP | S::TID, after)
+    }
+
+    #[inline]
+    fn read<T: zerocopy::FromBytes>(self, record: Record<'_>) -> Option<T> {
+        if record.kind() == Kind::SAMPLE {
+            value_at(record.bytes(), self.sample?.into())
+        } else if from_kernel(record) {
+            let body = record.body();
+            value_at(body, body.len().checked_sub(self.trailer?.into())?)
+        } else {
+            None
+        }
+    }
+}
+
+#[inline]
+fn from_kernel(record: Record<'_>) -> bool {
+    record.kind() < Kind::HEADER_ATTR
+}
+
+impl Layouts {
+    /// The layouts of these events.
+    pub fn new(events: &[Event]) -> Self {
+        let owners = events.iter().enumerate();
+        let ids = owners.flat_map(|(index, event)| event.ids.iter().map(move |&id| (id, index)));
+        Self {
+            event_count: events.len(),
+            events_by_id: ids.collect(),
+            id: events
+                .first()
+                .map(|event| Place::of_id(&event.attr))
+                .unwrap_or_default(),
+            pid: PerEvent::new(events, Place::of_pid),
+            time: PerEvent::new(events, Place::of_time),
+            stack: PerEvent::new(events, StackLayout::new),
+            copies_stacks: events
+                .iter()
+                .any(|event| StackLayout::new(&event.attr).is_some()),
+        }
+    }
+
+    /// The index of the event that wrote a record. Id 0 means the first event, as does a
+    /// missing trailer. Unknown ids and the recorder's own record types have none.
+    #[inline]
+    pub fn event_of(&self, record: Record<'_>) -> Option<usize> {
+        if !from_kernel(record) || self.event_count == 0 {
+            return None;
+        }
+        if self.event_count == 1 || (record.kind() != Kind::SAMPLE && self.id.trailer.is_none()) {
+            return Some(0);
+        }
+        self.event_with_id(self.id.read(record)?)
+    }
+
+    /// The index of the event that owns a descriptor's id. Id 0 means the first event.
+    #[inline]
+    pub fn event_with_id(&self, id: u64) -> Option<usize> {
+        let first = || (id == 0 && self.event_count > 0).then_some(0);
+        self.events_by_id.get(&id).copied().or_else(first)
+    }
+
+    /// The process that a sample was taken in.
+    #[inline]
+    pub fn pid(&self, record: Record<'_>) -> Option<u32> {
+        self.pick(&self.pid, record)?.read(record)
+    }
+
+    /// The time in a sample or a trailer.
+    #[inline]
+    pub fn time(&self, record: Record<'_>) -> Option<u64> {
+        self.pick(&self.time, record)?.read(record)
+    }
+
+    /// Whether any event copies the user stack.
+    #[inline]
+    pub fn copies_stacks(&self) -> bool {
+        self.copies_stacks
+    }
+
+    /// The copy of the user stack in a sample, if it has one.
+    #[inline]
+    pub fn user_stack(&self, record: Record<'_>) -> Option<UserStack> {
+        if record.kind() != Kind::SAMPLE {
+            return None;
+        }
+        self.pick(&self.stack, record)?.as_ref()?.find(record)
+    }
+
+    #[inline]
+    fn pick<'a, T>(&self, values: &'a PerEvent<T>, record: Record<'_>) -> Option<&'a T> {
+        match values {
+            PerEvent::Same(value) => Some(value),
+            PerEvent::Each(values) => values.get(self.event_of(record)?),
+        }
+    }
+}

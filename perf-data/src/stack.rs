@@ -1,0 +1,183 @@
+//! Finding the copy of the user stack in a sample, and dropping its unused part.
+
+use crate::record::{HEADER_LEN, Record};
+use crate::wire::{MAX_RECORD_LEN, take};
+use crate::{Attr, ReadFormat, SampleType as S};
+
+pub(crate) const BRANCH_HW_INDEX: u64 = 1 << 17;
+const BRANCH_COUNTERS: u64 = 1 << 19;
+
+/// The sizes of the parts of a sample's counter values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ReadLayout {
+    pub(crate) group: bool,
+    pub(crate) times_len: u8,
+    counter_len: u8,
+}
+
+impl ReadLayout {
+    pub(crate) fn new(format: ReadFormat) -> Self {
+        let len = |fields: ReadFormat| 8 * (format & fields).bits().count_ones() as u8;
+        Self {
+            group: format.contains(ReadFormat::GROUP),
+            times_len: len(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING),
+            counter_len: 8 + len(ReadFormat::ID | ReadFormat::LOST),
+        }
+    }
+}
+
+/// What lies between the start of a sample and its stack.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct StackLayout {
+    fields: S,
+    fixed_len: u8,
+    read: ReadLayout,
+    branch_index_len: u8,
+    branch_len: u8,
+    register_count: u8,
+    asked: u32,
+}
+
+impl StackLayout {
+    pub(crate) fn new(attr: &Attr) -> Option<Self> {
+        let fields = attr.sample_type();
+        let fixed = S::IDENTIFIER
+            | S::IP
+            | S::TID
+            | S::TIME
+            | S::ADDR
+            | S::ID
+            | S::STREAM_ID
+            | S::CPU
+            | S::PERIOD;
+        let word_if = |bit| {
+            if attr.branch_sample_type & bit != 0 {
+                8
+            } else {
+                0
+            }
+        };
+        fields.contains(S::STACK_USER).then(|| Self {
+            fields,
+            fixed_len: 8 * (fields & fixed).bits().count_ones() as u8,
+            read: ReadLayout::new(attr.read_format()),
+            branch_index_len: word_if(BRANCH_HW_INDEX),
+            branch_len: 24 + word_if(BRANCH_COUNTERS),
+            register_count: attr.sample_regs_user.count_ones() as u8,
+            asked: attr.sample_stack_user,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, record: Record<'_>) -> Option<UserStack> {
+        let record_len = record.bytes().len();
+        let mut rest = self.skip_to_stack(record.body())?;
+        let size: u64 = take(&mut rest)?;
+        let start = record_len - rest.len();
+        skip(&mut rest, size, 1)?;
+        let used: u64 = take(&mut rest)?;
+        // The kernel also stops at the top of the stack, and then nothing is missing.
+        let at_limit = size >= self.asked.into() || record_len >= MAX_RECORD_LEN;
+        (size > 0 && size.is_multiple_of(8) && used <= size).then_some(UserStack {
+            start,
+            size: size as usize,
+            used: used as usize,
+            cut_short: used == size && at_limit,
+        })
+    }
+
+    #[inline]
+    fn skip_to_stack<'a>(&self, body: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = &mut body.get(self.fixed_len.into()..)?;
+        if self.fields.contains(S::READ) {
+            let counters = if self.read.group { take(rest)? } else { 1 };
+            skip(rest, 1, self.read.times_len)?;
+            skip(rest, counters, self.read.counter_len)?;
+        }
+        if self.fields.contains(S::CALLCHAIN) {
+            let frames = take(rest)?;
+            skip(rest, frames, 8)?;
+        }
+        if self.fields.contains(S::RAW) {
+            let len: u32 = take(rest)?;
+            skip(rest, len.into(), 1)?;
+        }
+        if self.fields.contains(S::BRANCH_STACK) {
+            let branches = take(rest)?;
+            skip(rest, 1, self.branch_index_len)?;
+            skip(rest, branches, self.branch_len)?;
+        }
+        if self.fields.contains(S::REGS_USER) && take::<u64>(rest)? != 0 {
+            skip(rest, self.register_count.into(), 8)?;
+        }
+        Some(rest)
+    }
+}
+
+#[inline]
+fn skip(bytes: &mut &[u8], count: u64, each: u8) -> Option<()> {
+    let len = usize::try_from(count.checked_mul(each.into())?).ok()?;
+    *bytes = bytes.get(len..)?;
+    Some(())
+}
+
+/// The copy of the user stack in one sample.
+///
+/// The kernel always reserves the size that was asked for, and leaves whatever the ring held
+/// before in the part that it does not fill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserStack {
+    start: usize,
+    size: usize,
+    used: usize,
+    cut_short: bool,
+}
+
+impl UserStack {
+    /// Whether the stack filled all the room there was, and so probably goes on.
+    #[inline]
+    pub fn is_cut_short(self) -> bool {
+        self.cut_short
+    }
+
+    /// The length of `record` after [`trim`](Self::trim).
+    #[inline]
+    pub fn trimmed_len(self, record: Record<'_>) -> usize {
+        let len = record.bytes().len();
+        if self.fits(record) {
+            len - (self.size - self.kept())
+        } else {
+            len
+        }
+    }
+
+    /// Passes `out` the pieces of `record` without the unfilled part of its stack, which is never read.
+    /// `record` is the one that this stack was found in.
+    #[inline]
+    pub fn trim(self, record: Record<'_>, mut out: impl FnMut(&[u8])) {
+        let bytes = record.bytes();
+        if self.used == self.size || !self.fits(record) {
+            return out(bytes);
+        }
+        let [low, high] = (self.trimmed_len(record) as u16).to_ne_bytes();
+        out(&[
+            bytes[0], bytes[1], bytes[2], bytes[3], bytes[4], bytes[5], low, high,
+        ]);
+        out(&bytes[HEADER_LEN..self.start - 8]);
+        out(&(self.kept() as u64).to_ne_bytes());
+        out(&bytes[self.start..self.start + self.used]);
+        out(&[0; 8][..self.kept() - self.used]);
+        out(&bytes[self.start + self.size..]);
+    }
+
+    /// A size of zero would mean that no length follows the stack.
+    #[inline]
+    fn kept(self) -> usize {
+        self.used.next_multiple_of(8).max(8)
+    }
+
+    #[inline]
+    fn fits(self, record: Record<'_>) -> bool {
+        self.start + self.size <= record.bytes().len()
+    }
+}
