@@ -109,7 +109,7 @@ impl FileId {
             let id: [u8; 20] = take(body)?;
             return Some(Self::BuildId(BuildId::new(id.get(..len.into())?)));
         }
-        Some(match (take(body)?, take(body)?) {
+        Some(match (take::<[u32; 2]>(body)?, take::<[u64; 2]>(body)?) {
             ([0, 0], [0, 0]) => Self::Unknown,
             ([major, minor], [inode, generation]) => Self::Inode {
                 major,
