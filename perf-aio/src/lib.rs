@@ -1,5 +1,9 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "bench")]
+pub mod bench;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod destination;
 mod kind;
 mod pool;

@@ -7,8 +7,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, pwrite, retry_on_intr, write};
 use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};
 
+use super::is_out_of_room;
 use super::sticky::Method;
-use crate::{Batch, Destination};
+use crate::{BLOCK, Batch, Destination, phase_of};
 
 /// The most that an ordinary user may ask for, unless `fs.pipe-max-size` was changed.
 const PIPE_LEN: usize = 1 << 20;
@@ -54,16 +55,35 @@ impl Method for Plain {
     }
 
     fn trim(&mut self) -> io::Result<()> {
-        if self.regular && self.file.metadata()?.len() > self.written {
-            self.file.set_len(self.written)?;
+        if self.regular {
+            cut_at(&self.file, self.written)
+        } else {
+            Ok(())
         }
+    }
+}
+
+/// Removes whatever lies past `end`.
+pub(super) fn cut_at(file: &File, end: u64) -> io::Result<()> {
+    if file.metadata()?.len() > end {
+        file.set_len(end)
+    } else {
         Ok(())
     }
 }
 
-/// Writes `bytes` at `position`, which moves past what was written even on failure.
+/// Writes all of `bytes` that fits at `position`, which moves past it even on failure.
 pub(super) fn write_all_at(file: &File, bytes: &[u8], position: &mut u64) -> io::Result<()> {
-    write_all(bytes, position, |rest, at| pwrite(file, rest, at))
+    let start = *position;
+    match write_all(bytes, position, |rest, at| pwrite(file, rest, at)) {
+        // The page cache takes or refuses a large page as a whole, so single blocks may yet fit.
+        Err(error) if is_out_of_room(&error) => write_all(
+            &bytes[(*position - start) as usize..],
+            position,
+            |rest, at| pwrite(file, &rest[..rest.len().min(BLOCK - phase_of(at))], at),
+        ),
+        outcome => outcome,
+    }
 }
 
 fn write_all(
