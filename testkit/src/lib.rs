@@ -1,9 +1,22 @@
 #![doc = include_str!("../README.md")]
 
 mod needs;
+mod nobody;
+mod numbered;
 mod process;
+mod scratch;
+#[cfg(feature = "second-reader")]
+mod second_reader;
 mod stock;
+mod workload;
 
+pub use fastrand::Rng;
 pub use needs::{Need, skip};
+pub use nobody::{NOBODY, as_nobody, as_nobody_with_perfmon};
+pub use numbered::{GETPPID_EVENT, NUMBERED_EVENT, assert_exactly, assert_numbered, numbers};
 pub use process::{ChildGuard, PATIENCE, output, wait_timeout, wait_until};
+pub use scratch::{Scratch, Tmpfs};
+#[cfg(feature = "second-reader")]
+pub use second_reader::ReadBack;
 pub use stock::{Printed, perf, script, script_lenient, script_stdin};
+pub use workload::{Gated, workload, workload_argv, workload_path};
