@@ -1,0 +1,216 @@
+//! Runs trials in turns, each from the same clean state.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{MemfdFlags, memfd_create, syncfs};
+use testkit::Scratch;
+
+use crate::census::Census;
+use crate::trial::{Recorder, Run, Series, Sink, Trial};
+use crate::usage::{self, Usage};
+
+const OUTPUT: &str = "perf.data";
+
+/// The recorders, the user who runs them, and a directory to work in.
+pub(crate) struct Lab {
+    ours: PathBuf,
+    perf: PathBuf,
+    dir: Scratch,
+    runs: u32,
+    pub(crate) as_nobody: bool,
+}
+
+impl Lab {
+    pub(crate) fn new(
+        ours: &Path,
+        perf: &Path,
+        parent: &Path,
+        runs: u32,
+        as_nobody: bool,
+    ) -> Result<Self> {
+        let dir = Scratch::public_in(parent)
+            .with_context(|| format!("cannot write in {}", parent.display()))?;
+        Ok(Self {
+            ours: dir.install(ours),
+            perf: perf.into(),
+            dir,
+            runs,
+            as_nobody,
+        })
+    }
+
+    /// Runs each trial once, then each again, so that drift in the machine touches all alike.
+    pub(crate) fn in_turns<const N: usize>(&self, trials: [Trial; N]) -> Result<[Series; N]> {
+        let mut all = trials.each_ref().map(|trial| Series {
+            label: trial.label(),
+            runs: Vec::new(),
+        });
+        for _ in 0..self.runs {
+            for (trial, series) in trials.iter().zip(&mut all) {
+                series.runs.push(self.once(trial)?);
+            }
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn once(&self, trial: &Trial) -> Result<Run> {
+        let outputs = Scratch::public_in(&self.dir)?;
+        // Otherwise one recorder would pay for the other's writeback.
+        syncfs(File::open(&self.dir)?)?;
+        self.measure(trial, outputs.path())
+            .with_context(|| format!("{} {}", trial.label(), trial.scene.flags))
+    }
+
+    /// Makes `command` run as this lab's user.
+    pub(crate) fn set_user<'a>(
+        &self,
+        command: &'a mut Command,
+        privileged: bool,
+    ) -> &'a mut Command {
+        match (self.as_nobody, privileged) {
+            (false, _) => command,
+            (true, false) => testkit::as_nobody(command),
+            (true, true) => testkit::as_nobody_with_perfmon(command),
+        }
+    }
+
+    fn measure(&self, trial: &Trial, outputs: &Path) -> Result<Run> {
+        let mut messages = File::from(memfd_create("stderr", MemfdFlags::CLOEXEC)?);
+        let mut command = self.command(trial);
+        command.current_dir(outputs).stderr(messages.try_clone()?);
+        usage::forget_own_peak()?;
+        let launched_at = usage::now();
+        let mut child = command
+            .spawn()
+            .context("cannot start it; can this user reach it and --dir?")?;
+        let reader = child.stdout.take().map(|pipe| {
+            std::thread::spawn(|| {
+                Census::of_stream(Drowsy {
+                    pipe,
+                    since: Instant::now(),
+                })
+            })
+        });
+        let Usage {
+            status,
+            exited_at,
+            cpu,
+            peak_memory,
+        } = usage::wait(child)?;
+        messages.rewind()?;
+        let messages = io::read_to_string(messages)?;
+        ensure!(status.success(), "{status}\n{}", messages.trim_end());
+
+        let census = match reader {
+            Some(reader) => reader.join().expect("the reader does not panic")?,
+            None if trial.scene.sink == Sink::Disk => Census::of_path(&outputs.join(OUTPUT))?,
+            None => Census::default(),
+        };
+        let (began, ended) = match trial.scene.workload {
+            Some(_) => workload_span(&messages).context("the workload did not report its times")?,
+            None => (launched_at, exited_at),
+        };
+        Ok(Run {
+            cpu,
+            peak_memory,
+            wall: exited_at - launched_at,
+            lead_in: began - launched_at,
+            working: ended - began,
+            lead_out: exited_at - ended,
+            census,
+        })
+    }
+
+    fn command(&self, trial: &Trial) -> Command {
+        let scene = &trial.scene;
+        let workload = match &scene.workload {
+            Some(words) => testkit::workload_argv(&format!("timed {words}")),
+            None => vec!["true".into()],
+        };
+        let mut argv = match trial.recorder {
+            Recorder::Ours => vec![self.ours.clone().into()],
+            Recorder::Perf => vec![self.perf.clone().into(), "record".into()],
+            Recorder::Absent => Vec::new(),
+        };
+        if trial.recorder != Recorder::Absent {
+            argv.extend(self.flags(trial).split_whitespace().map(Into::into));
+        }
+        argv.extend(workload);
+        let mut command = Command::new(&argv[0]);
+        command.args(&argv[1..]).stdin(Stdio::null());
+        command.stdout(if scene.sink == Sink::SlowPipe {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        });
+        // A build-id cache of the lab's own, and no configuration.
+        command
+            .env("HOME", self.dir.path())
+            .env("PERF_CONFIG", "/dev/null")
+            .env("DEBUGINFOD_URLS", "");
+        self.set_user(&mut command, scene.privileged);
+        command
+    }
+
+    fn flags(&self, trial: &Trial) -> String {
+        let output = match trial.scene.sink {
+            Sink::Disk => OUTPUT,
+            Sink::Discard => "/dev/null",
+            Sink::SlowPipe => "-",
+        };
+        // Recent kernels refuse perf's call graphs to an ordinary user without this flag.
+        let refused = self.as_nobody
+            && trial.recorder == Recorder::Perf
+            && trial.scene.flags.contains("--call-graph");
+        let cure = if refused { "--user-callchains" } else { "" };
+        format!(
+            "{} {} {cure} -o {output} --",
+            trial.scene.flags, trial.flags
+        )
+    }
+}
+
+/// The first and last instants, in seconds, that the workload printed among the recorder's messages.
+fn workload_span(messages: &str) -> Option<(f64, f64)> {
+    messages.lines().find_map(|line| {
+        let (began, ended) = line.rsplit_once("timed ")?.1.split_once(' ')?;
+        Some((
+            began.parse::<f64>().ok()? / 1e9,
+            ended.parse::<f64>().ok()? / 1e9,
+        ))
+    })
+}
+
+/// A reader that sleeps through the second half of each second.
+struct Drowsy<R> {
+    pipe: R,
+    since: Instant,
+}
+
+impl<R: Read> Read for Drowsy<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let millis = self.since.elapsed().subsec_millis();
+        if millis >= 500 {
+            std::thread::sleep(Duration::from_millis((1000 - millis).into()));
+        }
+        self.pipe.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::workload_span;
+
+    #[test]
+    fn the_workloads_times_are_found_among_other_messages() {
+        let messages =
+            "it timed out once\nWarning: timed 1500000000 4000000000\n[ perf record: ]\n";
+        assert_eq!(workload_span(messages), Some((1.5, 4.0)));
+        assert_eq!(workload_span("timed 15\n"), None);
+    }
+}

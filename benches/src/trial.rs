@@ -1,0 +1,167 @@
+//! One way to run a workload, and what one such run measured.
+
+use crate::census::Census;
+use crate::stats::{Spread, Unit};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Recorder {
+    Ours,
+    Perf,
+    /// The workload runs alone.
+    Absent,
+}
+
+/// Where the recording goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sink {
+    Disk,
+    Discard,
+    /// A pipe whose reader sleeps for half of each second.
+    SlowPipe,
+}
+
+/// What is recorded.
+#[derive(Clone, Debug)]
+pub(crate) struct Scene {
+    /// Flags that every recorder gets.
+    pub(crate) flags: String,
+    /// A subcommand of the test kit's workload, or `None` for `true`.
+    pub(crate) workload: Option<String>,
+    pub(crate) sink: Sink,
+    /// Whether an ordinary user needs capabilities for it.
+    pub(crate) privileged: bool,
+}
+
+impl Scene {
+    pub(crate) fn new(flags: &str, workload: &str) -> Self {
+        Self {
+            flags: flags.into(),
+            workload: Some(workload.into()),
+            sink: Sink::Disk,
+            privileged: false,
+        }
+    }
+
+    pub(crate) fn ours(&self, flags: &str) -> Trial {
+        self.under(Recorder::Ours, flags)
+    }
+
+    pub(crate) fn perf(&self, flags: &str) -> Trial {
+        self.under(Recorder::Perf, flags)
+    }
+
+    /// Draining and discarding: what the kernel's side costs, which no recorder can avoid.
+    pub(crate) fn floor(&self) -> Trial {
+        Self {
+            sink: Sink::Discard,
+            ..self.clone()
+        }
+        .ours("-B")
+    }
+
+    pub(crate) fn alone(&self) -> Trial {
+        Self {
+            sink: Sink::Discard,
+            ..self.clone()
+        }
+        .under(Recorder::Absent, "")
+    }
+
+    fn under(&self, recorder: Recorder, flags: &str) -> Trial {
+        Trial {
+            scene: self.clone(),
+            recorder,
+            flags: flags.into(),
+        }
+    }
+}
+
+/// A scene under one recorder, with that recorder's own flags.
+#[derive(Clone, Debug)]
+pub(crate) struct Trial {
+    pub(crate) scene: Scene,
+    pub(crate) recorder: Recorder,
+    pub(crate) flags: String,
+}
+
+impl Trial {
+    pub(crate) fn label(&self) -> String {
+        let program = match (self.recorder, self.scene.sink) {
+            (Recorder::Absent, _) => return "no recorder".into(),
+            (_, Sink::Discard) => return "the floor".into(),
+            (Recorder::Ours, _) => "perf-record",
+            (Recorder::Perf, _) => "perf record",
+        };
+        format!("{program} {}", self.flags).trim_end().into()
+    }
+}
+
+/// One run. Times are in seconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Run {
+    pub(crate) cpu: f64,
+    pub(crate) peak_memory: f64,
+    pub(crate) wall: f64,
+    /// From the recorder's launch to the workload's first instant.
+    pub(crate) lead_in: f64,
+    /// From the workload's first instant to its last.
+    pub(crate) working: f64,
+    /// From the workload's last instant to the recorder's exit.
+    pub(crate) lead_out: f64,
+    pub(crate) census: Census,
+}
+
+/// A figure that every run yields.
+#[derive(Clone, Copy)]
+pub(crate) struct Measure {
+    pub(crate) name: &'static str,
+    pub(crate) unit: Unit,
+    of: fn(&Run) -> f64,
+}
+
+impl Measure {
+    pub(crate) const CPU: Self = Self::new("CPU per kept sample", Unit::Seconds, |run| {
+        run.cpu / run.census.kept as f64
+    });
+    pub(crate) const KEPT: Self =
+        Self::new("Samples kept", Unit::Count, |run| run.census.kept as f64);
+    pub(crate) const LOST: Self = Self::new("Samples lost", Unit::Share, |run| {
+        run.census.lost() as f64 / (run.census.kept + run.census.lost()) as f64
+    });
+    pub(crate) const SIZE: Self = Self::new("Size of the recording", Unit::Bytes, |run| {
+        run.census.bytes as f64
+    });
+    pub(crate) const BYTES: Self = Self::new("Bytes per sample", Unit::Bytes, |run| {
+        run.census.bytes as f64 / run.census.kept as f64
+    });
+    pub(crate) const MEMORY: Self = Self::new("Peak memory", Unit::Bytes, |run| run.peak_memory);
+    pub(crate) const WALL: Self = Self::new("Wall time", Unit::Seconds, |run| run.wall);
+    pub(crate) const START: Self = Self::new("Time to start", Unit::Seconds, |run| run.lead_in);
+    pub(crate) const WORKING: Self = Self::new("Workload's time", Unit::Seconds, |run| run.working);
+    pub(crate) const EXIT: Self = Self::new("Time to exit", Unit::Seconds, |run| run.lead_out);
+
+    const fn new(name: &'static str, unit: Unit, of: fn(&Run) -> f64) -> Self {
+        Self { name, unit, of }
+    }
+
+    pub(crate) fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+}
+
+/// All the runs of one trial.
+#[derive(Debug)]
+pub(crate) struct Series {
+    pub(crate) label: String,
+    pub(crate) runs: Vec<Run>,
+}
+
+impl Series {
+    pub(crate) fn spread(&self, measure: Measure) -> Spread {
+        Spread::of(self.runs.iter().map(measure.of))
+    }
+
+    pub(crate) fn show(&self, measure: Measure) -> String {
+        self.spread(measure).show(measure.unit)
+    }
+}
