@@ -1,1 +1,24 @@
 #![doc = include_str!("../README.md")]
+
+mod build_ids;
+mod cgroups;
+mod cpu_list;
+mod error;
+mod features;
+mod kernel;
+mod machine;
+mod model;
+mod scan;
+mod text;
+mod thread_spec;
+mod topology;
+mod tracing;
+
+pub use build_ids::BuildIds;
+pub use error::Error;
+pub use machine::Machine;
+pub use model::TaskModel;
+pub use scan::TaskScan;
+pub use thread_spec::{CpuGroup, ThreadSpec};
+pub use topology::Topology;
+pub use tracing::tracing_data;

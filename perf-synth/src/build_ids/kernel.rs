@@ -1,0 +1,117 @@
+//! The build ids of the kernel, its modules and its vdso.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use perf_data::{BuildId, BuildIdEntry};
+
+use super::{BuildIds, VDSO, elf, open, sys};
+use crate::kernel::IMAGE_NAME;
+use crate::text;
+
+/// What is found out once, since it does not change while the machine runs.
+#[derive(Debug, Default)]
+pub(super) struct KernelIds {
+    pub(super) entries: Vec<BuildIdEntry>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl KernelIds {
+    fn add(&mut self, path: &[u8], id: BuildId) {
+        let path = path.to_vec();
+        self.entries.push(BuildIdEntry {
+            id,
+            path,
+            kernel: true,
+        });
+    }
+}
+
+impl BuildIds {
+    pub(super) fn kernel_ids(&self) -> &KernelIds {
+        self.kernel_ids.get_or_init(|| {
+            let mut found = KernelIds::default();
+            if self.kernel {
+                self.add_image(&mut found);
+                self.add_modules(&mut found);
+            }
+            found
+        })
+    }
+
+    fn add_image(&self, found: &mut KernelIds) {
+        let running = self.id_in_notes("sys/kernel/notes");
+        if let Some(id) = running.filter(|_| self.machine.shows_kernel_addresses()) {
+            let symbols = || File::open(self.machine.path("proc/kallsyms"));
+            self.keep(IMAGE_NAME.as_bytes(), |cache| {
+                cache.store_special((IMAGE_NAME, "kallsyms"), id, symbols)
+            });
+        }
+        if let Some(vmlinux) = &self.vmlinux {
+            match self.add_vmlinux(vmlinux, running, found) {
+                Ok(()) => return,
+                Err(error) => found.warnings.push(format!(
+                    "ignoring --vmlinux {vmlinux:?}: {error}; give the running kernel's ELF image"
+                )),
+            }
+        }
+        if let Some(id) = running {
+            found.add(IMAGE_NAME.as_bytes(), id);
+        }
+    }
+
+    fn add_vmlinux(
+        &self,
+        path: &Path,
+        running: Option<BuildId>,
+        found: &mut KernelIds,
+    ) -> io::Result<()> {
+        let path = fs::canonicalize(path)?;
+        let file = open::regular(&path)?;
+        let id = elf::of_file(&file).ok_or_else(|| io::Error::other("it has no build id"))?;
+        if let Some(running) = running.filter(|&running| running != id) {
+            return Err(io::Error::other(format!(
+                "its build id is {id}, not {running}"
+            )));
+        }
+        let name = path.as_os_str().as_bytes();
+        self.keep(name, |cache| cache.store_binary(&path, id, &file));
+        found.add(name, id);
+        Ok(())
+    }
+
+    fn add_modules(&self, found: &mut KernelIds) {
+        for module in self.machine.modules() {
+            let notes = format!("sys/module/{}/notes/.note.gnu.build-id", module.name);
+            let Some(id) = self.id_in_notes(&notes) else {
+                continue;
+            };
+            found.add(&module.path, id);
+            // Samples hit few of the hundreds of modules, and kallsyms names their functions.
+            let path = text::as_path(&module.path);
+            if self.all
+                && let Ok(file) = open::regular(&self.machine.path(path))
+                && elf::of_file(&file) == Some(id)
+            {
+                self.keep(&module.path, |cache| cache.store_binary(path, id, &file));
+            }
+        }
+    }
+
+    fn id_in_notes(&self, path: &str) -> Option<BuildId> {
+        elf::of_notes(&text::read(self.machine.path(path)).ok()?)
+    }
+
+    pub(super) fn vdso_id(&self) -> Option<BuildId> {
+        *self.vdso_id.get_or_init(|| {
+            let image = sys::vdso().filter(|_| self.machine.is_current())?;
+            let id = elf::of_image(image)?;
+            self.keep(VDSO.as_bytes(), |cache| {
+                cache.store_special((VDSO, "vdso"), id, || Ok(image))
+            });
+            Some(id)
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! The facts about a machine that go into a recording's header.
+
+use std::collections::HashMap;
+use std::fs;
+
+use perf_data::{CpuPlace, CpuTopology, Features, NumaNode};
+
+use crate::machine::Uname;
+use crate::topology::{Domain, UNKNOWN_ID};
+use crate::{Machine, Topology, text};
+
+const PMU_DIRECTORY: &str = "sys/bus/event_source/devices";
+
+impl Machine {
+    /// The host name, kernel release, architecture, CPU counts, description and id, size of memory,
+    /// CPU, NUMA and hybrid topology, and PMU types, as far as the machine tells them.
+    pub fn features(&self) -> Features {
+        let mut features = Features::default();
+        if let Some(name) = self.uname(Uname::Host) {
+            features.hostname(name.as_bytes());
+        }
+        if let Some(release) = self.uname(Uname::Release) {
+            features.os_release(release.as_bytes());
+        }
+        if let Some(arch) = self.uname(Uname::Arch) {
+            features.arch(arch.as_bytes());
+        }
+        let mut memory = text::lines(self.path("proc/meminfo"));
+        if let Some(kb) = memory.find_map(|line| text::number_after(&line, "MemTotal:")) {
+            features.total_memory(kb);
+        }
+        self.add_cpu_model(&mut features);
+        self.add_topology(&mut features);
+        self.add_pmus(&mut features);
+        features
+    }
+
+    fn add_cpu_model(&self, features: &mut Features) {
+        // Only the first CPU's block: some kernels interrupt each CPU to ask for its frequency.
+        let first_cpu = text::lines(self.path("proc/cpuinfo")).take_while(|line| !line.is_empty());
+        let mut facts = HashMap::new();
+        for line in first_cpu {
+            if let Some((key, value)) = String::from_utf8_lossy(&line).split_once(':') {
+                facts.insert(key.trim().to_owned(), value.trim().to_owned());
+                if key.trim() == "stepping" {
+                    break;
+                }
+            }
+        }
+        if let Some(name) = facts.get("model name") {
+            features.cpu_description(name.as_bytes());
+        }
+        let x86: Option<Vec<&str>> = ["vendor_id", "cpu family", "model", "stepping"]
+            .iter()
+            .map(|key| facts.get(*key).map(String::as_str))
+            .collect();
+        let arm = "sys/devices/system/cpu/cpu0/regs/identification/midr_el1";
+        let id = x86.map(|parts| parts.join(","));
+        if let Some(id) = id.or_else(|| text::value(self.path(arm))) {
+            features.cpu_id(id.as_bytes());
+        }
+    }
+
+    fn add_topology(&self, features: &mut Features) {
+        let topology = self.topology();
+        if topology.available > 0 {
+            features.cpu_counts(topology.available, topology.online.cpus().count() as u32);
+        }
+        if !topology.cores.is_empty() && !topology.packages.is_empty() {
+            features.cpu_topology(&cpu_topology(&topology));
+        }
+        let nodes: Vec<_> = topology
+            .nodes
+            .iter()
+            .map(|node| self.numa_node(node))
+            .collect();
+        if !nodes.is_empty() {
+            features.numa_topology(&nodes);
+        }
+    }
+
+    fn numa_node(&self, node: &Domain) -> NumaNode {
+        let path = self.path(format!("sys/devices/system/node/node{}/meminfo", node.id));
+        let memory = text::read(path).unwrap_or_default();
+        NumaNode {
+            node: node.id.cast_unsigned(),
+            total_kb: text::number_after(&memory, "MemTotal:").unwrap_or(0),
+            free_kb: text::number_after(&memory, "MemFree:").unwrap_or(0),
+            cpus: node.cpus.to_string(),
+        }
+    }
+
+    fn add_pmus(&self, features: &mut Features) {
+        let (mut types, mut kinds_of_core) = (Vec::new(), Vec::new());
+        let pmus = fs::read_dir(self.path(PMU_DIRECTORY)).into_iter().flatten();
+        for pmu in pmus.map_while(Result::ok) {
+            let name = pmu.file_name().to_string_lossy().into_owned();
+            // Only core PMUs have `cpus`; the others have `cpumask` or nothing.
+            if let Some(cpus) = text::value(pmu.path().join("cpus")) {
+                kinds_of_core.push((name.clone(), cpus));
+            }
+            let number = text::value(pmu.path().join("type")).and_then(|n| n.parse::<u32>().ok());
+            types.extend(number.map(|number| (number, name)));
+        }
+        types.sort();
+        kinds_of_core.sort();
+        if !types.is_empty() {
+            features.pmu_mappings(&types);
+        }
+        if kinds_of_core.len() > 1 {
+            features.hybrid_topology(&kinds_of_core);
+        }
+    }
+}
+
+fn cpu_topology(topology: &Topology) -> CpuTopology {
+    let lists = |domains: &[Domain]| {
+        domains
+            .iter()
+            .map(|domain| domain.cpus.to_string())
+            .collect()
+    };
+    let ids = |domains: &[Domain]| {
+        let mut ids = vec![UNKNOWN_ID; topology.available as usize];
+        for domain in domains {
+            for cpu in domain
+                .cpus
+                .cpus()
+                .take_while(|&cpu| cpu < topology.available)
+            {
+                ids[cpu as usize] = domain.id;
+            }
+        }
+        ids
+    };
+    let (cores, dies, packages) = (
+        ids(&topology.cores),
+        ids(&topology.dies),
+        ids(&topology.packages),
+    );
+    let places = cores.into_iter().zip(dies).zip(packages);
+    CpuTopology {
+        packages: lists(&topology.packages),
+        dies: lists(&topology.dies),
+        cores: lists(&topology.cores),
+        cpus: places
+            .map(|((core, die), package)| CpuPlace { core, die, package })
+            .collect(),
+    }
+}

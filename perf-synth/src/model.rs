@@ -1,0 +1,171 @@
+//! Who was who, and what was where, for files that must stand alone.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use perf_data::record::{self, Kind, Record};
+use perf_data::{AttrFlags, Encoder, Event, Layouts, SampleType};
+
+use crate::Machine;
+
+mod image;
+mod kernel;
+mod replay;
+mod space;
+mod tasks;
+
+use kernel::KernelFacts;
+use replay::Script;
+use tasks::Tasks;
+
+const FOLLOWED: [Kind; 8] = [
+    Kind::FORK,
+    Kind::EXIT,
+    Kind::COMM,
+    Kind::MMAP,
+    Kind::MMAP2,
+    Kind::NAMESPACES,
+    Kind::CGROUP,
+    Kind::KSYMBOL,
+];
+
+/// Follows tasks and their mappings, so that a file begun later can name and resolve its samples.
+///
+/// It keeps what has ended until it is told to [`forget`](Self::forget).
+#[derive(Debug)]
+pub struct TaskModel {
+    layouts: Layouts,
+    /// Only a model of no events has none.
+    encoder: Option<Encoder>,
+    /// Whether replayed records carry a time.
+    timed: bool,
+    tasks: Tasks,
+    kernel: KernelFacts,
+    /// Records that older ones may still overtake, as they came.
+    unsettled: Vec<u8>,
+    /// The time and place of each.
+    unsettled_index: Vec<(u64, Range<usize>)>,
+    settled: u64,
+    /// What the last look at the machine did not find.
+    missing: HashSet<Subject>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Subject {
+    Thread {
+        image: tasks::Serial,
+        pid: u32,
+        tid: u32,
+    },
+    Cgroup(u64),
+}
+
+impl TaskModel {
+    /// An empty model for a recording of these events.
+    pub fn new(events: &[Event]) -> Self {
+        let first = events.first().map(|event| &event.attr);
+        let timed = first.is_some_and(|attr| {
+            attr.has(AttrFlags::SAMPLE_ID_ALL) && attr.sample_type().contains(SampleType::TIME)
+        });
+        Self {
+            layouts: Layouts::new(events),
+            encoder: first.map(Encoder::new),
+            timed,
+            tasks: Tasks::new(timed),
+            kernel: KernelFacts::default(),
+            unsettled: Vec::new(),
+            unsettled_index: Vec::new(),
+            settled: 0,
+            missing: HashSet::new(),
+        }
+    }
+
+    /// Takes whole records, in any order of time, and ignores those that say nothing about names.
+    /// Synthesized ones and others without a time take effect at once.
+    pub fn observe(&mut self, records: &[u8]) {
+        for record in record::records(records).filter(|record| FOLLOWED.contains(&record.kind())) {
+            match self.layouts.time(record) {
+                Some(time @ 1..) => self.hold(time, record.bytes()),
+                // With no times at all, `forget` still needs to know roughly when things ended.
+                _ => self.apply(record, if self.timed { 0 } else { self.settled }),
+            }
+        }
+    }
+
+    /// Says that all records older than `time` have been observed, and applies them in order.
+    pub fn settle(&mut self, time: u64) {
+        self.settled = self.settled.max(time);
+        let bytes = std::mem::take(&mut self.unsettled);
+        let index = std::mem::take(&mut self.unsettled_index).into_iter();
+        let (mut ready, later): (Vec<_>, Vec<_>) = index.partition(|(at, _)| *at < time);
+        for (at, place) in later {
+            self.hold(at, &bytes[place]);
+        }
+        ready.sort_by_key(|(at, _)| *at);
+        for (at, place) in ready {
+            record::records(&bytes[place]).for_each(|record| self.apply(record, at));
+        }
+    }
+
+    /// Drops the threads, processes, programs, names, mappings, kernel symbols and cgroups that
+    /// ended before this time, other than those of a process that `keep` names.
+    pub fn forget(&mut self, ended_before: u64, keep: impl Fn(u32) -> bool) {
+        self.tasks.forget(ended_before, keep);
+        self.kernel.forget(ended_before);
+    }
+
+    /// Ends the threads whose EXIT record was lost, and removed cgroups, which have no such record.
+    ///
+    /// What two calls in a row do not find on `machine` ends at the time last settled, and is then
+    /// for [`forget`](Self::forget) to drop. Leave enough time between calls for
+    /// [`settle`](Self::settle) to pass the moment of the first. A call costs one stat(2) a thread.
+    pub fn forget_vanished(&mut self, machine: &Machine) {
+        let mut missing = HashSet::new();
+        for (image, pid, tid) in self.tasks.live_threads() {
+            if let Ok(false) = machine.path(format!("proc/{pid}/task/{tid}")).try_exists() {
+                missing.insert(Subject::Thread { image, pid, tid });
+            }
+        }
+        missing.extend(self.kernel.missing_cgroups(machine).map(Subject::Cgroup));
+        for subject in missing.intersection(&self.missing) {
+            match *subject {
+                Subject::Thread { pid, tid, .. } => self.tasks.exit(pid, tid, self.settled),
+                Subject::Cgroup(id) => self.kernel.end_cgroup(id, self.settled),
+            }
+        }
+        self.missing = missing;
+    }
+
+    /// How many things have ended and are not yet forgotten. It costs nothing to ask.
+    pub fn dead_len(&self) -> usize {
+        self.tasks.dead_len() + self.kernel.dead_len()
+    }
+
+    /// Appends records from which a reader resolves any sample of a known task as of the sample's
+    /// own time, and then the unsettled records as they came.
+    ///
+    /// The records bear the times of what they tell, so they belong before the file's first
+    /// FINISHED_ROUND. Where there are no times, each id gets its latest name and mappings.
+    pub fn replay(&self, out: &mut Vec<u8>) {
+        if let Some(encoder) = self.encoder {
+            let mut script = Script::new(encoder, self.timed);
+            self.kernel.replay(&mut script);
+            self.tasks.replay(&mut script);
+            script.finish(out);
+        }
+        out.extend_from_slice(&self.unsettled);
+    }
+
+    fn hold(&mut self, time: u64, record: &[u8]) {
+        let start = self.unsettled.len();
+        self.unsettled.extend_from_slice(record);
+        self.unsettled_index
+            .push((time, start..self.unsettled.len()));
+    }
+
+    fn apply(&mut self, record: Record<'_>, time: u64) {
+        if !self.kernel.apply(record, time) {
+            self.tasks.apply(record, time);
+        }
+    }
+}
