@@ -7,10 +7,12 @@ mod encode;
 mod features;
 mod header;
 mod layout;
+pub mod read;
 pub mod record;
 mod sideband;
 mod stack;
 mod wire;
+mod write;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
 pub use build_id::{BuildId, BuildIdEntry};
@@ -20,3 +22,4 @@ pub use header::{Event, Header};
 pub use layout::Layouts;
 pub use sideband::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
 pub use stack::UserStack;
+pub use write::{DataWriter, DirectoryWriter, Error, FileWriter, Finished, Format, Output, PipeWriter, Recording, Stream, StreamEnd};

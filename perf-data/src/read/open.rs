@@ -1,0 +1,131 @@
+//! Finds out what kind of recording a path or a stream is.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+use super::file_header::{FILE_HEADER_LEN, read_file_header};
+use super::frames::{End, Frames};
+use super::limit::Limit;
+use super::{Cause, Damage, Error, Format, Reader};
+use crate::Feature;
+use crate::wire::value_at;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
+const PIPE_HEADER_LEN: u64 = 16;
+
+impl Reader<'static> {
+    /// Opens a file in either format, a directory, or a FIFO (which waits for its writer).
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let mut file = File::open(path).map_err(Error::opening(path))?;
+        let metadata = file.metadata().map_err(Error::opening(path))?;
+        let mut reader = if metadata.is_dir() {
+            open_directory(path)?
+        } else if !metadata.is_file() {
+            Reader::from_stream(file, path)?
+        } else if read_format(&mut file, path)? == Format::Pipe {
+            Reader::of_pipe(Frames::new(path.into(), file, PIPE_HEADER_LEN, End::OfFile))?
+        } else {
+            open_file(file, path, Format::File)?
+        };
+        if reader.format() == Format::File && reader.has(Feature::DIR_FORMAT) {
+            return Err(Error::PartOfDirectory(path.into()));
+        }
+        reader.origin = Some(path.into());
+        Ok(reader)
+    }
+}
+
+impl<'r> Reader<'r> {
+    /// Reads a stream in pipe format, up to its first record. Errors call it `name`.
+    pub fn from_stream(mut stream: impl Read + 'r, name: impl AsRef<Path>) -> Result<Self, Error> {
+        let name = name.as_ref();
+        if read_format(&mut stream, name)? != Format::Pipe {
+            return Err(Error::NotPipeFormat(name.into()));
+        }
+        Ok(Self::of_pipe(Frames::new(
+            name.into(),
+            stream,
+            PIPE_HEADER_LEN,
+            End::OfPipe,
+        ))?)
+    }
+}
+
+/// Reads the 16 bytes that both formats start with.
+fn read_format(input: impl Read, path: &Path) -> Result<Format, Damage> {
+    let mut start = Vec::new();
+    input
+        .take(PIPE_HEADER_LEN)
+        .read_to_end(&mut start)
+        .map_err(|error| Cause::from(error).at(path, 0))?;
+    let (cause, offset) = match (value_at::<u64>(&start, 0), value_at(&start, 8)) {
+        (Some(MAGIC), Some(PIPE_HEADER_LEN)) => return Ok(Format::Pipe),
+        (Some(MAGIC), Some(FILE_HEADER_LEN)) => return Ok(Format::File),
+        (Some(MAGIC), Some(_)) => (Cause::Invalid("the header's size"), 8),
+        (Some(MAGIC), None) => (Cause::Truncated("the header"), 0),
+        (Some(magic), _) if magic.swap_bytes() == MAGIC => (Cause::OtherByteOrder, 0),
+        _ if start.is_empty() => (Cause::Truncated("the header: it is empty"), 0),
+        _ => (Cause::NotARecording, 0),
+    };
+    Err(cause.at(path, offset))
+}
+
+fn open_file(mut file: File, path: &Path, format: Format) -> Result<Reader<'static>, Error> {
+    let found = read_file_header(&file, path)?;
+    file.seek(SeekFrom::Start(found.data_offset))
+        .map_err(|error| Cause::from(error).at(path, found.data_offset))?;
+    let frames = Frames::new(path.into(), file, found.data_offset, found.end);
+    let mut reader = Reader::new(format, found.header, frames);
+    reader.header_damage = found.damage;
+    Ok(reader)
+}
+
+fn open_directory(directory: &Path) -> Result<Reader<'static>, Error> {
+    let head = directory.join("data");
+    let mut file = open_regular(&head).map_err(Error::opening(&head))?;
+    if read_format(&mut file, &head)? != Format::File {
+        return Err(Cause::Invalid("pipe format in a directory")
+            .at(&head, 8)
+            .into());
+    }
+    let mut reader = open_file(file, &head, Format::Directory)?;
+    reader.parts = list_parts(directory)?;
+    let version = reader.header().features.get(Feature::DIR_FORMAT);
+    if !reader.parts.is_empty() && version.and_then(|body| value_at(body, 0)) != Some(1_u64) {
+        let damage = Cause::Invalid("the directory format feature").at(&head, 72);
+        reader.header_damage.get_or_insert(damage);
+    }
+    Ok(reader)
+}
+
+/// The regular files named `data.*`, which are the ones that perf reads, last first.
+fn list_parts(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut parts = Vec::new();
+    for entry in fs::read_dir(directory).map_err(Error::opening(directory))? {
+        let entry = entry.map_err(Error::opening(directory))?;
+        if entry.file_name().as_bytes().starts_with(b"data.") && entry.path().is_file() {
+            parts.push(entry.path());
+            Limit::FILES
+                .admit(parts.len() as u64)
+                .map_err(|cause| cause.at(directory, 0))?;
+        }
+    }
+    // By length first, so that `data.10` follows `data.9`.
+    parts.sort_by(|a, b| (b.as_os_str().len(), b).cmp(&(a.as_os_str().len(), a)));
+    Ok(parts)
+}
+
+/// Opens a file of a directory, where a FIFO or a device must neither block nor be opened.
+pub(super) fn open_regular(path: &Path) -> io::Result<File> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // In case it has been replaced since.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}

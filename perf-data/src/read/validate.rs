@@ -1,0 +1,28 @@
+//! Whether a sample fits the recording's events.
+
+use super::{Cause, Reader};
+use crate::SampleType;
+use crate::record::Record;
+
+/// The fields that take at least one word each. The two weights share theirs.
+const COUNTED_FIELDS: u64 = SampleType::WEIGHT_STRUCT.bits() - 1;
+
+/// The index of a sample's event.
+#[inline]
+pub(super) fn event_of_sample(reader: &Reader<'_>, sample: Record<'_>) -> Result<usize, Cause> {
+    let index = reader.layouts().event_of(sample).ok_or(Cause::UnknownId)?;
+    let fields = reader.header().events[index].attr.sample_type();
+    if sample.body().len() < 8 * (fields.bits() & COUNTED_FIELDS).count_ones() as usize {
+        return Err(Cause::ShortSample);
+    }
+    Ok(index)
+}
+
+/// A record's time, unless it has none or one of the two values that mean "at once".
+#[inline]
+pub(super) fn time_of(reader: &Reader<'_>, record: Record<'_>) -> Option<u64> {
+    reader
+        .layouts()
+        .time(record)
+        .filter(|&time| time != 0 && time != u64::MAX)
+}
