@@ -1,0 +1,151 @@
+//! The three layouts of a recording, behind one trait.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use crate::{Features, Header};
+
+mod container;
+mod directory;
+mod error;
+mod file;
+mod output;
+mod pipe;
+mod place;
+mod recording;
+mod salvage;
+
+pub use directory::DirectoryWriter;
+pub use error::Error;
+pub use file::FileWriter;
+pub use output::Output;
+pub use pipe::PipeWriter;
+pub use recording::Recording;
+
+/// How a recording is laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// One file with one stream.
+    File,
+    /// A head file and one stream for each ring. They must hold no FINISHED_ROUND.
+    Directory,
+    /// One stream that is never rewritten.
+    Pipe,
+}
+
+/// A place to append records to.
+#[derive(Debug)]
+pub struct Stream {
+    /// The caller's own descriptor. In a file or directory it can also be read, and its flags changed.
+    pub file: File,
+    /// Where the first record goes. Positions count from the start of the file.
+    pub offset: u64,
+}
+
+/// How far a [`Stream`] got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamEnd {
+    boundary: u64,
+    written: u64,
+    torn: bool,
+}
+
+impl StreamEnd {
+    /// All was written, and the last record ends at position `end`.
+    pub fn whole(end: u64) -> Self {
+        Self {
+            boundary: end,
+            written: end,
+            torn: false,
+        }
+    }
+
+    /// A write failed, and only the bytes before position `written` can be trusted.
+    ///
+    /// A record starts at `known_record_boundary`. If that is at least 128 KiB before `written`,
+    /// nothing earlier is read back.
+    pub fn torn(known_record_boundary: u64, written: u64) -> Self {
+        Self {
+            boundary: known_record_boundary.min(written),
+            written,
+            torn: true,
+        }
+    }
+
+    /// Why a recording that ends so is incomplete, if it is.
+    fn failure(self) -> Option<io::Error> {
+        self.torn
+            .then(|| io::Error::other("cut short by a failed write"))
+    }
+}
+
+/// A recording that has been closed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finished {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size, all files together.
+    pub bytes: u64,
+    /// Why it is incomplete, if a stream was torn or finishing failed. What fitted is readable.
+    pub failure: Option<io::Error>,
+}
+
+impl Finished {
+    /// A report, for a [`DataWriter`] of your own.
+    pub fn new(path: PathBuf, bytes: u64, failure: Option<io::Error>) -> Self {
+        Self {
+            path,
+            bytes,
+            failure,
+        }
+    }
+}
+
+/// Writes all of a recording but its samples, which the caller appends to the [`Stream`]s.
+///
+/// The calls go `begin`, `publish`, any number of `checkpoint`s, `finish`, and again for each
+/// rotated file. Ignore SIGXFSZ, or a file-size limit kills the process before it can be handled.
+pub trait DataWriter: Send {
+    /// The layout.
+    fn format(&self) -> Format;
+
+    /// Starts a recording with the header and the synthesized records in `prelude`, readable as
+    /// it stands. A directory gives one stream for each of `rings`, the others one in all.
+    fn begin(
+        &mut self,
+        header: &Header,
+        prelude: &[u8],
+        rings: usize,
+    ) -> Result<Vec<Stream>, Error>;
+
+    /// Moves an older recording to `<name>.old` and this one into its place.
+    /// Until then, dropping the writer leaves the folder as it was found.
+    fn publish(&mut self) -> Result<(), Error>;
+
+    /// Makes all records so far survive a kill.
+    ///
+    /// A file passes one record to `append`, which must add it to the stream, between records and
+    /// uncompressed, wait until everything is written, and return the position of the end.
+    fn checkpoint(&mut self, append: &mut dyn FnMut(&[u8]) -> io::Result<u64>)
+    -> Result<(), Error>;
+
+    /// Closes the recording, and publishes it if that is still to do. Nothing may write to the
+    /// streams any more. The features in `late` override the header's.
+    ///
+    /// When a stream is torn or space runs out, it keeps what fitted and sets [`Finished::failure`].
+    fn finish(&mut self, ends: &[StreamEnd], late: &Features) -> Result<Finished, Error>;
+
+    /// The finished size less the sum of the streams' end positions, for the open recording.
+    fn overhead(&self, late: &Features) -> u64;
+}
+
+const NOT_BEGUN: Error = Error::Misuse("no recording has begun");
+const ALREADY_BEGUN: Error = Error::Misuse("the last recording is not finished");
+const WRONG_ENDS: Error = Error::Misuse("the positions given do not match the recording's streams");
+const NO_EVENTS: Error = Error::Misuse("a recording needs at least one event");
+
+/// `PERFILE2` on a little-endian machine.
+const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");

@@ -1,0 +1,93 @@
+//! The single-file layout.
+
+use std::io;
+
+use super::container::Container;
+use super::place::Place;
+use super::{
+    ALREADY_BEGUN, DataWriter, Error, Finished, Format, NO_EVENTS, NOT_BEGUN, Stream, StreamEnd,
+    WRONG_ENDS, salvage,
+};
+use crate::{Features, Header};
+
+/// Writes recordings that are one file each, readable at every instant. See [`Output`](crate::Output).
+#[derive(Debug)]
+pub struct FileWriter {
+    place: Place,
+    open: Option<Container>,
+}
+
+impl FileWriter {
+    pub(super) fn new(place: Place) -> Self {
+        Self { place, open: None }
+    }
+}
+
+impl DataWriter for FileWriter {
+    fn format(&self) -> Format {
+        Format::File
+    }
+
+    fn begin(
+        &mut self,
+        header: &Header,
+        prelude: &[u8],
+        _rings: usize,
+    ) -> Result<Vec<Stream>, Error> {
+        if self.open.is_some() {
+            return Err(ALREADY_BEGUN);
+        }
+        if header.events.is_empty() {
+            return Err(NO_EVENTS);
+        }
+        let medium = self.place.medium();
+        let (container, file) = self.place.begin(|draft| {
+            let (ours, theirs) = draft.open_file()?;
+            Ok((
+                Container::create(ours, medium, header, prelude, Format::File)?,
+                theirs,
+            ))
+        })?;
+        let offset = self.open.insert(container).committed();
+        Ok(vec![Stream { file, offset }])
+    }
+
+    fn publish(&mut self) -> Result<(), Error> {
+        self.place.publish()
+    }
+
+    fn checkpoint(
+        &mut self,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
+    ) -> Result<(), Error> {
+        let container = self.open.as_mut().ok_or(NOT_BEGUN)?;
+        let record = container.checkpoint_record();
+        let end = append(&record).map_err(Error::at(self.place.path()))?;
+        let start = end.saturating_sub(record.len() as u64);
+        if start < container.committed() {
+            return Err(WRONG_ENDS);
+        }
+        container
+            .commit_checkpoint(start, end)
+            .map_err(Error::at(self.place.path()))
+    }
+
+    fn finish(&mut self, ends: &[StreamEnd], late: &Features) -> Result<Finished, Error> {
+        let container = self.open.as_mut().ok_or(NOT_BEGUN)?;
+        let end = match *ends {
+            [end] if end.torn || end.written >= container.committed() => end,
+            _ => return Err(WRONG_ENDS),
+        };
+        self.place.publish()?;
+        let failure = salvage::finish(container, end, late);
+        let bytes = container.committed();
+        self.open = None;
+        self.place.finish(bytes, failure)
+    }
+
+    fn overhead(&self, late: &Features) -> u64 {
+        self.open
+            .as_ref()
+            .map_or(0, |container| container.trailer_len(late))
+    }
+}
