@@ -105,7 +105,8 @@ NAMED void spin(long until_ns, long rounds) {
 
 NAMED int descend(int depth) {
     volatile char padding[FRAME_PADDING];
-    for (int i = 0; i < FRAME_PADDING; i++) padding[i] = depth * i;
+    /* A regular pattern would make stack copies unrealistically easy to compress. */
+    for (int i = 0; i < FRAME_PADDING; i++) padding[i] = random();
     if (depth > 1) descend(depth - 1);
     else spin(deadline_ns, millions);
     return padding[0];
