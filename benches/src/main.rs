@@ -72,7 +72,7 @@ fn main() -> Result<()> {
     let (own, nobody) = (lab(false)?, lab(true)?);
 
     println!(
-        "{machine} Medians of {} runs, with their range.",
+        "{machine} Runs of each recorder: {}. Figures are medians, with the range in brackets.",
         options.runs
     );
     let (mut charted, mut missed, mut failed) = (Vec::new(), Vec::new(), Vec::new());
