@@ -50,8 +50,8 @@ impl Destination {
         self
     }
 
-    /// How much of the file a mapping writer maps at once: 64 MiB by default, rounded up to
-    /// whole pages, and at most 1 GiB.
+    /// How much of the file a writer maps at once, and the most that it reserves ahead of the
+    /// data: 64 MiB by default, rounded up to whole pages, and at most 1 GiB.
     #[must_use]
     pub fn window(mut self, bytes: usize) -> Self {
         self.window = bytes

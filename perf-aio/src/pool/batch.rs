@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::slab::Buffer;
 use super::stock::Loan;
-use crate::phase_of;
+use crate::{BLOCK, phase_of};
 
 /// A buffer from a [`Pool`](crate::Pool). It dereferences to the bytes filled so far.
 ///
@@ -45,6 +45,7 @@ impl Batch {
             bytes.len() <= self.room(),
             "the bytes do not fit in the batch"
         );
+        self.buffer.prepare(BLOCK + self.len + bytes.len());
         let end = self.start + self.len;
         self.buffer.bytes_mut()[end..end + bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();

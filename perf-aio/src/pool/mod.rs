@@ -10,15 +10,15 @@ use std::{fmt, io};
 pub use batch::Batch;
 pub(crate) use slab::populate;
 use slab::{Buffer, Carver};
-use stock::Stock;
+use stock::{Loan, Stock};
 
 use crate::BLOCK;
 
 /// Buffers of one length, made on demand up to a cap. Clones share the buffers.
 ///
 /// The most recently returned buffer is lent first, so the pool grows only as far as the
-/// largest backlog. Buffers are page aligned, lie in huge pages where the kernel has them, and
-/// cause no page faults when filled (from Linux 5.14).
+/// largest backlog. Buffers are page aligned, and cause no page faults when filled (from Linux
+/// 5.14). The first few take memory only as they fill; a busy pool moves to huge pages.
 #[derive(Clone)]
 pub struct Pool(Arc<Inner>);
 
@@ -45,8 +45,8 @@ impl Pool {
 
     /// An empty batch, or `None` at the cap or if the kernel has no memory. Never waits for one.
     pub fn try_take(&self) -> Option<Batch> {
-        let buffer = self.0.stock.try_take(|| self.0.carver.carve())?;
-        Some(Batch::new(buffer, self.0.batch_len))
+        let buffer = self.0.stock.try_take(|| self.0.carver.make())?;
+        Some(self.batch_in(buffer))
     }
 
     /// An empty batch. At the cap, waits until one is dropped, so the cap must be above the
@@ -55,8 +55,13 @@ impl Pool {
     /// # Errors
     /// If the pool has to grow and the kernel has no memory.
     pub fn take(&self) -> io::Result<Batch> {
-        let buffer = self.0.stock.take(|| self.0.carver.carve())?;
-        Ok(Batch::new(buffer, self.0.batch_len))
+        let buffer = self.0.stock.take(|| self.0.carver.make())?;
+        Ok(self.batch_in(buffer))
+    }
+
+    fn batch_in(&self, mut buffer: Loan<Buffer>) -> Batch {
+        self.0.carver.renew(&mut buffer);
+        Batch::new(buffer, self.0.batch_len)
     }
 
     /// How many bytes each batch holds.

@@ -1,14 +1,10 @@
 //! Writing by copying into a mapping of the file.
 
-use std::fs::File;
 use std::io;
-
-use rustix::fs::{FallocateFlags, fallocate};
-use rustix::io::retry_on_intr;
-use rustix::process::{Resource, getrlimit};
 
 use super::is_out_of_room;
 use super::plain::write_all_at;
+use super::reservation::{Reservation, allocate};
 use super::sticky::Method;
 use super::window::Window;
 use crate::{Batch, Destination};
@@ -17,8 +13,8 @@ pub(crate) struct Mapped {
     destination: Destination,
     window: Option<Window>,
     written: u64,
-    /// The file's length. All of it has blocks, so a store never finds the disk full.
-    reserved: u64,
+    /// Covers every store, so that none finds the disk full.
+    reservation: Reservation,
 }
 
 impl Mapped {
@@ -36,48 +32,20 @@ impl Mapped {
     }
 
     pub(crate) fn new(destination: Destination) -> Self {
-        let offset = destination.offset();
+        let (written, reservation) = (destination.offset(), Reservation::new(&destination));
         Self {
             destination,
             window: None,
-            written: offset,
-            reserved: offset,
+            written,
+            reservation,
         }
-    }
-
-    /// How far to reserve past `end`: it doubles with the file, so that a small one stays cheap.
-    fn slack_after(&self, end: u64) -> u64 {
-        if self.destination.needs_exact_length() {
-            return 0;
-        }
-        // Asking for more than the limit would raise SIGXFSZ while the data still fits.
-        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
-        end.min(self.destination.window_len() as u64)
-            .min(limit.saturating_sub(end))
-    }
-
-    /// Makes the file at least `end` long, asking for less and less slack if space is short.
-    fn reserve(&mut self, end: u64) -> io::Result<()> {
-        let file = self.destination.file();
-        let mut slack = self.slack_after(end);
-        while let Err(error) = allocate(file, self.reserved, end + slack - self.reserved) {
-            if slack == 0 || !is_out_of_room(&error) {
-                return Err(error);
-            }
-            slack /= 2;
-        }
-        file.set_len(end + slack)?;
-        self.reserved = end + slack;
-        Ok(())
     }
 
     fn copy(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        let end = self.written + bytes.len() as u64;
-        if end > self.reserved {
-            self.reserve(end)?;
-        }
+        let (file, len) = (self.destination.file(), self.destination.window_len());
+        self.reservation
+            .cover(file, self.written + bytes.len() as u64)?;
         while !bytes.is_empty() {
-            let (file, len) = (self.destination.file(), self.destination.window_len());
             let window = match self
                 .window
                 .take()
@@ -103,25 +71,15 @@ impl Method for Mapped {
         // A plain write stores all that still fits, and names the cause better than a fault.
         self.trim()?;
         let rest = &batch[(self.written - start) as usize..];
-        let outcome = write_all_at(self.destination.file(), rest, &mut self.written);
-        self.reserved = self.written;
-        outcome
+        write_all_at(self.destination.file(), rest, &mut self.written)
     }
 
     fn written(&self) -> u64 {
         self.written
     }
 
-    /// Truncates even to the same length, which frees what a failed reservation left behind.
     fn trim(&mut self) -> io::Result<()> {
         self.window = None;
-        self.destination.file().set_len(self.written)
+        self.reservation.cut(self.destination.file(), self.written)
     }
-}
-
-/// Leaves the length alone, which a failure half-way would otherwise put anywhere.
-fn allocate(file: &File, position: u64, len: u64) -> io::Result<()> {
-    Ok(retry_on_intr(|| {
-        fallocate(file, FallocateFlags::KEEP_SIZE, position, len)
-    })?)
 }

@@ -3,6 +3,7 @@
 pub(crate) mod mapped;
 pub(crate) mod plain;
 pub(crate) mod queued;
+mod reservation;
 pub(crate) mod sticky;
 mod window;
 

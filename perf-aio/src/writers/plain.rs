@@ -55,19 +55,9 @@ impl Method for Plain {
     }
 
     fn trim(&mut self) -> io::Result<()> {
-        if self.regular {
-            cut_at(&self.file, self.written)
-        } else {
-            Ok(())
+        if self.regular && self.file.metadata()?.len() > self.written {
+            self.file.set_len(self.written)?;
         }
-    }
-}
-
-/// Removes whatever lies past `end`.
-pub(super) fn cut_at(file: &File, end: u64) -> io::Result<()> {
-    if file.metadata()?.len() > end {
-        file.set_len(end)
-    } else {
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use super::job::Job;
 use crate::{BLOCK, Batch, phase_of};
 
 /// Below this, a copy into the page cache costs less than a round trip to the disk.
-const MIN_DIRECT_LEN: usize = 64 << 10;
+const MIN_DIRECT_LEN: usize = 120 << 10;
 /// The start of a file always goes through the page cache: a small file then never waits for the
 /// disk, and no direct write comes near a header that the owner may be rewriting.
 const CACHED_PREFIX: u64 = 1 << 20;

@@ -74,6 +74,10 @@ impl Job {
         self.position + self.done as u64
     }
 
+    pub(super) fn end(&self) -> u64 {
+        self.position + self.batch.len() as u64
+    }
+
     pub(super) fn unwritten(&self) -> &[u8] {
         &self.batch[self.done..]
     }

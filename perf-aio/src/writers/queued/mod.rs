@@ -20,7 +20,8 @@ pub(crate) use threads::Threads;
 pub(crate) use uring::Uring;
 
 use super::is_out_of_room;
-use super::plain::{cut_at, write_all_at};
+use super::plain::write_all_at;
+use super::reservation::Reservation;
 use super::sticky::Method;
 use crate::{Batch, Destination};
 
@@ -28,6 +29,8 @@ use crate::{Batch, Destination};
 pub(crate) trait Engine: Send + 'static {
     /// Whether a job of several pieces goes on between calls.
     const RUNS_UNATTENDED: bool = true;
+    /// Whether several jobs can run at once.
+    const OVERLAPS: bool = true;
 
     fn start(&mut self, job: Job, files: &Arc<Files>);
 
@@ -40,6 +43,8 @@ pub(crate) trait Engine: Send + 'static {
 pub(crate) struct Inline(Option<Job>);
 
 impl Engine for Inline {
+    const OVERLAPS: bool = false;
+
     fn start(&mut self, job: Job, files: &Arc<Files>) {
         self.0.insert(job).run(files);
     }
@@ -53,6 +58,10 @@ pub(crate) struct Queued<E> {
     engine: E,
     files: Arc<Files>,
     cutter: Cutter,
+    reservation: Reservation,
+    /// ext4 runs direct writes side by side only if they neither allocate nor extend the file.
+    /// For one write at a time, reserving gains nothing.
+    reserves: bool,
     depth: usize,
     in_flight: usize,
     /// The route of all the jobs in flight.
@@ -68,14 +77,17 @@ impl<E: Engine> Queued<E> {
             (Some(_), true) if E::RUNS_UNATTENDED => Policy::DirectWithTail,
             _ => Policy::Cached,
         };
+        let depth = if exact || !E::OVERLAPS {
+            1
+        } else {
+            destination.max_in_flight()
+        };
         Self {
             engine,
             cutter: Cutter::new(destination.offset(), policy),
-            depth: if exact {
-                1
-            } else {
-                destination.max_in_flight()
-            },
+            reservation: Reservation::new(&destination),
+            reserves: depth > 1,
+            depth,
             in_flight: 0,
             route: Route::Cached,
             written: destination.offset(),
@@ -141,6 +153,13 @@ impl<E: Engine> Method for Queued<E> {
             self.retire(true)?;
         }
         self.route = job.route();
+        if self.reserves && self.route == Route::Direct {
+            // If space is really out, the write will say so.
+            self.reserves = self
+                .reservation
+                .cover(&self.files.cached, job.end())
+                .is_ok();
+        }
         self.in_flight += 1;
         self.engine.start(job, &self.files);
         while self.retire(false)? {}
@@ -158,6 +177,6 @@ impl<E: Engine> Method for Queued<E> {
     }
 
     fn trim(&mut self) -> io::Result<()> {
-        cut_at(&self.files.cached, self.written)
+        self.reservation.cut(&self.files.cached, self.written)
     }
 }
