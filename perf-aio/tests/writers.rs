@@ -35,10 +35,8 @@ fn forbid(call: libc::c_long) {
     };
     rustix::thread::set_no_new_privs(true).unwrap();
     // SAFETY: the filter and its steps outlive the call, which copies them.
-    assert_eq!(
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) },
-        0
-    );
+    let status = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) };
+    assert_eq!(status, 0);
 }
 
 /// Writes 4 MiB, and returns the kind that did it and why.
@@ -132,10 +130,8 @@ fn cached_bytes(file: &File) -> usize {
     let page = rustix::param::page_size();
     let mut pages = vec![0_u8; map.len().div_ceil(page)];
     // SAFETY: the range is mapped, and `pages` has a byte for each of its pages.
-    assert_eq!(
-        unsafe { libc::mincore(map.as_mut_ptr().cast(), map.len(), pages.as_mut_ptr()) },
-        0
-    );
+    let status = unsafe { libc::mincore(map.as_mut_ptr().cast(), map.len(), pages.as_mut_ptr()) };
+    assert_eq!(status, 0);
     pages.iter().filter(|&&state| state & 1 == 1).count() * page
 }
 

@@ -66,6 +66,9 @@ pub(crate) fn overfill(directory: &Path, errno: i32, check: impl Fn(&File, u64, 
             );
             assert_holds(&file, writer.written(), &context);
             check(&file, writer.written(), &context);
+            // Closing may not free the space at once: another test's fork can hold the file.
+            file.set_len(0).unwrap();
+            file.sync_all().unwrap();
         }
     }
 }
