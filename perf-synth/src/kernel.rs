@@ -106,20 +106,18 @@ impl Machine {
             let types = bpf_sys::btf(program.btf_id).unwrap_or_default();
             let names = btf::type_names(&types);
             let (short_name, _) = text::split_once(&program.name, 0).unwrap_or_default();
-            for function in program
-                .functions
-                .iter()
-                .filter(|function| function.address != 0)
-            {
+            let functions = program.functions.iter().enumerate();
+            for (index, function) in functions.filter(|(_, function)| function.address != 0) {
                 let own_name = names
                     .get(function.type_id as usize)
                     .filter(|name| !name.is_empty());
+                let untyped_name = if index == 0 { short_name } else { b"F" };
                 let symbol = Ksymbol {
                     start: function.address,
                     len: function.len,
                     kind: Ksymbol::BPF,
                     unregister: false,
-                    name: &bpf_symbol(function.tag, own_name.unwrap_or(&short_name)),
+                    name: &bpf_symbol(function.tag, own_name.unwrap_or(&untyped_name)),
                 };
                 encoder.ksymbol(out, &symbol);
             }

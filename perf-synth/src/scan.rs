@@ -122,7 +122,9 @@ impl TaskScan {
             found
         });
         found.sort_unstable_by_key(|process| process.pid);
-        out.extend(found.iter().flat_map(|process| &process.records));
+        for process in &found {
+            out.extend_from_slice(&process.records);
+        }
         self.warnings(&found)
     }
 

@@ -29,7 +29,9 @@ pub(super) struct Function {
 #[derive(Default)]
 #[repr(C)]
 struct ProgInfo {
-    _before_name: [u64; 8],
+    _type_and_id: u64,
+    tag: [u8; 8],
+    _code_and_maps: [u64; 6],
     name: [u8; 16],
     _device: [u64; 3],
     nr_jited_ksyms: u32,
@@ -88,7 +90,8 @@ fn program(id: u32) -> Option<Program> {
     let function = |index: usize| Function {
         address: addresses[index],
         len: lens[index],
-        tag: tags[index],
+        // The kernel names the first function by the tag of the whole program.
+        tag: if index == 0 { info.tag } else { tags[index] },
         type_id: offsets_and_types[index][1],
     };
     Some(Program {

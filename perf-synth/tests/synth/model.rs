@@ -1,0 +1,260 @@
+use perf_data::record::{Kind, records};
+use perf_data::{
+    Cgroup, Comm, Encoder, Features, Ksymbol, Mapping, Namespaces, Sample, SampleType, Task,
+};
+use perf_synth::TaskModel;
+use testkit::{Scratch, require};
+
+use crate::common::*;
+
+fn child(pid: u32) -> Task {
+    Task {
+        pid,
+        tid: pid,
+        ppid: 1,
+        ptid: 1,
+    }
+}
+
+fn name(pid: u32, name: &str, exec: bool) -> Comm<'_> {
+    Comm {
+        pid,
+        tid: pid,
+        name: name.as_bytes(),
+        exec,
+    }
+}
+
+fn map(pid: u32, start: u64, len: u64, path: &str) -> Mapping<'_> {
+    Mapping {
+        pid,
+        tid: pid,
+        start,
+        len,
+        prot: 5,
+        path: path.as_bytes(),
+        ..Mapping::default()
+    }
+}
+
+/// A model that knows process 1, `shell`, from a scan.
+fn model_with_shell(fields: SampleType) -> (TaskModel, Encoder) {
+    let event = event_with(fields);
+    let (encoder, mut scan) = (Encoder::new(&event.attr), Vec::new());
+    encoder.fork(
+        &mut scan,
+        &Task {
+            pid: 1,
+            tid: 1,
+            ppid: 0,
+            ptid: 0,
+        },
+        false,
+    );
+    encoder.comm(&mut scan, &name(1, "shell", false));
+    encoder.mmap(&mut scan, &map(1, 0x1000, 0x3000, "/made-up/shell"));
+    let mut model = TaskModel::new(&[event]);
+    model.observe(&scan);
+    (model, encoder)
+}
+
+fn feed(model: &mut TaskModel, write: impl FnOnce(&mut Vec<u8>)) {
+    let mut records = Vec::new();
+    write(&mut records);
+    model.observe(&records);
+}
+
+fn replay(model: &TaskModel) -> Vec<u8> {
+    let mut out = Vec::new();
+    model.replay(&mut out);
+    out
+}
+
+fn count(model: &TaskModel, kind: Kind) -> usize {
+    records(&replay(model))
+        .filter(|record| record.kind() == kind)
+        .count()
+}
+
+#[test]
+fn short_processes_leave_nothing_behind() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    let before = replay(&model);
+    for pid in 2..2000 {
+        let time = 10 * u64::from(pid);
+        feed(&mut model, |out| {
+            encoder.at(time + 3).exit(out, &child(pid));
+            encoder
+                .at(time + 2)
+                .mmap(out, &map(pid, 0x1000, 0x1000, "/made-up/tool"));
+            encoder.at(time + 1).comm(out, &name(pid, "tool", true));
+            encoder.at(time).fork(out, &child(pid), true);
+        });
+        model.settle(time + 4);
+        model.forget(time, |_| false);
+        assert_eq!(
+            model.dead_len(),
+            2,
+            "the program before the exec, and the one after"
+        );
+    }
+    model.forget(u64::MAX, |_| false);
+    assert_eq!((model.dead_len(), replay(&model)), (0, before));
+}
+
+#[test]
+fn the_ends_of_a_split_mapping_keep_their_offsets() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    feed(&mut model, |out| {
+        encoder.at(5).mmap(out, &map(1, 0x2000, 0x1000, "/middle"))
+    });
+    model.settle(6);
+    model.forget(6, |_| false);
+    let replayed = replay(&model);
+    let shapes: Vec<_> = mappings(&replayed)
+        .iter()
+        .map(|m| (m.start, m.len, m.pgoff))
+        .collect();
+    assert_eq!(
+        shapes,
+        [
+            (0x1000, 0x1000, 0),
+            (0x2000, 0x1000, 0),
+            (0x3000, 0x1000, 0x2000)
+        ]
+    );
+}
+
+#[test]
+fn unsettled_records_follow_as_they_came() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    let mut expected = replay(&model);
+    let known = expected.len();
+    encoder.at(9).comm(&mut expected, &name(1, "later", false));
+    encoder.at(7).comm(&mut expected, &name(1, "sooner", false));
+    model.observe(&expected[known..]);
+    feed(&mut model, |out| encoder.sample(out, &Sample::default()));
+    model.settle(7);
+    assert_eq!(replay(&model), expected);
+}
+
+#[test]
+fn tasks_and_cgroups_that_vanish_end_at_the_second_look() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    let root = MadeUp::new();
+    root.put("proc/1/task/1/stat", "");
+    let before = replay(&model);
+    feed(&mut model, |out| {
+        encoder.at(1).fork(out, &child(2), true);
+        encoder.at(2).fork(out, &Task { pid: 1, ..child(3) }, true);
+        encoder.at(3).cgroup(
+            out,
+            &Cgroup {
+                id: 7,
+                path: b"/gone",
+            },
+        );
+    });
+    model.settle(10);
+    model.forget_vanished(&root.machine());
+    assert_eq!(model.dead_len(), 0);
+    model.settle(20);
+    model.forget_vanished(&root.machine());
+    model.forget(20, |_| false);
+    assert_eq!(model.dead_len(), 3);
+    model.forget(21, |_| false);
+    assert_eq!(replay(&model), before);
+}
+
+#[test]
+fn a_reused_id_ends_the_task_whose_exit_was_lost() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    feed(&mut model, |out| {
+        encoder.at(10).fork(out, &Task { pid: 1, ..child(2) }, true);
+        encoder.at(20).fork(out, &child(2), true);
+        encoder.at(30).fork(out, &child(2), true);
+    });
+    model.settle(40);
+    assert_eq!((model.dead_len(), count(&model, Kind::EXIT)), (2, 2));
+}
+
+#[test]
+fn kernel_facts_and_namespaces_last_until_they_end() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    let symbol = |start, unregister| Ksymbol {
+        start,
+        len: 8,
+        kind: 1,
+        unregister,
+        name: b"bpf",
+    };
+    let namespaces = |inode| Namespaces {
+        pid: 1,
+        tid: 1,
+        links: vec![(4, inode)],
+    };
+    feed(&mut model, |out| {
+        encoder.mmap(
+            out,
+            &Mapping {
+                kernel: true,
+                ..map(u32::MAX, 1 << 63, 8, "[kernel.kallsyms]_text")
+            },
+        );
+        encoder.ksymbol(out, &symbol(8, false));
+        encoder.at(2).ksymbol(out, &symbol(16, false));
+        encoder.at(3).ksymbol(out, &symbol(8, true));
+        encoder.namespaces(out, &namespaces(1));
+        encoder.at(3).namespaces(out, &namespaces(2));
+    });
+    model.settle(4);
+    let counts = |model: &TaskModel| {
+        [Kind::MMAP, Kind::KSYMBOL, Kind::NAMESPACES].map(|kind| count(model, kind))
+    };
+    assert_eq!(counts(&model), [1, 3, 2]);
+    model.forget(4, |_| false);
+    assert_eq!(counts(&model), [1, 1, 1]);
+}
+
+#[test]
+fn without_times_records_may_overtake_their_fork() {
+    require!(Perf);
+    let (mut model, encoder) = model_with_shell(SampleType::empty());
+    model.settle(50);
+    feed(&mut model, |out| {
+        encoder.mmap(out, &map(2, 0x2000, 0x1000, "/made-up/plugin"));
+        encoder.fork(out, &child(2), true);
+        encoder.comm(out, &name(3, "tool", true));
+        encoder.mmap(out, &map(3, 0x1000, 0x1000, "/made-up/tool"));
+        encoder.fork(out, &child(3), true);
+        encoder.exit(out, &child(3));
+    });
+    model.forget(50, |_| false);
+    let (directory, mut data) = (Scratch::new(), replay(&model));
+    for (pid, ip) in [(2, 0x1000), (2, 0x2000), (3, 0x1000)] {
+        encoder.sample(
+            &mut data,
+            &Sample {
+                ip,
+                pid,
+                tid: pid,
+                ..Sample::default()
+            },
+        );
+    }
+    let file = write_recording(
+        &directory,
+        event_with(SampleType::empty()),
+        Features::default(),
+        &data,
+    );
+    let expected = [
+        "shell 1000 (/made-up/shell)",
+        "shell 2000 (/made-up/plugin)",
+        "tool 1000 (/made-up/tool)",
+    ];
+    assert_eq!(
+        tidy(&testkit::script(file, &["-F", "comm,ip,dso"])),
+        expected
+    );
+}
