@@ -5,7 +5,6 @@
 use perf_event::Builder;
 use perf_event::events::Software;
 use perf_mmap::{Ring, RingReader};
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 use std::{error::Error, thread};
 
@@ -23,12 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             .any_pid();
         builder.sample_period(1).include_kernel();
         let mut counter = builder.build()?;
-        #[allow(unsafe_code)]
-        // SAFETY: `counter` owns the descriptor and outlives this borrow.
-        let ring = Ring::forward(
-            unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) },
-            256 << 10,
-        )?;
+        let ring = Ring::forward(&counter, 256 << 10)?;
         counter.enable()?;
         rings.push((cpu, ring));
     }

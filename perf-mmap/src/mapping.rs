@@ -35,8 +35,8 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    pub(crate) fn forward(event: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
-        require_perf_event(event)?;
+    pub(crate) fn forward(event: &impl AsRawFd, size: usize) -> io::Result<Self> {
+        let event = perf_event(event)?;
         Ok(Self {
             pages: options(size)?.map_raw(&event)?,
             size,
@@ -45,8 +45,8 @@ impl Mapping {
     }
 
     /// A mapping whose tail cannot be written is what tells the kernel to overwrite.
-    pub(crate) fn overwrite(event: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
-        require_perf_event(event)?;
+    pub(crate) fn overwrite(event: &impl AsRawFd, size: usize) -> io::Result<Self> {
+        let event = perf_event(event)?;
         let pages = options(size)?.map_raw_read_only(&event)?;
         Ok(Self {
             pages,
@@ -97,7 +97,7 @@ fn options(size: usize) -> io::Result<MmapOptions> {
 }
 
 /// Any other file could be shorter than the mapping, and reading it would raise SIGBUS.
-fn require_perf_event(event: BorrowedFd<'_>) -> io::Result<()> {
+fn perf_event(event: &impl AsRawFd) -> io::Result<BorrowedFd<'_>> {
     let mut id = 0;
     // SAFETY: this ioctl writes one u64, and no other kind of file knows its number.
     if unsafe { ioctls::ID(event.as_raw_fd(), &mut id) } < 0 {
@@ -106,7 +106,8 @@ fn require_perf_event(event: BorrowedFd<'_>) -> io::Result<()> {
             "the descriptor is not a perf event",
         ));
     }
-    Ok(())
+    // SAFETY: the descriptor is open, and its owner stays borrowed.
+    Ok(unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) })
 }
 
 impl Memory for Mapping {

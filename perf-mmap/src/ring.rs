@@ -6,7 +6,7 @@ use crate::memory::{HEADER_LEN, damaged, header_len};
 use crate::overwrite::Overwrite;
 use crate::reader::RingReader;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::AsRawFd;
 
 /// The mapped ring of a perf event.
 ///
@@ -24,8 +24,8 @@ impl Ring {
     ///
     /// `size` is the data area in bytes: a power of two, and at least one page. The kernel
     /// answers EPERM if it exceeds what the user may lock.
-    pub fn forward(event: impl AsFd, size: usize) -> io::Result<Self> {
-        let mapping = Mapping::forward(event.as_fd(), size)?;
+    pub fn forward(event: &impl AsRawFd, size: usize) -> io::Result<Self> {
+        let mapping = Mapping::forward(event, size)?;
         Ok(Self::new(mapping.time_conversion(), Forward::new(mapping)))
     }
 
@@ -33,8 +33,8 @@ impl Ring {
     ///
     /// Each pass is a snapshot of what is new since the last one, newest record first. The ring
     /// is paused meanwhile, and the kernel counts what it could not write as lost.
-    pub fn overwrite(event: impl AsFd, size: usize) -> io::Result<Self> {
-        let mapping = Mapping::overwrite(event.as_fd(), size)?;
+    pub fn overwrite(event: &impl AsRawFd, size: usize) -> io::Result<Self> {
+        let mapping = Mapping::overwrite(event, size)?;
         Ok(Self::new(
             mapping.time_conversion(),
             Overwrite::new(mapping, 0),

@@ -58,7 +58,7 @@ fn faults_in(ring: &mut Ring, pages: &[u8]) -> Vec<u64> {
 #[test]
 fn a_forward_ring_outlives_its_descriptor_and_wraps() {
     testkit::require!(Root);
-    let mut ring = Ring::forward(page_faults(false), SIZE).unwrap();
+    let mut ring = Ring::forward(&page_faults(false), SIZE).unwrap();
     for _ in 0..6 {
         let (pages, addresses) = touch(1000);
         assert_eq!(faults_in(&mut ring, &pages), addresses);
@@ -68,7 +68,7 @@ fn a_forward_ring_outlives_its_descriptor_and_wraps() {
 #[test]
 fn a_lapped_overwrite_ring_gives_its_newest_records_once() {
     testkit::require!(Root);
-    let mut ring = Ring::overwrite(page_faults(true), SIZE).unwrap();
+    let mut ring = Ring::overwrite(&page_faults(true), SIZE).unwrap();
     let (pages, addresses) = touch(6000);
     let snapshot = faults_in(&mut ring, &pages);
     assert!(
@@ -96,10 +96,10 @@ fn other_files_and_sizes_are_refused() {
     let problem = |result: std::io::Result<Ring>| result.err().unwrap().to_string();
     assert!(
         problem(Ring::forward(
-            std::fs::File::open("/dev/zero").unwrap(),
+            &std::fs::File::open("/dev/zero").unwrap(),
             SIZE
         ))
         .contains("not a perf event")
     );
-    assert!(problem(Ring::forward(page_faults(false), 3 * SIZE)).contains("power of two"));
+    assert!(problem(Ring::forward(&page_faults(false), 3 * SIZE)).contains("power of two"));
 }
