@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "unfinished"
     };
     println!(
-        "{}: {state} {}, {} samples, {} lost",
+        "{}: {state} {:?}, {} samples, {} lost",
         Path::new(&path).display(),
         report.format,
         report.samples,

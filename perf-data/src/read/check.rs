@@ -1,10 +1,10 @@
 //! Counts what a recording holds, and finds its damage.
 
-use super::validate::{event_of_sample, time_of};
-use super::{Cause, Damage, Format, Reader};
-use crate::Lost;
+use super::samples::{Span, event_of_sample, time_of};
+use super::{Cause, Damage, Reader};
 use crate::record::Kind;
 use crate::wire::value_at;
+use crate::{Format, Lost};
 
 /// Marks a LOST_SAMPLES record that counts what a BPF filter dropped on purpose.
 const MISC_FILTERED: u16 = 1 << 15;
@@ -69,7 +69,7 @@ struct Tally {
     samples: Counts,
     lost_records: Counts,
     lost_samples: Option<Counts>,
-    times: Option<(u64, u64)>,
+    span: Span,
 }
 
 impl Tally {
@@ -79,10 +79,7 @@ impl Tally {
         match record.kind() {
             Kind::SAMPLE => {
                 self.samples.add(Some(event_of_sample(reader, record)?), 1);
-                if let Some(time) = time_of(reader, record) {
-                    let (first, last) = self.times.unwrap_or((time, time));
-                    self.times = Some((first.min(time), last.max(time)));
-                }
+                self.span.include(time_of(reader, record));
             }
             Kind::LOST => {
                 let lost = Lost::parse(record).ok_or(Cause::Invalid("a LOST record"))?;
@@ -118,8 +115,8 @@ impl Tally {
             events: events.collect(),
             samples: self.samples.total,
             lost: lost.total,
-            first_time: self.times.map(|(first, _)| first),
-            last_time: self.times.map(|(_, last)| last),
+            first_time: self.span.0.map(|(first, _)| first),
+            last_time: self.span.0.map(|(_, last)| last),
             damage,
         }
     }

@@ -24,6 +24,17 @@ pub enum Error {
     /// A stream holds the file format, which keeps its features at the end.
     #[error("{} is in perf's file format, which cannot be read as a stream: give the file's path", .0.display())]
     NotPipeFormat(PathBuf),
+    /// Writing a repair's output would change, move or delete its input.
+    #[error("writing {} would replace or change the input {}; choose another output", output.display(), input.display())]
+    OutputIsInput {
+        /// The recording to repair.
+        input: PathBuf,
+        /// The refused output.
+        output: PathBuf,
+    },
+    /// A repair's output cannot be written.
+    #[error(transparent)]
+    Write(#[from] crate::Error),
 }
 
 impl Error {
@@ -86,6 +97,9 @@ pub enum Cause {
         /// The size field.
         size: u16,
     },
+    /// What follows the last checkpoint repeats earlier samples, or cannot follow them.
+    #[error("stale bytes in place of a new record")]
+    Stale,
     /// A sample belongs to no event.
     #[error("a sample whose id belongs to no event")]
     UnknownId,

@@ -38,11 +38,18 @@ struct Fields {
     feature_bits: [u64; 4],
 }
 
+impl Fields {
+    fn has(&self, Feature(bit): Feature) -> bool {
+        self.feature_bits[usize::from(bit / 64)] >> (bit % 64) & 1 == 1
+    }
+}
+
 /// All that a file says outside its data section.
 pub(super) struct FileHeader {
     pub(super) header: Header,
     pub(super) data_offset: u64,
     pub(super) end: End,
+    pub(super) heads_directory: bool,
     /// Damage that leaves the records readable.
     pub(super) damage: Option<Damage>,
 }
@@ -92,6 +99,7 @@ pub(super) fn read_file_header(file: &File, path: &Path) -> Result<FileHeader, D
         header,
         data_offset,
         end,
+        heads_directory: fields.has(Feature::DIR_FORMAT),
         damage,
     })
 }
@@ -138,7 +146,7 @@ impl Input<'_> {
 
     /// Adds features up to the first bad one.
     fn features(&self, fields: &Fields, table: u64, features: &mut Features) -> Result<(), Damage> {
-        let is_set = |bit: &u8| fields.feature_bits[usize::from(bit / 64)] >> (bit % 64) & 1 == 1;
+        let is_set = |&bit: &u8| fields.has(Feature(bit));
         let mut total = 0_u64;
         for (index, bit) in (0..).zip((0..=u8::MAX).filter(is_set)) {
             let entry = table.saturating_add(index * SECTION_LEN);

@@ -36,10 +36,12 @@ mod limit;
 mod open;
 mod pipe_header;
 mod reader;
+mod repair;
+mod samples;
 mod tracepoints;
-mod validate;
 mod window;
 
 pub use check::{EventReport, Report, check};
 pub use error::{Cause, Damage, Error};
-pub use reader::{Format, Reader};
+pub use reader::Reader;
+pub use repair::{Repaired, repair};

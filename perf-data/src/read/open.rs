@@ -10,9 +10,9 @@ use rustix::fs::{Mode, OFlags};
 use super::file_header::{FILE_HEADER_LEN, read_file_header};
 use super::frames::{End, Frames};
 use super::limit::Limit;
-use super::{Cause, Damage, Error, Format, Reader};
-use crate::Feature;
+use super::{Cause, Damage, Error, Reader};
 use crate::wire::value_at;
+use crate::{Feature, Format};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const PIPE_HEADER_LEN: u64 = 16;
@@ -32,9 +32,6 @@ impl Reader<'static> {
         } else {
             open_file(file, path, Format::File)?
         };
-        if reader.format() == Format::File && reader.has(Feature::DIR_FORMAT) {
-            return Err(Error::PartOfDirectory(path.into()));
-        }
         reader.origin = Some(path.into());
         Ok(reader)
     }
@@ -77,6 +74,9 @@ fn read_format(input: impl Read, path: &Path) -> Result<Format, Damage> {
 
 fn open_file(mut file: File, path: &Path, format: Format) -> Result<Reader<'static>, Error> {
     let found = read_file_header(&file, path)?;
+    if format == Format::File && found.heads_directory {
+        return Err(Error::PartOfDirectory(path.into()));
+    }
     file.seek(SeekFrom::Start(found.data_offset))
         .map_err(|error| Cause::from(error).at(path, found.data_offset))?;
     let frames = Frames::new(path.into(), file, found.data_offset, found.end);

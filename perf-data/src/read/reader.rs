@@ -10,29 +10,7 @@ use super::open::open_regular;
 use super::pipe_header::{PipeHeader, apply_name, apply_names, is_header_record, name_update};
 use super::{Cause, Damage};
 use crate::record::{Kind, Record};
-use crate::{Feature, Features, Header, Layouts};
-
-/// How a recording is laid out. It displays as `file`, `directory` or `pipe`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// One file with a header and a feature table.
-    File,
-    /// Such a file, named `data`, and bare records in `data.N`.
-    Directory,
-    /// A stream whose header is made of records. It may have been saved to a file.
-    Pipe,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::File => "file",
-            Self::Directory => "directory",
-            Self::Pipe => "pipe",
-        })
-    }
-}
+use crate::{Feature, Features, Format, Header, Layouts};
 
 /// Where the reader stands in the current file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -204,6 +182,16 @@ impl<'r> Reader<'r> {
     /// Meaningful once all is read.
     pub(super) fn is_finished(&self) -> bool {
         self.finished
+    }
+
+    /// Makes the reader go on after a file's last checkpoint.
+    pub(super) fn salvage(&mut self) {
+        self.frames.salvage = true;
+    }
+
+    /// Whether the recorder never vouched for the current record.
+    pub(super) fn is_past_checkpoint(&self) -> bool {
+        self.frames.checkpoint.is_some()
     }
 
     /// Skips what is left of the current file.

@@ -1,4 +1,4 @@
-//! Whether a sample fits the recording's events.
+//! What checking and repairing both ask of a sample.
 
 use super::{Cause, Reader};
 use crate::SampleType;
@@ -25,4 +25,18 @@ pub(super) fn time_of(reader: &Reader<'_>, record: Record<'_>) -> Option<u64> {
         .layouts()
         .time(record)
         .filter(|&time| time != 0 && time != u64::MAX)
+}
+
+/// The earliest and the latest time seen.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span(pub(super) Option<(u64, u64)>);
+
+impl Span {
+    #[inline]
+    pub(super) fn include(&mut self, time: Option<u64>) {
+        if let Some(time) = time {
+            let (first, last) = self.0.unwrap_or((time, time));
+            self.0 = Some((first.min(time), last.max(time)));
+        }
+    }
 }
