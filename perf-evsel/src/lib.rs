@@ -1,10 +1,20 @@
 #![doc = include_str!("../README.md")]
 
 mod error;
+mod event;
+mod host;
+mod list;
+mod open;
 mod options;
+mod plan;
 mod request;
+mod sys;
 mod text;
 
 pub use error::{Error, ErrorKind};
+pub use host::Host;
+pub use list::{EventKind, Listed, list_events};
+pub use open::{EvlistStyle, Losses, OpenEvents, Ring, Role};
 pub use options::{Arch, BranchFilter, CallGraph, Clock, CpuList, Rate, Registers};
+pub use plan::{Plan, Scope};
 pub use request::{Request, Sampling, Target};

@@ -70,3 +70,34 @@ pub(crate) fn quoted(text: &str) -> String {
     };
     format!("'{start}{more}'")
 }
+
+/// A name with shell wildcards, which matches whatever the case and the kind of dash.
+pub(crate) struct Wildcard(Option<glob::Pattern>);
+
+impl Wildcard {
+    /// A malformed or overlong pattern matches nothing.
+    pub(crate) fn new(pattern: &str) -> Self {
+        // Dashes in brackets are ranges, and the glob crate gives `**` a meaning for paths.
+        let mut in_brackets = false;
+        let mut characters: Vec<_> = (pattern.trim().chars())
+            .map(|c| {
+                in_brackets = c == '[' || in_brackets && c != ']';
+                if c == '-' && !in_brackets {
+                    '_'
+                } else {
+                    c.to_ascii_lowercase()
+                }
+            })
+            .collect();
+        characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
+        let pattern = glob::Pattern::new(&String::from_iter(&characters)).ok();
+        Self(pattern.filter(|_| characters.len() <= LONGEST_NAME))
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        let name = name.to_ascii_lowercase().replace('-', "_");
+        self.0
+            .as_ref()
+            .is_some_and(|pattern| pattern.matches(&name))
+    }
+}

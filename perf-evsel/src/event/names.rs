@@ -1,0 +1,133 @@
+//! The events that have the same name on every machine.
+
+use perf_data::Attr;
+
+use crate::text::{fold, hex};
+
+/// Names by config; the first is the usual one.
+pub(crate) const HARDWARE: [&[&str]; 10] = [
+    &["cycles", "cpu-cycles"],
+    &["instructions"],
+    &["cache-references"],
+    &["cache-misses"],
+    &["branches", "branch-instructions"],
+    &["branch-misses"],
+    &["bus-cycles"],
+    &["stalled-cycles-frontend", "idle-cycles-frontend"],
+    &["stalled-cycles-backend", "idle-cycles-backend"],
+    &["ref-cycles"],
+];
+
+pub(crate) const SOFTWARE: [&[&str]; 12] = [
+    &["cpu-clock"],
+    &["task-clock"],
+    &["page-faults", "faults"],
+    &["context-switches", "cs"],
+    &["cpu-migrations", "migrations"],
+    &["minor-faults"],
+    &["major-faults"],
+    &["alignment-faults"],
+    &["emulation-faults"],
+    &["dummy"],
+    &["bpf-output"],
+    &["cgroup-switches"],
+];
+
+pub(crate) const CPU_CLOCK: u64 = 0;
+pub(crate) const TASK_CLOCK: u64 = 1;
+pub(crate) const DUMMY: u64 = 9;
+
+const CACHES: [&[&str]; 7] = [
+    &["L1-dcache", "l1-d", "l1d", "l1-data"],
+    &["L1-icache", "l1-i", "l1i", "l1-instruction"],
+    &["LLC", "l2"],
+    &["dTLB", "d-tlb", "data-tlb"],
+    &["iTLB", "i-tlb", "instruction-tlb"],
+    &["branch", "bpu", "btb", "bpc"],
+    &["node"],
+];
+const OPERATIONS: [&[&str]; 3] = [
+    &["loads", "load", "read"],
+    &["stores", "store", "write"],
+    &[
+        "prefetches",
+        "prefetch",
+        "speculative-read",
+        "speculative-load",
+    ],
+];
+const RESULTS: [&[&str]; 2] = [&["refs", "reference", "ops", "access"], &["misses", "miss"]];
+
+/// The attr of a hardware, software, cache or raw (`r1a8`) event.
+pub(crate) fn generic(name: &str) -> Option<Attr> {
+    let name = fold(name);
+    let among = |table: &[&[&str]]| {
+        (0..)
+            .zip(table)
+            .find(|(_, names)| names.contains(&&*name))
+            .map(|(config, _)| config)
+    };
+    let of_kind = |kind| move |config| Attr::new(kind, config);
+    (among(&HARDWARE).map(of_kind(Attr::TYPE_HARDWARE)))
+        .or_else(|| among(&SOFTWARE).map(of_kind(Attr::TYPE_SOFTWARE)))
+        .or_else(|| cache(&name).map(of_kind(Attr::TYPE_HW_CACHE)))
+        .or_else(|| raw(&name).map(of_kind(Attr::TYPE_RAW)))
+}
+
+fn raw(name: &str) -> Option<u64> {
+    let digits = name.strip_prefix('r')?;
+    hex(digits.strip_prefix("0x").unwrap_or(digits))
+}
+
+/// Reads a cache, then optionally an operation and a result in either order.
+fn cache(name: &str) -> Option<u64> {
+    let mut rest = name;
+    let cache = take(&mut rest, &CACHES)?;
+    let early_result = take(&mut rest, &RESULTS);
+    let operation = take(&mut rest, &OPERATIONS).unwrap_or(0);
+    let result = early_result.or_else(|| take(&mut rest, &RESULTS));
+    (rest.is_empty() && exists(cache, operation))
+        .then(|| cache | operation << 8 | result.unwrap_or(0) << 16)
+}
+
+/// Takes one of a table's words off the front, and gives its row.
+fn take(rest: &mut &str, table: &[&[&str]]) -> Option<u64> {
+    for (row, words) in (0..).zip(table) {
+        for word in *words {
+            match rest.strip_prefix(&fold(word)) {
+                Some(after) if after.is_empty() || after.starts_with('-') => {
+                    *rest = after.strip_prefix('-').unwrap_or(after);
+                    return Some(row);
+                }
+                _ => {}
+            }
+        }
+    }
+    None
+}
+
+/// Nothing stores to the instruction cache; its TLB and the branch predictor are only read.
+fn exists(cache: u64, operation: u64) -> bool {
+    !matches!((cache, operation), (1, 1) | (4 | 5, 1 | 2))
+}
+
+/// The usual name of every cache event.
+pub(crate) fn cache_events() -> Vec<String> {
+    let mut names = Vec::new();
+    for (cache, cache_names) in (0..).zip(CACHES) {
+        for (_, words) in (0..).zip(OPERATIONS).filter(|(op, _)| exists(cache, *op)) {
+            names.push(format!("{}-{}", cache_names[0], words[0]));
+            names.push(format!("{}-{}-misses", cache_names[0], words[1]));
+        }
+    }
+    names
+}
+
+/// Every spelling of the hardware and software events, and the usual one of the cache events.
+pub(crate) fn all() -> Vec<String> {
+    let named = HARDWARE.iter().chain(&SOFTWARE).copied().flatten();
+    named
+        .map(|&name| name.into())
+        .chain(cache_events())
+        .collect()
+}

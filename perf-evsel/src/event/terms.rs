@@ -1,0 +1,188 @@
+//! The `key=value` terms between an event's slashes.
+
+use perf_data::Attr;
+
+use super::syntax::{self, Term};
+use super::{Selected, names, unknown};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Field, Pmu};
+use crate::options::{BranchFilter, CallGraph, Rate};
+use crate::text::{fold, number, quoted};
+
+pub(super) const COMMON: [&str; 17] = [
+    "period",
+    "freq",
+    "name",
+    "time",
+    "call-graph",
+    "stack-size",
+    "max-stack",
+    "branch_type",
+    "inherit",
+    "no-inherit",
+    "overwrite",
+    "no-overwrite",
+    "config",
+    "config1",
+    "config2",
+    "config3",
+    "config4",
+];
+
+/// Sampling options that one event sets for itself.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Overrides {
+    pub(crate) name: Option<String>,
+    pub(crate) rate: Option<Rate>,
+    /// From an alias in sysfs, so it gives way to `-F` and `-c`.
+    pub(crate) suggested_rate: Option<Rate>,
+    pub(crate) timestamps: Option<bool>,
+    pub(crate) call_graph: Option<CallGraph>,
+    pub(crate) stack_bytes: Option<u32>,
+    pub(crate) max_frames: Option<u16>,
+    /// `Some(None)` switches branches off.
+    pub(crate) branches: Option<Option<BranchFilter>>,
+    pub(crate) inherit: Option<bool>,
+    pub(crate) overwrite: Option<bool>,
+}
+
+impl Term<'_> {
+    /// A term with no value means 1.
+    fn number(&self) -> Result<u64> {
+        let text = self.value.unwrap_or("1");
+        number(text).ok_or_else(|| {
+            Error::usage(format!(
+                "term {} needs a decimal or 0x number of up to 64 bits, not {}",
+                quoted(self.key),
+                quoted(text)
+            ))
+        })
+    }
+
+    fn switch(&self) -> Result<bool> {
+        match self.number()? {
+            value @ (0 | 1) => Ok(value == 1),
+            _ => Err(Error::usage(format!(
+                "term {} takes 0 or 1",
+                quoted(self.key)
+            ))),
+        }
+    }
+
+    fn text(&self) -> Result<&str> {
+        let text = self.value.filter(|text| !text.is_empty());
+        text.ok_or_else(|| Error::usage(format!("term {} needs '=' and a value", quoted(self.key))))
+    }
+
+    fn names(&self, key: &str) -> bool {
+        fold(self.key) == fold(key)
+    }
+}
+
+/// Applies the user's terms. Those of an alias go first, so that the others can change them.
+pub(super) fn apply(event: &mut Selected, text: &str, pmu: Option<&Pmu>) -> Result<()> {
+    let terms: Vec<_> = syntax::terms(text).collect();
+    let mut others = Vec::new();
+    let mut named = None;
+    for term in &terms {
+        match pmu {
+            Some(pmu) if term.value.is_none() && apply_name(event, term.key, pmu, &terms)? => {
+                if let Some(first) = named.replace(term.key) {
+                    let (first, second) = (quoted(first), quoted(term.key));
+                    return Err(Error::usage(format!(
+                        "{first} and {second} are two events; give each its own {}/.../",
+                        pmu.name
+                    )));
+                }
+            }
+            _ => others.push(term),
+        }
+    }
+    others
+        .into_iter()
+        .try_for_each(|term| apply_one(event, term, pmu))
+}
+
+/// Applies `name` if it is an event of this PMU.
+fn apply_name(event: &mut Selected, name: &str, pmu: &Pmu, given: &[Term<'_>]) -> Result<bool> {
+    if pmu.field(name)?.is_some() {
+        return Ok(false);
+    }
+    if let Some(alias) = pmu.alias(name) {
+        for term in syntax::terms(&alias.terms) {
+            if term.value != Some("?") {
+                apply_one(event, &term, Some(pmu))?;
+            } else if !given.iter().any(|other| other.names(term.key)) {
+                let (pmu, key) = (&pmu.name, term.key);
+                return Err(Error::usage(format!(
+                    "event '{name}' has a parameter; write {pmu}/{name},{key}=NUMBER/"
+                )));
+            }
+        }
+        event.overrides.suggested_rate = event.overrides.rate.take();
+        (event.unit, event.scale) = (alias.unit, alias.scale);
+        return Ok(true);
+    }
+    match names::generic(name) {
+        Some(generic) if generic.kind == Attr::TYPE_RAW || generic.kind == pmu.kind => {
+            event.attr.config = generic.config;
+        }
+        Some(generic) if pmu.is_core && generic.kind != Attr::TYPE_SOFTWARE => {
+            event.attr = generic;
+            if event.core_pmu.is_some() {
+                pmu.claim(&mut event.attr);
+            }
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn apply_one(event: &mut Selected, term: &Term<'_>, pmu: Option<&Pmu>) -> Result<()> {
+    if apply_common(&mut event.overrides, term)? {
+        return Ok(());
+    }
+    let field = match (Field::whole(&fold(term.key)), pmu) {
+        (None, Some(pmu)) => pmu.field(term.key)?,
+        (whole, _) => whole,
+    };
+    let field = field.ok_or_else(|| unknown::term(term, pmu))?;
+    field
+        .store(&mut event.attr, term.number()?)
+        .map_err(|largest| {
+            let key = quoted(term.key);
+            Error::usage(format!(
+                "the value of term {key} is too large; the most is {largest:#x}"
+            ))
+        })
+}
+
+/// Applies a term that every event takes, and says whether it was one.
+fn apply_common(own: &mut Overrides, term: &Term<'_>) -> Result<bool> {
+    match fold(term.key).as_str() {
+        "name" => own.name = Some(term.text()?.into()),
+        "period" => own.rate = Some(Rate::parse_period(term.text()?)?),
+        "freq" => own.rate = Some(term.text()?.parse()?),
+        "time" => own.timestamps = Some(term.switch()?),
+        "call-graph" => own.call_graph = Some(term.text()?.parse()?),
+        "stack-size" => own.stack_bytes = Some(CallGraph::stack_bytes(term.text()?)?),
+        "max-stack" => own.max_frames = Some(CallGraph::max_frames(term.text()?)?),
+        "branch-type" if fold(term.text()?) == "no" => own.branches = Some(None),
+        "branch-type" => own.branches = Some(Some(term.text()?.parse()?)),
+        "inherit" => own.inherit = Some(term.switch()?),
+        "no-inherit" => own.inherit = Some(!term.switch()?),
+        "overwrite" => own.overwrite = Some(term.switch()?),
+        "no-overwrite" => own.overwrite = Some(!term.switch()?),
+        // These shape what perf stat, top and trace print. perf record takes them to no effect.
+        "percore" | "metric-id" | "nr" => {}
+        key if key.starts_with("aux-") || key.starts_with('@') => {
+            let message = format!(
+                "term {} belongs to AUX tracing, which is not supported; use perf record for it",
+                quoted(term.key)
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}

@@ -1,0 +1,56 @@
+//! Where a cgroup is, in either version of the hierarchy.
+
+use std::path::{Path, PathBuf};
+
+use super::{Host, Mount, entries};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::{nearest, quoted};
+
+impl Host {
+    /// The directory of a cgroup, named from the top of the hierarchy or by its full path.
+    pub(crate) fn cgroup(&self, name: &str) -> Result<PathBuf> {
+        let top = self.cgroup_top()?;
+        let full = self.path(name);
+        let path = if full.starts_with(&top) {
+            full
+        } else {
+            top.join(name.trim_start_matches('/'))
+        };
+        if path.is_dir() {
+            return Ok(path);
+        }
+        let siblings = path.parent().map_or(Vec::new(), entries);
+        let last = Path::new(name)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        let cure = match nearest(&last, siblings) {
+            Some(sibling) => format!(
+                "did you mean '{}'?",
+                Path::new(name).with_file_name(sibling).display()
+            ),
+            None => "/proc/PID/cgroup names the one that a process is in".into(),
+        };
+        let message = format!("no cgroup {} under {}; {cure}", quoted(name), top.display());
+        Err(Error::new(ErrorKind::NoTarget, message))
+    }
+
+    /// The perf_event controller is in the version 2 hierarchy unless a version 1 mount took it.
+    fn cgroup_top(&self) -> Result<PathBuf> {
+        let mounts = self.mounts();
+        let has_controller = |mount: &&Mount| {
+            mount.kind == "cgroup"
+                && mount
+                    .options
+                    .split(',')
+                    .any(|option| option == "perf_event")
+        };
+        let unified = || mounts.iter().find(|mount| mount.kind == "cgroup2");
+        let mount = mounts.iter().find(has_controller).or_else(unified).ok_or_else(|| {
+            let message = "-G needs a cgroup hierarchy with the perf_event controller, and none is mounted\n\
+                           mount one: sudo mount -t cgroup2 none /sys/fs/cgroup";
+            Error::new(ErrorKind::Unsupported, message)
+        })?;
+        Ok(mount.path.clone())
+    }
+}

@@ -1,0 +1,169 @@
+//! What a machine says about itself in `/proc`, `/sys` and tracefs.
+
+mod cgroup;
+mod pmu;
+mod tasks;
+mod tracefs;
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+pub(crate) use pmu::{Field, Pmu};
+pub(crate) use tasks::Thread;
+pub(crate) use tracefs::Tracefs;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::CpuList;
+use crate::sys;
+
+/// A capability, by its bit number.
+#[derive(Clone, Copy)]
+pub(crate) enum Capability {
+    IpcLock = 14,
+    SysAdmin = 21,
+    Perfmon = 38,
+}
+
+/// The machine to record on. Nothing is read until it is needed.
+#[derive(Clone, Debug)]
+pub struct Host {
+    root: PathBuf,
+    pub(crate) open_event: sys::OpenEvent,
+}
+
+/// A line of `/proc/mounts`.
+struct Mount {
+    path: PathBuf,
+    kind: String,
+    options: String,
+}
+
+impl Host {
+    /// This machine.
+    pub fn current() -> Self {
+        Self::at("/")
+    }
+
+    /// A machine whose `proc` and `sys` are under `root`. Unless that is `/`, nothing gets mounted.
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self {
+            root: root.into(),
+            open_event: sys::open_event,
+        }
+    }
+
+    fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// The value of `kernel.<name>`.
+    pub(crate) fn sysctl<T: FromStr>(&self, name: &str) -> Option<T> {
+        read_value(&self.path("/proc/sys/kernel").join(name))
+    }
+
+    pub(crate) fn paranoid(&self) -> Option<i32> {
+        self.sysctl("perf_event_paranoid")
+    }
+
+    pub(crate) fn online_cpus(&self) -> Result<CpuList> {
+        let path = self.path("/sys/devices/system/cpu/online");
+        read_value(&path).ok_or_else(|| {
+            let message = format!("no CPU list in {}; is sysfs mounted?", path.display());
+            Error::new(ErrorKind::System, message)
+        })
+    }
+
+    /// A line of `/proc/<task>/status`.
+    fn status(&self, task: impl std::fmt::Display, key: &str) -> Option<String> {
+        let status = read(&self.path(format!("/proc/{task}/status")))?;
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        Some(value.trim().into())
+    }
+
+    /// Capabilities in a user namespace count for nothing with perf events.
+    pub(crate) fn has(&self, capability: Capability) -> bool {
+        let map = read(&self.path("/proc/self/uid_map"));
+        let initial = map.is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
+        let held = self
+            .status("self", "CapEff")
+            .and_then(|bits| crate::text::hex(&bits));
+        initial && held.is_some_and(|bits| bits >> capability as u32 & 1 == 1)
+    }
+
+    pub(crate) fn is_privileged(&self) -> bool {
+        self.has(Capability::Perfmon) || self.has(Capability::SysAdmin)
+    }
+
+    pub(crate) fn has_seccomp_filter(&self) -> bool {
+        self.status("self", "Seccomp")
+            .is_some_and(|mode| mode != "0")
+    }
+
+    /// The soft limit on locked memory in bytes, if there is one.
+    pub(crate) fn locked_memory_limit(&self) -> Option<usize> {
+        let limits = read(&self.path("/proc/self/limits"))?;
+        let line = limits
+            .lines()
+            .find_map(|line| line.strip_prefix("Max locked memory"))?;
+        line.split_whitespace().next()?.parse().ok()
+    }
+
+    pub(crate) fn open_descriptors(&self) -> usize {
+        entries(&self.path("/proc/self/fd")).len()
+    }
+
+    fn mounts(&self) -> Vec<Mount> {
+        let table = fs::read(self.path("/proc/mounts")).unwrap_or_default();
+        let mount = |line: &[u8]| {
+            let mut fields = line.split(|&byte| byte == b' ').skip(1);
+            Some(Mount {
+                path: self.path(unescape(fields.next()?)),
+                kind: String::from_utf8_lossy(fields.next()?).into(),
+                options: String::from_utf8_lossy(fields.next()?).into(),
+            })
+        };
+        table
+            .split(|&byte| byte == b'\n')
+            .filter_map(mount)
+            .collect()
+    }
+}
+
+/// The mount table writes spaces and backslashes as `\` and three octal digits.
+fn unescape(field: &[u8]) -> OsString {
+    let mut parts = field.split(|&byte| byte == b'\\');
+    let mut path = parts.next().unwrap_or_default().to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at(part.len().min(3));
+        path.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
+        path.extend(rest);
+    }
+    OsString::from_vec(path)
+}
+
+fn read(path: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().into())
+}
+
+fn read_value<T: FromStr>(path: &Path) -> Option<T> {
+    read(path)?.parse().ok()
+}
+
+/// The names in a directory, sorted; none if it cannot be read.
+fn entries(directory: &Path) -> Vec<String> {
+    let listing = fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .map_while(|entry| entry.ok());
+    let mut names: Vec<_> = listing
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort_unstable();
+    names
+}

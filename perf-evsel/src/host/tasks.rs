@@ -1,0 +1,48 @@
+//! Running processes and their threads.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::{Host, entries, read};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Thread {
+    pub(crate) pid: u32,
+    pub(crate) tid: u32,
+}
+
+impl Host {
+    /// The process that a thread belongs to.
+    pub(crate) fn process_of(&self, tid: u32) -> Option<u32> {
+        self.status(tid, "Tgid")?.parse().ok()
+    }
+
+    pub(crate) fn threads_of(&self, pid: u32) -> impl Iterator<Item = Thread> {
+        self.numbered(&format!("/proc/{pid}/task"))
+            .into_iter()
+            .map(move |tid| Thread { pid, tid })
+    }
+
+    pub(crate) fn owner_of(&self, task: impl std::fmt::Display) -> Option<u32> {
+        Some(self.path(format!("/proc/{task}")).metadata().ok()?.uid())
+    }
+
+    pub(crate) fn processes_of(&self, user: u32) -> Vec<u32> {
+        let mut pids = self.numbered("/proc");
+        pids.retain(|&pid| self.owner_of(pid) == Some(user));
+        pids
+    }
+
+    /// The letter that `ps` shows, or `None` once the thread is gone.
+    pub(crate) fn state_of(&self, thread: Thread) -> Option<char> {
+        let stat = read(&self.path(format!("/proc/{}/task/{}/stat", thread.pid, thread.tid)))?;
+        // The name before it may itself hold parentheses.
+        stat.rsplit_once(") ")?.1.chars().next()
+    }
+
+    fn numbered(&self, directory: &str) -> Vec<u32> {
+        let names = entries(&self.path(directory));
+        let mut numbers: Vec<_> = names.iter().filter_map(|name| name.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers
+    }
+}

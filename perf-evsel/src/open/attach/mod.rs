@@ -1,0 +1,277 @@
+//! Attaches to running tasks, so that each of their threads is recorded exactly once.
+//!
+//! A thread is covered either by descriptors of its own or by copies that it inherited, and
+//! threads are born while we work. So attaching goes in rounds, until one finds nothing to do:
+//!
+//! 1. List the threads, and place each in the family tree that [`births`] watches.
+//! 2. A thread that was born while its parent's events were being opened may have any part of
+//!    them. Close the parent's descriptors, which takes all copies back.
+//! 3. Open the events on each thread that is not covered.
+//! 4. Wait until none of those can still be inside a `clone` that began before.
+
+mod births;
+mod family;
+mod settle;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use perf_data::AttrFlags;
+
+use self::births::{Births, now};
+use self::family::{Cover, Window};
+use super::opener::Opener;
+use super::{Descriptor, limit};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Host, Thread};
+use crate::plan::{Running, TRACKER};
+
+/// How long to go on with a target that never holds still, after the first round.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Gives the descriptors, task by task, and the processes that they cover.
+pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)> {
+    let host = opener.plan.host.clone();
+    let targets = Targets::find(&opener.plan.subject.running, &host)?;
+    let inherits = opener.plan.events[TRACKER]
+        .event
+        .attr
+        .has(AttrFlags::INHERIT);
+    let births = inherits.then(|| Births::new(&host, opener.plan.subject.online.as_slice()));
+    let mut attacher = Attacher {
+        opener,
+        host,
+        births,
+        attached: BTreeMap::new(),
+        passed_over: HashSet::new(),
+        denial: None,
+    };
+    attacher.run(&targets)?;
+    attacher.finish()
+}
+
+struct Targets {
+    processes: Vec<u32>,
+    threads: Vec<Thread>,
+    user: Option<u32>,
+}
+
+impl Targets {
+    fn find(running: &Running, host: &Host) -> Result<Self> {
+        let find = |tid: u32, what: &str| {
+            let pid = host.process_of(tid).ok_or_else(|| {
+                let message =
+                    format!("no {what} has the id {tid}; 'ps -eLf' lists the running ones");
+                Error::new(ErrorKind::NoTarget, message)
+            })?;
+            Ok(Thread { pid, tid })
+        };
+        Ok(Self {
+            processes: running
+                .pids
+                .iter()
+                .map(|&pid| Ok(find(pid, "process")?.pid))
+                .collect::<Result<_>>()?,
+            threads: running
+                .tids
+                .iter()
+                .map(|&tid| find(tid, "thread"))
+                .collect::<Result<_>>()?,
+            user: running.user,
+        })
+    }
+
+    fn list(&self, host: &Host) -> Vec<Thread> {
+        let mut processes = self.user.map_or(Vec::new(), |user| host.processes_of(user));
+        // Recording ourselves would never end.
+        processes.retain(|&pid| pid != std::process::id());
+        processes.extend(&self.processes);
+        let mut threads: Vec<_> = processes
+            .into_iter()
+            .flat_map(|pid| host.threads_of(pid))
+            .collect();
+        threads.extend(&self.threads);
+        threads.sort_unstable_by_key(|thread| thread.tid);
+        threads.dedup();
+        threads
+    }
+}
+
+struct Attachment {
+    thread: Thread,
+    descriptors: Vec<Descriptor>,
+    window: Window,
+}
+
+struct Attacher<'a> {
+    opener: &'a mut Opener,
+    host: Host,
+    /// Absent if nothing is inherited, or if there is no room to watch.
+    births: Option<Births>,
+    attached: BTreeMap<u32, Attachment>,
+    /// Threads that have exited, or that are not ours to record.
+    passed_over: HashSet<u32>,
+    denial: Option<Error>,
+}
+
+impl Attacher<'_> {
+    fn run(&mut self, targets: &Targets) -> Result<()> {
+        let watches = self.births.is_some();
+        self.open_all(&targets.list(&self.host))?;
+        let deadline = Instant::now() + PATIENCE;
+        // A listing can skip a thread when another exits, so it takes two to be sure.
+        let mut quiet_rounds = 0;
+        while quiet_rounds < 2
+            && self.births.as_ref().is_some_and(Births::is_complete)
+            && Instant::now() < deadline
+        {
+            let uncovered = self.review(targets);
+            quiet_rounds = if uncovered.is_empty() {
+                quiet_rounds + 1
+            } else {
+                0
+            };
+            self.open_all(&uncovered)?;
+        }
+        if watches && quiet_rounds < 2 {
+            self.opener.report.note(
+                "could not follow the births of threads while attaching; one that began just then may be missing".into(),
+            );
+        }
+        Ok(())
+    }
+
+    fn cover(&self, tid: u32) -> Cover {
+        let window_of = |tid| Some(self.attached.get(&tid)?.window);
+        self.births
+            .as_ref()
+            .map_or(Cover::None, |births| births.family.cover(tid, window_of))
+    }
+
+    /// Everyone whose birth we saw.
+    fn newborn(&self) -> impl Iterator<Item = Thread> {
+        self.births
+            .iter()
+            .flat_map(|births| births.family.members())
+    }
+
+    /// Undoes the attachments that went wrong, and gives the threads that need one.
+    fn review(&mut self, targets: &Targets) -> Vec<Thread> {
+        let mut threads = targets.list(&self.host);
+        self.births.iter_mut().for_each(Births::catch_up);
+        let spoiler = |child: Thread| match self.cover(child.tid) {
+            Cover::Unsure { ancestor } => self.host.state_of(child).map(|_| ancestor),
+            _ => None,
+        };
+        for tid in self.newborn().filter_map(spoiler).collect::<Vec<_>>() {
+            self.attached.remove(&tid);
+        }
+        // A thread shows in /proc just before its birth is reported, so it may have been attached in error.
+        let is_doubled = |child: &Thread| self.cover(child.tid) == Cover::Inherited;
+        for child in self.newborn().filter(is_doubled).collect::<Vec<_>>() {
+            self.attached.remove(&child.tid);
+        }
+        threads.retain(|Thread { tid, .. }| {
+            !self.attached.contains_key(tid)
+                && !self.passed_over.contains(tid)
+                && self.cover(*tid) != Cover::Inherited
+        });
+        threads
+    }
+
+    fn open_all(&mut self, threads: &[Thread]) -> Result<()> {
+        if threads.is_empty() {
+            return Ok(());
+        }
+        let needed = threads.len() * self.opener.descriptors_a_task();
+        let to_watch = threads.len() * (self.opener.plan.subject.online.as_slice().len() + 1);
+        if self.births.is_none() || limit::reserve(needed + to_watch, &self.host).is_err() {
+            self.births = None;
+            limit::reserve(needed, &self.host)?;
+        }
+        let mut busy = Vec::new();
+        for &thread in threads {
+            if self.open(thread)? && self.births.is_some() {
+                busy.extend(settle::Busy::check(thread, &self.host));
+                self.close_window(
+                    thread.tid,
+                    busy.last().is_none_or(|last| last.thread != thread),
+                );
+            }
+        }
+        settle::wait_for(busy, &self.host.clone(), |tid| self.close_window(tid, true));
+        Ok(())
+    }
+
+    /// Notes the time at which a thread is known to be outside `clone`, if it now is.
+    fn close_window(&mut self, tid: u32, is_settled: bool) {
+        self.births.iter_mut().for_each(Births::catch_up);
+        if let Some(attachment) = self.attached.get_mut(&tid).filter(|_| is_settled) {
+            attachment.window.settled = now();
+        }
+    }
+
+    /// Says whether the thread was there to attach to.
+    fn open(&mut self, thread: Thread) -> Result<bool> {
+        self.births
+            .iter_mut()
+            .for_each(|births| births.watch(thread.tid));
+        let began = now();
+        match self.opener.open_task(Some(thread.tid)) {
+            Ok(descriptors) => {
+                let window = Window {
+                    began,
+                    opened: now(),
+                    settled: u64::MAX,
+                };
+                self.attached.insert(
+                    thread.tid,
+                    Attachment {
+                        thread,
+                        descriptors,
+                        window,
+                    },
+                );
+                return Ok(true);
+            }
+            Err(refusal) if refusal.errno() == libc::ESRCH => {}
+            // Some of a user's processes, such as agents that hold keys, refuse to be traced.
+            Err(refusal)
+                if refusal.event == TRACKER
+                    && refusal.errno() == libc::EACCES
+                    && self.opener.plan.subject.running.user.is_some() =>
+            {
+                self.denial
+                    .get_or_insert_with(|| self.opener.explain(&refusal));
+            }
+            Err(refusal) => return Err(self.opener.explain(&refusal)),
+        }
+        self.passed_over.insert(thread.tid);
+        Ok(false)
+    }
+
+    fn finish(self) -> Result<(Vec<Descriptor>, Vec<u32>)> {
+        if self.attached.is_empty() {
+            let message = "the target has no running thread; check that it is alive with 'ps -eLf'";
+            return Err(self
+                .denial
+                .unwrap_or_else(|| Error::new(ErrorKind::NoTarget, message)));
+        }
+        let heirs = self
+            .newborn()
+            .filter(|child| self.cover(child.tid) == Cover::Inherited);
+        let threads = heirs.chain(self.attached.values().map(|attachment| attachment.thread));
+        let processes: BTreeSet<_> = threads.map(|thread| thread.pid).collect();
+        if self.denial.is_some() {
+            self.opener.report.note(
+                "some of the user's processes do not let themselves be traced, and are left out"
+                    .into(),
+            );
+        }
+        let descriptors = self
+            .attached
+            .into_values()
+            .flat_map(|attachment| attachment.descriptors);
+        Ok((descriptors.collect(), processes.into_iter().collect()))
+    }
+}

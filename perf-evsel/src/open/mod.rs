@@ -1,0 +1,85 @@
+//! From a plan to open descriptors and mapped rings.
+
+mod attach;
+mod diagnose;
+mod events;
+mod evlist;
+mod fallback;
+mod limit;
+mod losses;
+mod old_kernel;
+mod opener;
+mod rings;
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+pub use events::OpenEvents;
+pub use evlist::EvlistStyle;
+pub use losses::Losses;
+pub use rings::{Ring, Role};
+
+use self::opener::Opener;
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::{Plan, Scope};
+
+/// One event, opened on one task and CPU.
+#[derive(Debug)]
+struct Descriptor {
+    fd: Arc<OwnedFd>,
+    /// An index into the plan's events.
+    event: usize,
+    tid: Option<u32>,
+    cpu: Option<u32>,
+    id: u64,
+    /// An index into the rings.
+    ring: usize,
+}
+
+impl Plan {
+    /// Opens the events, switched off, and has `map` map their rings.
+    ///
+    /// `workload` is the launched command, which must not have called `exec` yet. It should be
+    /// forked before this call, which may raise the limit on descriptors.
+    ///
+    /// `map` gets an event, the ring's data bytes, and whether the ring overwrites itself. If
+    /// it fails for lack of memory, the mappings so far are dropped and smaller ones are tried.
+    pub fn open<R>(
+        &self,
+        workload: Option<u32>,
+        map: impl FnMut(BorrowedFd<'_>, usize, bool) -> io::Result<R>,
+    ) -> Result<(OpenEvents, Vec<Ring<R>>)> {
+        let mut opener = Opener::new(self.clone())?;
+        let (mut descriptors, processes) = match (self.scope(), workload) {
+            (Scope::Tasks, _) => attach::attach(&mut opener)?,
+            (Scope::System, _) => (opener.open_one(None)?, Vec::new()),
+            (Scope::Workload, Some(pid)) => (opener.open_one(Some(pid))?, vec![pid]),
+            (Scope::Workload, None) => {
+                let message =
+                    "the plan records a launched command, so opening it needs that command's pid";
+                return Err(Error::new(ErrorKind::NoTarget, message));
+            }
+        };
+        opener.set_filters(&descriptors)?;
+        let rings = rings::map_all(&opener.plan, &mut descriptors, map, &mut opener.report)?;
+        Ok((OpenEvents::new(self, opener, descriptors, processes), rings))
+    }
+}
+
+/// What happened while opening.
+#[derive(Debug, Default)]
+struct Report {
+    /// What every user should hear.
+    notes: Vec<String>,
+    /// What only a curious one should.
+    details: Vec<String>,
+}
+
+impl Report {
+    fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! How large the rings should be.
+
+use perf_data::{Attr, AttrFlags, SampleType as Field};
+
+use super::Planned;
+use crate::Role;
+use crate::error::{Error, Result};
+use crate::event::names;
+use crate::host::{Capability, Host};
+use crate::request::Sampling;
+
+const SMALLEST: usize = 512 << 10;
+const LARGEST: usize = 32 << 20;
+const MOST_IN_ALL: usize = 256 << 20;
+const LARGEST_BY_REQUEST: usize = 1 << 30;
+const SIDE_BAND_ONLY: (usize, usize) = (64 << 10, 256 << 10);
+/// A ring holds what arrives in this fraction of a second.
+const PASSES_A_SECOND: u64 = 10;
+/// The bytes a second from one CPU whose every tracepoint hit is sampled.
+const FLAT_OUT: u64 = 80_000_000;
+/// About the most samples a second that the kernel takes of a clock, or that hold a stack.
+const FASTEST: u64 = 100_000;
+
+/// What goes into a ring.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Load {
+    pub(crate) role: Role,
+    pub(crate) has_samples: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Sizing {
+    /// The user chose the size, so a smaller one will not do.
+    pub(crate) is_fixed: bool,
+    forward: usize,
+    overwrite: usize,
+    /// Context switch records make the side band as busy as a tracepoint.
+    busy_side_band: bool,
+    /// The smallest ring that holds the largest sample.
+    pub(crate) for_one_sample: usize,
+}
+
+pub(crate) fn page_size() -> usize {
+    rustix::param::page_size()
+}
+
+/// A size as `-m` takes it.
+pub(crate) fn spell(bytes: usize) -> String {
+    if bytes.is_multiple_of(1 << 20) {
+        format!("{}M", bytes >> 20)
+    } else {
+        format!("{}K", bytes >> 10)
+    }
+}
+
+impl Sizing {
+    pub(super) fn new(
+        events: &[Planned],
+        options: &Sampling,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        if options
+            .ring_bytes
+            .is_some_and(|bytes| bytes > LARGEST_BY_REQUEST)
+        {
+            return Err(Error::usage(
+                "the kernel maps no ring above 1 GiB; give a smaller -m",
+            ));
+        }
+        let fixed = options
+            .ring_bytes
+            .map(|bytes| bytes.next_power_of_two().max(page_size()));
+        let size = |role| fixed.unwrap_or_else(|| for_data_rate(events, role));
+        let largest_sample = events
+            .iter()
+            .map(|planned| sample_bytes(&planned.event.attr))
+            .max();
+        let sizing = Self {
+            is_fixed: fixed.is_some(),
+            forward: size(Role::Forward),
+            overwrite: size(Role::Overwrite),
+            busy_side_band: options.switch_events,
+            // The kernel never fills a ring's last byte.
+            for_one_sample: (largest_sample.unwrap_or(0) as usize + 1).next_power_of_two(),
+        };
+        if let Some(bytes) = fixed.filter(|&bytes| bytes < sizing.for_one_sample) {
+            notes.push(format!(
+                "a ring of {} cannot hold one sample, so they will be lost; use -m {} or more",
+                spell(bytes),
+                spell(sizing.for_one_sample * 8)
+            ));
+        }
+        Ok(sizing)
+    }
+
+    /// The data bytes of a ring, when none may be larger than `cap`.
+    pub(crate) fn bytes(&self, load: Load, cap: usize) -> usize {
+        match load.role {
+            Role::Trigger => page_size(),
+            Role::Overwrite => self.overwrite.min(cap),
+            Role::Forward if load.has_samples || self.busy_side_band => self.forward.min(cap),
+            Role::Forward => cap.clamp(SIDE_BAND_ONLY.0, SIDE_BAND_ONLY.1),
+        }
+    }
+
+    /// The cap to try first. It leaves half of the user's locked memory to other profilers.
+    pub(crate) fn first_cap(&self, loads: &[Load], host: &Host) -> usize {
+        let total = |cap| {
+            loads
+                .iter()
+                .map(|&load| self.bytes(load, cap))
+                .sum::<usize>()
+        };
+        let mut cap = self.forward.max(self.overwrite);
+        if self.is_fixed {
+            return cap;
+        }
+        let share = if cap > SMALLEST {
+            locked_allowance(host).map(|bytes| bytes / 2)
+        } else {
+            None
+        };
+        while cap > SMALLEST && share.is_some_and(|share| total(cap) > share)
+            || cap > self.for_one_sample.max(SIDE_BAND_ONLY.0) && total(cap) > MOST_IN_ALL
+        {
+            cap /= 2;
+        }
+        cap
+    }
+}
+
+/// What this user may lock in rings, unless there is no limit.
+fn locked_allowance(host: &Host) -> Option<usize> {
+    if host.has(Capability::IpcLock) || host.paranoid()? < 0 {
+        return None;
+    }
+    let for_each_cpu = host
+        .sysctl::<usize>("perf_event_mlock_kb")?
+        .saturating_mul(1024);
+    let for_all = for_each_cpu.saturating_mul(host.online_cpus().ok()?.as_slice().len());
+    Some(for_all.saturating_add(host.locked_memory_limit()?))
+}
+
+fn for_data_rate(events: &[Planned], role: Role) -> usize {
+    let (mut steady, mut burst) = (0u64, 0);
+    for planned in events.iter().filter(|planned| planned.role() == role) {
+        let attr = &planned.event.attr;
+        match samples_a_second(attr) {
+            Some(samples) => steady += samples.min(FASTEST) * sample_bytes(attr),
+            // Taking these samples is what limits their rate, so two such events give no more than one.
+            None => burst = burst.max(FLAT_OUT).max(FASTEST * sample_bytes(attr)),
+        }
+    }
+    let bytes = ((steady + burst) / PASSES_A_SECOND).clamp(SMALLEST as u64, LARGEST as u64);
+    (bytes as usize).next_power_of_two()
+}
+
+/// The rate on a busy CPU, or `None` if only the workload limits it.
+fn samples_a_second(attr: &Attr) -> Option<u64> {
+    let occurrences = match (attr.kind, attr.config) {
+        _ if attr.has(AttrFlags::CONTEXT_SWITCH) => return None,
+        (Attr::TYPE_SOFTWARE, names::DUMMY) => return Some(0),
+        _ if attr.has(AttrFlags::FREQ) || attr.sample_period == 0 => {
+            return Some(attr.sample_period);
+        }
+        (Attr::TYPE_SOFTWARE, names::CPU_CLOCK | names::TASK_CLOCK) => 1_000_000_000,
+        (Attr::TYPE_TRACEPOINT, _) => return None,
+        _ if attr.sample_period == 1 => return None,
+        (Attr::TYPE_SOFTWARE | Attr::TYPE_BREAKPOINT, _) => 1_000_000,
+        _ => 3_000_000_000,
+    };
+    Some(occurrences / attr.sample_period)
+}
+
+/// The size of a typical sample in the ring, where a stack copy is always padded.
+fn sample_bytes(attr: &Attr) -> u64 {
+    let fields = attr.sample_type();
+    let if_sampled = |field, words| if fields.contains(field) { words } else { 0 };
+    let words = 1
+        + fields.bits().count_ones()
+        + attr.sample_regs_user.count_ones()
+        + attr.sample_regs_intr.count_ones()
+        + if_sampled(Field::RAW, 8)
+        + if_sampled(Field::CALLCHAIN, 32)
+        + if_sampled(Field::BRANCH_STACK, 3 * 32);
+    (8 * words + attr.sample_stack_user)
+        .min(u16::MAX.into())
+        .into()
+}

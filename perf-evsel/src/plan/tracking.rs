@@ -1,0 +1,101 @@
+//! The `dummy` event that carries the side band: names, mappings, forks and exits.
+//!
+//! With that on an event of its own, each sampled event's lost count is of samples alone,
+//! and switching one off never hides a mapping.
+
+use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
+
+use super::attrs::{Configurer, sample};
+use super::{Planned, Purpose};
+use crate::event::{Selected, names};
+
+const ALWAYS: Flag = Flag::MMAP
+    .union(Flag::MMAP2)
+    .union(Flag::COMM)
+    .union(Flag::COMM_EXEC)
+    .union(Flag::TASK)
+    .union(Flag::KSYMBOL);
+const ON_REQUEST: Flag = Flag::MMAP_DATA
+    .union(Flag::BPF_EVENT)
+    .union(Flag::CONTEXT_SWITCH)
+    .union(Flag::NAMESPACES)
+    .union(Flag::CGROUP)
+    .union(Flag::BUILD_ID);
+
+/// An event that does nothing, which any user may open on their own tasks.
+pub(crate) fn dummy() -> Attr {
+    let mut attr = Attr::new(Attr::TYPE_SOFTWARE, names::DUMMY);
+    attr.set(Flag::EXCLUDE_KERNEL | Flag::EXCLUDE_HV, true);
+    attr
+}
+
+/// Marks a listed event as the source of the tracker's records.
+pub(super) fn show(tracker: &Attr, listed: &mut Attr) {
+    for flag in (ALWAYS | ON_REQUEST).iter() {
+        listed.set(flag, tracker.has(flag));
+    }
+}
+
+impl Configurer<'_> {
+    /// Puts the tracker in front of the sampled events, and makes their records tell apart.
+    pub(super) fn with_tracker(&self, mut events: Vec<Planned>, is_listed: bool) -> Vec<Planned> {
+        let tracker = Planned {
+            event: Selected::new("dummy:u", self.tracker_attr(&events)),
+            purpose: Purpose::Tracking,
+            rank: 0,
+            group_name: String::new(),
+            // A task that is sampled on one CPU may have mapped its code on another.
+            cpus: self.subject.sites(&self.subject.online),
+        };
+        events.insert(0, tracker);
+        self.add_ids(&mut events[usize::from(!is_listed)..]);
+        if !is_listed {
+            let trailer = Field::TID | Field::TIME | Field::ID | Field::CPU | Field::IDENTIFIER;
+            let fields = events[1].event.attr.sample_type() & trailer;
+            events[0].event.attr.set_sample_type(fields);
+        }
+        events
+    }
+
+    fn tracker_attr(&self, sampled: &[Planned]) -> Attr {
+        let options = self.sampling;
+        let any = |test: fn(&Attr) -> bool| sampled.iter().any(|planned| test(&planned.event.attr));
+        let mut attr = dummy();
+        attr.sample_period = 1;
+        self.set_common(&mut attr);
+        self.hold_back(&mut attr, true);
+        let flags = [
+            (ALWAYS | Flag::EXCLUDE_GUEST, true),
+            // Counts for each thread are the sampled events' business.
+            (Flag::INHERIT_STAT, false),
+            (Flag::INHERIT, any(|attr| attr.has(Flag::INHERIT))),
+            (
+                Flag::MMAP_DATA,
+                any(|attr| attr.sample_type().contains(Field::ADDR)),
+            ),
+            (Flag::BPF_EVENT, options.bpf_events.unwrap_or(true)),
+            (Flag::CONTEXT_SWITCH, options.switch_events),
+            (Flag::NAMESPACES, options.namespaces),
+            (Flag::CGROUP, options.all_cgroups),
+            (Flag::BUILD_ID, options.buildid_mmap),
+        ];
+        flags.into_iter().for_each(|(flag, on)| attr.set(flag, on));
+        attr
+    }
+
+    /// A reader must find the id at one position in the records of all listed events.
+    fn add_ids(&self, listed: &mut [Planned]) {
+        let fields = |planned: &Planned| planned.event.attr.sample_type();
+        let alike = listed
+            .iter()
+            .all(|planned| fields(planned) == fields(&listed[0]));
+        let field = match () {
+            () if self.sampling.sample_identifier || !alike => Field::IDENTIFIER,
+            () if listed.len() > 1 || fields(&listed[0]).contains(Field::READ) => Field::ID,
+            () => return,
+        };
+        listed
+            .iter_mut()
+            .for_each(|planned| sample(&mut planned.event.attr, field, true));
+    }
+}

@@ -1,0 +1,133 @@
+//! The system calls that have no safe wrapper elsewhere.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+
+use perf_data::Attr;
+use rustix::ioctl::{Opcode, opcode};
+
+const ENABLE: Opcode = opcode::none(b'$', 0);
+const DISABLE: Opcode = opcode::none(b'$', 1);
+const SET_OUTPUT: Opcode = opcode::none(b'$', 5);
+const SET_FILTER: Opcode = opcode::write::<usize>(b'$', 6);
+const ID: Opcode = opcode::read::<usize>(b'$', 7);
+const FLAG_PID_CGROUP: libc::c_ulong = 1 << 2;
+const FLAG_FD_CLOEXEC: libc::c_ulong = 1 << 3;
+
+/// Where an event is opened. `None` means any task, or any CPU.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Site<'a> {
+    pub(crate) tid: Option<u32>,
+    pub(crate) cpu: Option<u32>,
+    pub(crate) cgroup: Option<BorrowedFd<'a>>,
+    pub(crate) leader: Option<BorrowedFd<'a>>,
+}
+
+/// `perf_event_open`, or a test's stand-in for another kernel.
+pub(crate) type OpenEvent = fn(&Attr, Site<'_>) -> io::Result<OwnedFd>;
+
+/// The kernel's spelling of a task or a CPU, with -1 for any.
+pub(crate) fn or_any(number: Option<u32>) -> i32 {
+    number.map_or(-1, |number| number.try_into().unwrap_or(i32::MAX))
+}
+
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}
+
+pub(crate) fn open_event(attr: &Attr, site: Site<'_>) -> io::Result<OwnedFd> {
+    // The kernel writes its own size into an attr that is too long for it.
+    let mut attr = *attr;
+    attr.size = attr.size.min(size_of::<Attr>() as u32);
+    let (task, flags) = match site.cgroup {
+        Some(cgroup) => (cgroup.as_raw_fd(), FLAG_FD_CLOEXEC | FLAG_PID_CGROUP),
+        None => (or_any(site.tid), FLAG_FD_CLOEXEC),
+    };
+    let (cpu, leader) = (
+        or_any(site.cpu),
+        site.leader.map_or(-1, |fd| fd.as_raw_fd()),
+    );
+    // SAFETY: the attr is writable and as long as its `size` says; the rest are integers.
+    let fd = checked(unsafe {
+        libc::syscall(
+            libc::SYS_perf_event_open,
+            &raw mut attr,
+            task,
+            cpu,
+            leader,
+            flags,
+        )
+    })?;
+    // SAFETY: the call made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
+
+pub(crate) fn set_enabled(event: &OwnedFd, on: bool) -> io::Result<()> {
+    let request = if on { ENABLE } else { DISABLE };
+    // SAFETY: both requests take flags, not a pointer.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), request as _, 0usize) }.into()).map(drop)
+}
+
+pub(crate) fn set_output(event: &OwnedFd, ring_owner: &OwnedFd) -> io::Result<()> {
+    let owner = libc::c_long::from(ring_owner.as_raw_fd());
+    // SAFETY: the request takes a descriptor, not a pointer.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), SET_OUTPUT as _, owner) }.into()).map(drop)
+}
+
+pub(crate) fn set_filter(event: &OwnedFd, filter: &CStr) -> io::Result<()> {
+    // SAFETY: the request only reads the string, up to its NUL.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), SET_FILTER as _, filter.as_ptr()) }.into())
+        .map(drop)
+}
+
+pub(crate) fn event_id(event: &OwnedFd) -> io::Result<u64> {
+    let mut id = 0u64;
+    // SAFETY: the request writes one u64.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), ID as _, &raw mut id) }.into())?;
+    Ok(id)
+}
+
+pub(crate) fn mount_tracefs(at: &Path) -> io::Result<()> {
+    let at = CString::new(at.as_os_str().as_bytes())?;
+    // SAFETY: the strings end in NUL and outlive the call, and tracefs needs no options.
+    let result = unsafe {
+        libc::mount(
+            c"nodev".as_ptr(),
+            at.as_ptr(),
+            c"tracefs".as_ptr(),
+            0,
+            ptr::null(),
+        )
+    };
+    checked(result.into()).map(drop)
+}
+
+/// Asks the name service, which also knows the users that `/etc/passwd` does not list.
+pub(crate) fn user_id(name: &str) -> Option<u32> {
+    let name = CString::new(name).ok()?;
+    let mut entry = MaybeUninit::<libc::passwd>::uninit();
+    let mut strings = vec![0; 64 << 10];
+    let mut found = ptr::null_mut();
+    // SAFETY: each pointer is to live memory of the size given. `found` ends up null, or pointing
+    // at `entry`, which is then filled in.
+    unsafe {
+        libc::getpwnam_r(
+            name.as_ptr(),
+            entry.as_mut_ptr(),
+            strings.as_mut_ptr(),
+            strings.len(),
+            &raw mut found,
+        );
+        found.as_ref().map(|entry| entry.pw_uid)
+    }
+}
