@@ -3,7 +3,7 @@
 use zerocopy::IntoBytes;
 
 use crate::wire::Put;
-use crate::{Attr, Feature, Features, SampleType};
+use crate::{Attr, Error, Feature, Features, SampleType};
 
 /// One recorded event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +39,13 @@ impl Header {
     /// A header. Writers add the features that follow from the events and the format.
     pub fn new(events: Vec<Event>, features: Features) -> Self {
         Self { events, features }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.events.is_empty() {
+            return Err(Error::Misuse("a recording needs at least one event"));
+        }
+        Ok(())
     }
 
     /// The shortest length that loses nothing, since old readers refuse long attrs.

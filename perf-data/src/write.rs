@@ -143,9 +143,7 @@ pub trait DataWriter: Send {
 }
 
 const NOT_BEGUN: Error = Error::Misuse("no recording has begun");
-const ALREADY_BEGUN: Error = Error::Misuse("the last recording is not finished");
 const WRONG_ENDS: Error = Error::Misuse("the positions given do not match the recording's streams");
-const NO_EVENTS: Error = Error::Misuse("a recording needs at least one event");
 
 /// `PERFILE2` on a little-endian machine.
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");

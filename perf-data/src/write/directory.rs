@@ -6,10 +6,7 @@ use std::io;
 use super::container::{Container, Medium};
 use super::place::{HEAD_NAME, Place};
 use super::salvage::{self, last_boundary};
-use super::{
-    ALREADY_BEGUN, DataWriter, Error, Finished, Format, NO_EVENTS, NOT_BEGUN, Stream, StreamEnd,
-    WRONG_ENDS,
-};
+use super::{DataWriter, Error, Finished, Format, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS};
 use crate::{Features, Header};
 
 /// Writes recordings that are a directory each. See [`Output`](crate::Output).
@@ -45,12 +42,7 @@ impl DataWriter for DirectoryWriter {
         prelude: &[u8],
         rings: usize,
     ) -> Result<Vec<Stream>, Error> {
-        if self.open.is_some() {
-            return Err(ALREADY_BEGUN);
-        }
-        if header.events.is_empty() {
-            return Err(NO_EVENTS);
-        }
+        header.check()?;
         let medium = self.place.medium();
         let (files, theirs) = self.place.begin(|draft| {
             let (head, _) = draft.create_member(HEAD_NAME)?;

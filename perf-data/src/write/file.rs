@@ -5,8 +5,7 @@ use std::io;
 use super::container::Container;
 use super::place::Place;
 use super::{
-    ALREADY_BEGUN, DataWriter, Error, Finished, Format, NO_EVENTS, NOT_BEGUN, Stream, StreamEnd,
-    WRONG_ENDS, salvage,
+    DataWriter, Error, Finished, Format, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS, salvage,
 };
 use crate::{Features, Header};
 
@@ -34,12 +33,7 @@ impl DataWriter for FileWriter {
         prelude: &[u8],
         _rings: usize,
     ) -> Result<Vec<Stream>, Error> {
-        if self.open.is_some() {
-            return Err(ALREADY_BEGUN);
-        }
-        if header.events.is_empty() {
-            return Err(NO_EVENTS);
-        }
+        header.check()?;
         let medium = self.place.medium();
         let (container, file) = self.place.begin(|draft| {
             let (ours, theirs) = draft.open_file()?;

@@ -8,9 +8,7 @@ use std::path::PathBuf;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::salvage::last_boundary;
-use super::{
-    DataWriter, Error, Finished, Format, MAGIC, NO_EVENTS, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS,
-};
+use super::{DataWriter, Error, Finished, Format, MAGIC, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS};
 use crate::header::put_attr;
 use crate::record::{HEADER_LEN, Kind};
 use crate::wire::{MAX_RECORD_LEN, Put, put_record};
@@ -149,9 +147,7 @@ impl DataWriter for PipeWriter {
 }
 
 fn opening(header: &Header) -> Result<Vec<u8>, Error> {
-    if header.events.is_empty() {
-        return Err(NO_EVENTS);
-    }
+    header.check()?;
     let mut out = Vec::new();
     out.put(&[MAGIC, PIPE_HEADER_LEN]);
     put_events(&mut out, header)?;

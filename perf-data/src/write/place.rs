@@ -72,6 +72,9 @@ impl Place {
         &mut self,
         fill: impl FnOnce(&Draft) -> io::Result<T>,
     ) -> Result<T, Error> {
+        if self.draft.is_some() {
+            return Err(Error::Misuse("the last recording is not finished"));
+        }
         let occupant = if self.has_rotated() {
             Occupant::Nothing
         } else {

@@ -44,9 +44,9 @@ pub(super) fn finish(
         return end.failure();
     }
     let written = end.written.max(container.committed());
+    // Space that was reserved beyond the records may be just what the trailer needs.
+    let _ = container.medium.trim(&container.file, written);
     let last = if end.torn {
-        // Space that was reserved beyond the tear may be just what the trailer needs.
-        let _ = container.medium.trim(&container.file, written);
         boundary_before(container, end, written)
     } else {
         written
@@ -54,33 +54,32 @@ pub(super) fn finish(
     match container.write_trailer(last, late) {
         Ok(trailer) => container.commit_trailer(trailer).err().or(end.failure()),
         Err(cause) => {
-            // If this fails too, the last checkpoint stands, and the first cause is the one to tell.
-            let _ = finish_within(container, end, written, late);
+            // If this fails too, the last checkpoint stands, with the newer records behind it for a repair.
+            let _ = finish_within(container, end, last, late);
             Some(cause)
         }
     }
 }
 
-/// Puts the trailer over the newest records, where it needs no new space.
+/// Ends the file without growing it, by putting the trailer over the newest records before `last`.
 fn finish_within(
     container: &mut Container,
     end: StreamEnd,
-    written: u64,
+    last: u64,
     late: &Features,
 ) -> io::Result<()> {
-    let room = written - container.committed();
+    let len = container.file.metadata()?.len();
+    let room = len.saturating_sub(container.committed());
     let choices = [small_features(late), Features::default()];
-    let fitting = choices
+    let Some(late) = choices
         .iter()
-        .find(|late| container.trailer_len(late) <= room);
-    let trailer = fitting.and_then(|late| {
-        let start = boundary_before(container, end, written - container.trailer_len(late));
-        container.write_trailer(start, late).ok()
-    });
-    match trailer {
-        Some(trailer) => container.commit_trailer(trailer),
-        None => container.seal_checkpoint(),
-    }
+        .find(|late| container.trailer_len(late) <= room)
+    else {
+        return container.seal_checkpoint();
+    };
+    let start = boundary_before(container, end, last.min(len - container.trailer_len(late)));
+    let trailer = container.write_trailer(start, late)?;
+    container.commit_trailer(trailer)
 }
 
 fn boundary_before(container: &Container, end: StreamEnd, limit: u64) -> u64 {

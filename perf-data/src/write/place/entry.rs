@@ -75,6 +75,10 @@ impl Entry {
             .with_file_name(OsStr::from_bytes(target.as_bytes())))
     }
 
+    pub(super) fn is_in_procfs(&self) -> bool {
+        fs::fstatfs(&self.folder).is_ok_and(|stat| stat.f_type == fs::PROC_SUPER_MAGIC)
+    }
+
     pub(super) fn create_directory(&self) -> io::Result<File> {
         fs::mkdirat(&self.folder, &self.name, DIRECTORY_MODE)?;
         self.open(OFlags::DIRECTORY)

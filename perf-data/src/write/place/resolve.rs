@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::entry::{Entry, kind};
+use super::entry::{Entry, Identity, kind};
 use crate::{Error, Format};
 
 /// The kernel's own limit.
@@ -17,38 +17,54 @@ pub(super) fn target(path: &Path, format: Format) -> Result<Entry, Error> {
         return Err(Error::NoFolder(path.to_owned()));
     }
     let named = entry_at(path)?;
-    let follows = leads_to_nothing_of_value(&named)?;
-    let mut entry = named.clone();
-    for _ in 0..MAX_LINKS {
-        entry.check_room_for(0)?;
-        let stat = entry.stat().map_err(Error::at(path))?;
-        let Some(link) = stat.filter(|stat| kind(stat) == FileType::Symlink) else {
-            return Ok(entry);
-        };
-        if ![0, rustix::process::geteuid().as_raw()].contains(&link.st_uid) {
-            return Err(entry.unsuitable("is a symbolic link that belongs to another user"));
+    let chain = Chain::follow(&named)?;
+    let Ok(stat) = fs::stat(path) else {
+        return Ok(chain.last);
+    };
+    let has_contents = match kind(&stat) {
+        FileType::RegularFile => stat.st_size > 0,
+        FileType::Directory => path.join(super::HEAD_NAME).is_file(),
+        FileType::Fifo | FileType::Socket => {
+            return Err(named.unsuitable("is a pipe or socket, which takes only pipe format"));
         }
-        if !follows {
-            return Ok(named);
-        }
-        entry = entry_at(&entry.link_target().map_err(Error::at(path))?)?;
+        _ => false,
+    };
+    if chain.names_descriptor && (has_contents || !chain.last.is(Identity::from(&stat))) {
+        return Err(
+            named.unsuitable("is an open descriptor, and not one of an empty file with a name")
+        );
     }
-    Err(Error::at(path)(Errno::LOOP))
+    // A link to something with contents is replaced itself, so that they are never touched.
+    Ok(if has_contents { named } else { chain.last })
 }
 
-/// A link to a file with contents is replaced, so that the file is never touched.
-fn leads_to_nothing_of_value(entry: &Entry) -> Result<bool, Error> {
-    let Ok(stat) = fs::stat(entry.path()) else {
-        return Ok(true);
-    };
-    Ok(match kind(&stat) {
-        FileType::RegularFile => stat.st_size == 0,
-        FileType::Directory => !entry.path().join(super::HEAD_NAME).is_file(),
-        FileType::Fifo | FileType::Socket => {
-            return Err(entry.unsuitable("is a pipe or socket, which takes only pipe format"));
+/// Where symbolic links lead.
+struct Chain {
+    last: Entry,
+    /// Whether they pass through `/proc`, as `/dev/stdout` does.
+    names_descriptor: bool,
+}
+
+impl Chain {
+    fn follow(named: &Entry) -> Result<Self, Error> {
+        let (mut last, mut names_descriptor) = (named.clone(), false);
+        for _ in 0..MAX_LINKS {
+            last.check_room_for(0)?;
+            let stat = last.stat().map_err(Error::at(named.path()))?;
+            let Some(link) = stat.filter(|stat| kind(stat) == FileType::Symlink) else {
+                return Ok(Self {
+                    last,
+                    names_descriptor,
+                });
+            };
+            if ![0, rustix::process::geteuid().as_raw()].contains(&link.st_uid) {
+                return Err(last.unsuitable("is a symbolic link that belongs to another user"));
+            }
+            names_descriptor |= last.is_in_procfs();
+            last = entry_at(&last.link_target().map_err(Error::at(named.path()))?)?;
         }
-        _ => true,
-    })
+        Err(Error::at(named.path())(Errno::LOOP))
+    }
 }
 
 fn entry_at(path: &Path) -> Result<Entry, Error> {

@@ -1,0 +1,9 @@
+//! Writing recordings, checked with stock perf and `linux-perf-data`.
+
+mod fixture;
+mod formats;
+mod layouts;
+mod records;
+mod rotation;
+mod salvage;
+mod users_files;
