@@ -3,6 +3,7 @@
 mod fixture;
 mod formats;
 mod layouts;
+mod real_stacks;
 mod records;
 mod rotation;
 mod salvage;
