@@ -1,18 +1,21 @@
 //! Prints the busiest processes of any recording, and then what a check says of it.
+//! Given an output, it also writes a repaired copy there.
 //!
-//! `cargo run -p perf-data --example read -- perf.data`
+//! `cargo run -p perf-data --example read -- perf.data [repaired.data]`
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::path::Path;
 
 use perf_compress::Decompressor;
-use perf_data::read::{Reader, check};
+use perf_data::read::{Reader, check, repair};
 use perf_data::record::Kind;
-use perf_data::{Comm, Layouts};
+use perf_data::{Comm, Features, Layouts};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os().nth(1).ok_or("usage: read RECORDING")?;
+    let path = std::env::args_os()
+        .nth(1)
+        .ok_or("usage: read RECORDING [OUTPUT]")?;
     let open = || {
         Reader::open(&path).map(|reader| reader.inflating(Decompressor::new, Decompressor::inflate))
     };
@@ -34,9 +37,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     for event in &report.events {
         println!("{:>10}  {}", event.samples, event.name);
     }
-    report
-        .damage
-        .map_or(Ok(()), |damage| Err(damage.to_string().into()))
+    if let Some(damage) = report.damage {
+        println!("damaged: {damage}");
+    }
+    if let Some(output) = std::env::args_os().nth(2) {
+        let repaired = repair(open()?, output, |_| Features::default())?;
+        println!("kept {} samples", repaired.samples);
+        repaired
+            .unrecovered
+            .iter()
+            .for_each(|what| println!("  {what}"));
+    }
+    Ok(())
 }
 
 fn print_processes(mut reader: Reader<'_>) {

@@ -114,11 +114,19 @@ enum Verdict {
 
 impl Copier {
     fn copy_all(&mut self, input: &mut Reader<'_>) -> Result<(), Error> {
+        // A file's header is apart from its records, so damage there costs none of them.
+        let harmless = input
+            .header_damage
+            .clone()
+            .filter(|_| input.format() != Format::Pipe);
         loop {
             match input.advance() {
                 Ok(false) => return Ok(()),
                 Ok(true) => self.copy(input)?,
                 Err(damage) if damage.cause == Cause::NoDecompressor => return Err(damage.into()),
+                Err(damage) if harmless.as_ref() == Some(&damage) => {
+                    self.unrecovered.push(damage.to_string())
+                }
                 Err(damage) => self.note(&damage),
             }
         }
@@ -169,7 +177,8 @@ impl Copier {
     fn note(&mut self, damage: &Damage) {
         self.places += 1;
         if self.places <= MAX_PLACES {
-            self.unrecovered.push(damage.to_string());
+            self.unrecovered
+                .push(format!("{damage}; the rest of that file is left out"));
         }
     }
 
@@ -177,20 +186,20 @@ impl Copier {
         let counts = [
             (
                 self.places.saturating_sub(MAX_PLACES),
-                "more damaged places",
+                "further damaged places",
             ),
             (
                 self.misfits,
-                "records left out, which fit none of the events",
+                "records left out because they fit none of the events",
             ),
             (
                 self.foreign,
-                "records left out, which are hardware trace or of a type that perf 6.12 cannot read",
+                "records left out as hardware trace or of a type that perf 6.12 cannot read",
             ),
         ];
         let counts = counts.into_iter().filter(|&(count, _)| count > 0);
         self.unrecovered
-            .extend(counts.map(|(count, what)| format!("{count} {what}")));
+            .extend(counts.map(|(count, what)| format!("{what}: {count}")));
         if !input.is_finished() {
             self.unrecovered.push("the recording ends early: its last moments and its final count of lost samples are missing".into());
             if !input.has(Feature::BUILD_ID) {
