@@ -74,7 +74,7 @@ impl<'r> Frames<'r> {
     }
 
     /// Moves to the next record and gives its type. Not to be called after `None` or an error.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self) -> Result<Option<Kind>, Cause> {
         self.release();
         self.offset = self.window_offset;
@@ -125,7 +125,7 @@ impl<'r> Frames<'r> {
     /// Whether the zeros of unwritten space begin inside the current record.
     ///
     /// A whole record may end in zeros too, but hardly in more than any of its type before it.
-    #[inline]
+    #[inline(always)]
     fn fades_into_zeros(&mut self, kind: Kind) -> Result<bool, Cause> {
         let body = &self.bytes()[HEADER_LEN..];
         let zeros = match kind {
@@ -185,7 +185,7 @@ impl<'r> Frames<'r> {
         self.len = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, len: usize) -> Result<bool, Cause> {
         self.window.fill(len, |space| {
             loop {

@@ -77,7 +77,7 @@ impl Inflation {
         self.window.pending().len() > self.len
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, len: usize, outer: &[u8]) -> Result<bool, Cause> {
         self.window.fill(len, |space| {
             let mut payload = &outer[self.unread.clone()];

@@ -142,7 +142,7 @@ impl<'r> Reader<'r> {
     }
 
     /// Moves to the next record, which [`record`](Self::record) then gives.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self) -> Result<bool, Damage> {
         loop {
             match self.advance_in_file() {
@@ -200,7 +200,7 @@ impl<'r> Reader<'r> {
         self.finished = false;
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance_in_file(&mut self) -> Result<bool, Cause> {
         loop {
             let kind = match (self.position, &mut self.inflation) {
@@ -317,7 +317,7 @@ impl<'r> Reader<'r> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn current<'a>(
     position: Position,
     frames: &'a Frames<'_>,

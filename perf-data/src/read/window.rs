@@ -35,8 +35,21 @@ impl Window {
     }
 
     /// Calls `read` until `len` bytes (about a record at most) are pending, or it gives none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(
+        &mut self,
+        len: usize,
+        read: impl FnMut(&mut [u8]) -> Result<usize, Cause>,
+    ) -> Result<bool, Cause> {
+        if self.end - self.start >= len {
+            Ok(true)
+        } else {
+            self.refill(len, read)
+        }
+    }
+
+    #[cold]
+    fn refill(
         &mut self,
         len: usize,
         mut read: impl FnMut(&mut [u8]) -> Result<usize, Cause>,
