@@ -14,7 +14,7 @@ mod text;
 pub use error::{Error, ErrorKind};
 pub use host::Host;
 pub use list::{EventKind, Listed, list_events};
-pub use open::{EvlistStyle, Losses, OpenEvents, Ring, Role};
+pub use open::{ListStyle, Losses, OpenEvents, Ring, Role};
 pub use options::{Arch, BranchFilter, CallGraph, Clock, CpuList, Rate, Registers};
 pub use plan::{Plan, Scope};
 pub use request::{Request, Sampling, Target};

@@ -4,6 +4,7 @@ mod cgroup;
 mod pmu;
 mod tasks;
 mod tracefs;
+mod tracepoint_ids;
 
 use std::ffi::OsString;
 use std::fs;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Host, entries, read_value};
+use super::{Host, entries, read, read_value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys;
 use crate::text::Wildcard;
@@ -75,6 +75,21 @@ impl Tracefs {
             .iter()
             .map(|(system, name)| format!("{system}:{name}"))
             .collect()
+    }
+
+    /// The system and name of each kprobe, uprobe and other event that a user has defined.
+    pub(crate) fn probes(&self) -> Vec<(String, String)> {
+        let definitions = read(&self.path.join("dynamic_events")).unwrap_or_default();
+        let probe = |line: &str| {
+            let (system, name) = line
+                .split_whitespace()
+                .next()?
+                .split_once(':')?
+                .1
+                .split_once('/')?;
+            Some((system.into(), name.into()))
+        };
+        definitions.lines().filter_map(probe).collect()
     }
 
     fn names_matching(&self, system: &str, name: &str) -> Vec<(String, String)> {

@@ -184,6 +184,8 @@ impl Case<'_> {
             (attr.config1, attr.config2) = (self.attr().config1, self.attr().config2);
         };
         let (cause, cure) = match () {
+            () if self.refusal.errno() == libc::EOVERFLOW => return None,
+            () if self.planned.rank == 0 && self.opens_with(|_| ()) => return None,
             () if self.planned.rank > 0 && self.opens_with(|_| ()) => (
                 "it does not fit into its group",
                 "use fewer events of one PMU in the group, or add :W to let the group split",

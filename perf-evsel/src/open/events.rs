@@ -13,7 +13,10 @@ use crate::plan::{Plan, Planned, Purpose, Scope, TRACKER};
 use crate::sys::{self, or_any};
 use crate::text::{choices, fold, quoted};
 
-/// The descriptors of a recording. Dropping it closes those that no [`Ring`](crate::Ring) holds.
+/// The descriptors of a recording.
+///
+/// Drop it after the [`Ring`](crate::Ring)s and before exiting: it leaves the slow part of closing
+/// tracepoints to the kernel, which neither a plain `close` nor an exit does.
 #[derive(Debug)]
 pub struct OpenEvents {
     pub(super) plan: Plan,
@@ -21,7 +24,7 @@ pub struct OpenEvents {
     /// The events' names before any fallback.
     asked_as: Vec<String>,
     processes: Vec<u32>,
-    report: Report,
+    pub(super) report: Report,
 }
 
 impl OpenEvents {
@@ -148,7 +151,10 @@ impl OpenEvents {
 
     /// Where tracefs is, if an event needed it.
     pub fn tracefs(&self) -> Option<&Path> {
-        self.plan.tracefs.as_deref()
+        self.plan
+            .tracefs
+            .as_ref()
+            .map(|tracefs| tracefs.path.as_path())
     }
 
     /// The processes that have recorded threads, in ascending order; none for whole CPUs.

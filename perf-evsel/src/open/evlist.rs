@@ -11,7 +11,7 @@ use crate::text::quoted;
 /// How much [`OpenEvents::evlist`] tells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum EvlistStyle {
+pub enum ListStyle {
     /// Only names.
     #[default]
     Plain,
@@ -24,7 +24,7 @@ pub enum EvlistStyle {
 }
 
 /// Reads what follows `evlist`: nothing, `-v`, `-g` or `-F`.
-impl FromStr for EvlistStyle {
+impl FromStr for ListStyle {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -43,13 +43,13 @@ impl FromStr for EvlistStyle {
 
 impl OpenEvents {
     /// One line for each event or group, each ending in a newline.
-    pub fn evlist(&self, style: EvlistStyle) -> String {
+    pub fn evlist(&self, style: ListStyle) -> String {
         let events: Vec<_> = self.plan.events().into_iter().zip(self.listed()).collect();
         let line = |group: &[(Event, &crate::plan::Planned)]| {
             let (Event { name, attr, .. }, leader) = &group[0];
             match style {
-                EvlistStyle::Verbose => format!("{name}: {}\n", fields(attr).join(", ")),
-                EvlistStyle::Frequency => {
+                ListStyle::Verbose => format!("{name}: {}\n", fields(attr).join(", ")),
+                ListStyle::Frequency => {
                     format!("{name}: {}={}\n", rate_name(attr), attr.sample_period)
                 }
                 _ if group.len() == 1 => format!("{name}\n"),
@@ -60,7 +60,7 @@ impl OpenEvents {
             }
         };
         events
-            .chunk_by(|_, (_, next)| style == EvlistStyle::Groups && next.rank > 0)
+            .chunk_by(|_, (_, next)| style == ListStyle::Groups && next.rank > 0)
             .map(line)
             .collect()
     }

@@ -1,6 +1,7 @@
 //! From a plan to open descriptors and mapped rings.
 
 mod attach;
+mod close;
 mod diagnose;
 mod events;
 mod evlist;
@@ -10,13 +11,15 @@ mod losses;
 mod old_kernel;
 mod opener;
 mod rings;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 pub use events::OpenEvents;
-pub use evlist::EvlistStyle;
+pub use evlist::ListStyle;
 pub use losses::Losses;
 pub use rings::{Ring, Role};
 
@@ -51,7 +54,7 @@ impl Plan {
         map: impl FnMut(BorrowedFd<'_>, usize, bool) -> io::Result<R>,
     ) -> Result<(OpenEvents, Vec<Ring<R>>)> {
         let mut opener = Opener::new(self.clone())?;
-        let (mut descriptors, processes) = match (self.scope(), workload) {
+        let (descriptors, processes) = match (self.scope(), workload) {
             (Scope::Tasks, _) => attach::attach(&mut opener)?,
             (Scope::System, _) => (opener.open_one(None)?, Vec::new()),
             (Scope::Workload, Some(pid)) => (opener.open_one(Some(pid))?, vec![pid]),
@@ -61,9 +64,15 @@ impl Plan {
                 return Err(Error::new(ErrorKind::NoTarget, message));
             }
         };
-        opener.set_filters(&descriptors)?;
-        let rings = rings::map_all(&opener.plan, &mut descriptors, map, &mut opener.report)?;
-        Ok((OpenEvents::new(self, opener, descriptors, processes), rings))
+        let mut events = OpenEvents::new(self, opener, descriptors, processes);
+        opener::set_filters(&events.plan, &events.descriptors)?;
+        let rings = rings::map_all(
+            &events.plan,
+            &mut events.descriptors,
+            map,
+            &mut events.report,
+        )?;
+        Ok((events, rings))
     }
 }
 

@@ -173,33 +173,33 @@ impl Opener {
             },
         )
     }
+}
 
-    pub(super) fn set_filters(&self, descriptors: &[Descriptor]) -> Result<()> {
-        for descriptor in descriptors {
-            let event = &self.plan.events[descriptor.event].event;
-            let Some(filter) = &event.filter else {
-                continue;
-            };
-            let text = CString::new(filter.as_str()).map_err(io::Error::from);
-            text.and_then(|text| sys::set_filter(&descriptor.fd, &text))
-                .map_err(|cause| {
-                    let (system, name) = event.tracepoint.clone().unwrap_or_default();
-                    let format = self
-                        .plan
-                        .tracefs
-                        .clone()
-                        .unwrap_or_default()
-                        .join(format!("events/{system}/{name}/format"));
-                    let message = format!(
-                        "the kernel does not take the filter {} for '{}': {cause}\n\
+pub(super) fn set_filters(plan: &Plan, descriptors: &[Descriptor]) -> Result<()> {
+    for descriptor in descriptors {
+        let event = &plan.events[descriptor.event].event;
+        let Some(filter) = &event.filter else {
+            continue;
+        };
+        let text = CString::new(filter.as_str()).map_err(io::Error::from);
+        text.and_then(|text| sys::set_filter(&descriptor.fd, &text))
+            .map_err(|cause| {
+                let (system, name) = event.tracepoint.clone().unwrap_or_default();
+                let format = plan
+                    .tracefs
+                    .as_ref()
+                    .map(|tracefs| tracefs.path.clone())
+                    .unwrap_or_default()
+                    .join(format!("events/{system}/{name}/format"));
+                let message = format!(
+                    "the kernel does not take the filter {} for '{}': {cause}\n\
                      compare a field with a value, as in 'common_pid != 1'; {} lists the fields",
-                        quoted(filter),
-                        event.name,
-                        format.display()
-                    );
-                    Error::new(ErrorKind::Usage, message)
-                })?;
-        }
-        Ok(())
+                    quoted(filter),
+                    event.name,
+                    format.display()
+                );
+                Error::new(ErrorKind::Usage, message)
+            })?;
     }
+    Ok(())
 }

@@ -5,8 +5,6 @@ pub(crate) mod sizing;
 mod subject;
 pub(crate) mod tracking;
 
-use std::path::PathBuf;
-
 use perf_data::{Attr, AttrFlags};
 
 pub(crate) use attrs::sample;
@@ -18,7 +16,7 @@ use self::sizing::Sizing;
 use crate::Role;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{self, Group, Resolver, Selected};
-use crate::host::Host;
+use crate::host::{Host, Tracefs};
 use crate::options::CpuList;
 use crate::request::Request;
 
@@ -34,7 +32,7 @@ pub struct Plan {
     pub(crate) sizing: Sizing,
     pub(crate) lists_tracker: bool,
     pub(crate) start_disabled: bool,
-    pub(crate) tracefs: Option<PathBuf>,
+    pub(crate) tracefs: Option<Tracefs>,
     notes: Vec<String>,
 }
 
@@ -100,7 +98,7 @@ impl Plan {
             sizing,
             lists_tracker,
             start_disabled: sampling.start_disabled,
-            tracefs: resolver.into_tracefs().map(|tracefs| tracefs.path),
+            tracefs: resolver.into_tracefs(),
             notes,
         })
     }

@@ -18,8 +18,10 @@ const SIDE_BAND_ONLY: (usize, usize) = (64 << 10, 256 << 10);
 const PASSES_A_SECOND: u64 = 10;
 /// The bytes a second from one CPU whose every tracepoint hit is sampled.
 const FLAT_OUT: u64 = 80_000_000;
-/// About the most samples a second that the kernel takes of a clock, or that hold a stack.
+/// About the most samples a second that the kernel takes of a clock or a counter.
 const FASTEST: u64 = 100_000;
+/// The most hits a second that are expected of a tracepoint whose samples are large.
+const FASTEST_LARGE: u64 = 40_000;
 
 /// What goes into a ring.
 #[derive(Clone, Copy, Debug)]
@@ -148,7 +150,7 @@ fn for_data_rate(events: &[Planned], role: Role) -> usize {
         match samples_a_second(attr) {
             Some(samples) => steady += samples.min(FASTEST) * sample_bytes(attr),
             // Taking these samples is what limits their rate, so two such events give no more than one.
-            None => burst = burst.max(FLAT_OUT).max(FASTEST * sample_bytes(attr)),
+            None => burst = burst.max(FLAT_OUT).max(FASTEST_LARGE * sample_bytes(attr)),
         }
     }
     let bytes = ((steady + burst) / PASSES_A_SECOND).clamp(SMALLEST as u64, LARGEST as u64);

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use perf_data::AttrFlags;
-use perf_mmap::Ring;
+use perf_mmap::{Ring, RingReader};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::family::Family;
@@ -103,9 +103,9 @@ impl Births {
 
 /// Says whether the ring had lost nothing.
 fn drain(ring: &mut Ring, family: &mut Family) -> io::Result<bool> {
-    let (mut bytes, mut whole) = (0, true);
+    // The kernel reports a loss only once there is room again, so a full ring counts as one.
+    let mut whole = ring.begin_pass()? < RING_BYTES - 64;
     while let Some(record) = ring.next_record()? {
-        bytes += record.bytes().len();
         whole &= record.kind() != RECORD_LOST;
         if let (RECORD_FORK, &[pid, _, tid, parent, early, late, ..]) =
             (record.kind(), record.body().as_chunks::<4>().0)
@@ -119,6 +119,5 @@ fn drain(ring: &mut Ring, family: &mut Family) -> io::Result<bool> {
             family.add(child, u32::from_ne_bytes(parent), u64::from_ne_bytes(time));
         }
     }
-    // The kernel reports a loss only once there is room again.
-    Ok(whole && bytes < RING_BYTES - 64)
+    Ok(whole)
 }
