@@ -1,1 +1,79 @@
 #![doc = include_str!("../README.md")]
+
+mod console;
+mod control;
+mod destination;
+mod flags;
+mod record;
+mod report;
+mod resolve;
+mod signals;
+mod status;
+mod tools;
+mod writers;
+
+use console::Console;
+use flags::{Parsed, Usage};
+use perf_aio::{AsyncWriter, Destination};
+use std::ffi::OsString;
+use std::io;
+use std::process::ExitCode;
+use writers::Writers;
+
+/// perf's exit status for a bad command line.
+const BAD_USAGE: u8 = 129;
+const FAILURE: u8 = 255;
+
+/// The `perf-record` program, to which you can add writers of your own.
+#[derive(Default)]
+pub struct Cli {
+    writers: Writers,
+}
+
+impl Cli {
+    /// The program as it is shipped.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes `--writer=name` call `open` for each file.
+    #[must_use]
+    pub fn writer(
+        mut self,
+        name: &str,
+        open: impl Fn(Destination) -> io::Result<Box<dyn AsyncWriter>> + Send + Sync + 'static,
+    ) -> Self {
+        self.writers.add(name, open);
+        self
+    }
+
+    /// Runs with this process's arguments. Call it from `main`, before starting any thread.
+    ///
+    /// If the workload dies of a signal, so does this process, and the call does not return.
+    pub fn main(self) -> ExitCode {
+        self.main_with(std::env::args_os().skip(1))
+    }
+
+    /// Like [`main`](Self::main), with these arguments, which do not include the program's name.
+    pub fn main_with(self, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+        self.run(arguments.into_iter().collect())
+            .unwrap_or_else(|error| {
+                Console::error(format_args!("{error:#}"));
+                let usage = error.is::<Usage>()
+                    || error
+                        .downcast_ref()
+                        .is_some_and(perf_session::Error::is_usage);
+                ExitCode::from(if usage { BAD_USAGE } else { FAILURE })
+            })
+    }
+
+    fn run(self, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
+        let line = match flags::parse(arguments)? {
+            Parsed::Answer(text) => {
+                return console::print(text.as_bytes()).map(|()| ExitCode::SUCCESS);
+            }
+            Parsed::Line(line) => line,
+        };
+        tools::run(&line, &self.writers).unwrap_or_else(|| record::run(&line, &self.writers))
+    }
+}

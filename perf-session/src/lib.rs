@@ -1,1 +1,32 @@
 #![doc = include_str!("../README.md")]
+
+mod backend;
+mod config;
+mod control;
+mod coordinator;
+mod delivery;
+mod error;
+mod handle;
+mod handoff;
+mod lane;
+mod output;
+mod pipeline;
+mod preface;
+#[cfg(feature = "replay")]
+mod replay;
+mod session;
+mod shared;
+mod summary;
+mod sync;
+mod workload;
+
+pub use backend::Backend;
+pub use config::{Affinity, BuildIdConfig, Config, Delay, Rotation, Synthesis};
+pub use control::Control;
+pub use error::Error;
+pub use handle::{Handle, Progress};
+#[cfg(feature = "replay")]
+pub use replay::{Replay, ReplaySummary};
+pub use session::Session;
+pub use summary::{Compression, Ending, Loss, Notice, Summary};
+pub use workload::Workload;

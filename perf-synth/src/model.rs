@@ -108,10 +108,16 @@ impl TaskModel {
     }
 
     /// Drops the threads, processes, programs, names, mappings, kernel symbols and cgroups that
-    /// ended before this time, other than those of a process that `keep` names.
-    pub fn forget(&mut self, ended_before: u64, keep: impl Fn(u32) -> bool) {
-        self.tasks.forget(ended_before, keep);
-        self.kernel.forget(ended_before);
+    /// ended before this time. For a process with samples yet to be written that are older,
+    /// `needed_from` gives the time of its oldest.
+    pub fn forget(&mut self, ended_before: u64, needed_from: impl Fn(u32) -> Option<u64>) {
+        let mut earliest = ended_before;
+        self.tasks.forget(|pid| {
+            let horizon = needed_from(pid).map_or(ended_before, |time| time.min(ended_before));
+            earliest = earliest.min(horizon);
+            horizon
+        });
+        self.kernel.forget(earliest);
     }
 
     /// Ends the threads whose EXIT record was lost, and removed cgroups, which have no such record.

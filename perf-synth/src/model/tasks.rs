@@ -149,9 +149,10 @@ impl Tasks {
         self.dead_len
     }
 
-    pub(super) fn forget(&mut self, ended_before: u64, keep: impl Fn(u32) -> bool) {
+    pub(super) fn forget(&mut self, mut ended_before: impl FnMut(u32) -> u64) {
         self.images.retain(|_, image| {
-            image.dead_len() == 0 || keep(image.pid) || image.forget(ended_before)
+            let horizon = ended_before(image.pid);
+            image.dead_len() == 0 || image.forget(horizon)
         });
         self.dead_len = self.images.values().map(Image::dead_len).sum();
         let images = &self.images;

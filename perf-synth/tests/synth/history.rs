@@ -189,7 +189,9 @@ fn a_replay_resolves_every_sample_that_was_not_given_up() {
                     .iter_mut()
                     .for_each(|ring| model.observe(&std::mem::take(ring)));
                 model.settle(world.time - 10 * STEP);
-                model.forget(horizon.min(world.time - 10 * STEP), is_kept);
+                model.forget(horizon.min(world.time - 10 * STEP), |pid| {
+                    is_kept(pid).then_some(0)
+                });
             }
         }
         world

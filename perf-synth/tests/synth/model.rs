@@ -91,14 +91,14 @@ fn short_processes_leave_nothing_behind() {
             encoder.at(time).fork(out, &child(pid), true);
         });
         model.settle(time + 4);
-        model.forget(time, |_| false);
+        model.forget(time, |_| None);
         assert_eq!(
             model.dead_len(),
             2,
             "the program before the exec, and the one after"
         );
     }
-    model.forget(u64::MAX, |_| false);
+    model.forget(u64::MAX, |_| None);
     assert_eq!((model.dead_len(), replay(&model)), (0, before));
 }
 
@@ -109,7 +109,7 @@ fn the_ends_of_a_split_mapping_keep_their_offsets() {
         encoder.at(5).mmap(out, &map(1, 0x2000, 0x1000, "/middle"))
     });
     model.settle(6);
-    model.forget(6, |_| false);
+    model.forget(6, |_| None);
     let replayed = replay(&model);
     let shapes: Vec<_> = mappings(&replayed)
         .iter()
@@ -160,9 +160,9 @@ fn tasks_and_cgroups_that_vanish_end_at_the_second_look() {
     assert_eq!(model.dead_len(), 0);
     model.settle(20);
     model.forget_vanished(&root.machine());
-    model.forget(20, |_| false);
+    model.forget(20, |_| None);
     assert_eq!(model.dead_len(), 3);
-    model.forget(21, |_| false);
+    model.forget(21, |_| None);
     assert_eq!(replay(&model), before);
 }
 
@@ -212,7 +212,7 @@ fn kernel_facts_and_namespaces_last_until_they_end() {
         [Kind::MMAP, Kind::KSYMBOL, Kind::NAMESPACES].map(|kind| count(model, kind))
     };
     assert_eq!(counts(&model), [1, 3, 2]);
-    model.forget(4, |_| false);
+    model.forget(4, |_| None);
     assert_eq!(counts(&model), [1, 1, 1]);
 }
 
@@ -229,7 +229,7 @@ fn without_times_records_may_overtake_their_fork() {
         encoder.fork(out, &child(3), true);
         encoder.exit(out, &child(3));
     });
-    model.forget(50, |_| false);
+    model.forget(50, |_| None);
     let (directory, mut data) = (Scratch::new(), replay(&model));
     for (pid, ip) in [(2, 0x1000), (2, 0x2000), (3, 0x1000)] {
         encoder.sample(

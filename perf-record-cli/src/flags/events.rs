@@ -1,0 +1,155 @@
+//! Flags that say what to record.
+
+use super::values::{self, Ids};
+use clap::Args;
+use perf_evsel::{BranchFilter, CallGraph, Clock, CpuList, Rate, Registers};
+
+#[derive(Args)]
+#[command(next_help_heading = "Target")]
+pub(crate) struct TargetFlags {
+    /// Record every CPU; the default with no command and no other target
+    #[arg(short, long)]
+    pub(crate) all_cpus: bool,
+    /// Record these CPUs, such as 0,2-3
+    #[arg(short = 'C', long, value_name = "CPUS")]
+    pub(crate) cpu: Option<CpuList>,
+    /// Attach to these processes, separated by commas
+    #[arg(short, long, value_name = "PIDS")]
+    pub(crate) pid: Vec<Ids>,
+    /// Attach to these threads; new ones are followed only with --inherit
+    #[arg(short, long, value_name = "TIDS")]
+    pub(crate) tid: Vec<Ids>,
+    /// Attach to every process of this user
+    #[arg(short, long, value_name = "USER")]
+    pub(crate) uid: Option<String>,
+    /// Confine the events before this flag to these cgroups, one name for each
+    #[arg(short = 'G', long, value_name = "NAMES")]
+    cgroup: Vec<String>,
+    /// Use a ring for each thread instead of each CPU, and follow no new tasks
+    #[arg(long)]
+    pub(crate) per_thread: bool,
+    /// Do not follow new threads and children
+    #[arg(short = 'i', long)]
+    no_inherit: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Events")]
+pub(crate) struct EventFlags {
+    /// Events in perf's syntax; the default is cycles, or a clock where there is no PMU
+    #[arg(short, long, value_name = "EVENTS")]
+    pub(crate) event: Vec<String>,
+    /// Keep only those hits of the last -e's tracepoints that pass this filter
+    #[arg(long, value_name = "FILTER")]
+    filter: Vec<String>,
+    /// Leave out the hits of the last -e's tracepoints that our own threads cause
+    #[arg(long)]
+    exclude_perf: bool,
+    /// Take this many samples a second, or 'max' (default 4000)
+    #[arg(short = 'F', long, value_name = "HZ")]
+    pub(crate) freq: Option<Rate>,
+    /// Take a sample after every N events
+    #[arg(short, long, value_name = "N", value_parser = Rate::parse_period)]
+    pub(crate) count: Option<Rate>,
+    /// Fail if -F is above the kernel's limit, instead of lowering it
+    #[arg(long)]
+    pub(crate) strict_freq: bool,
+    /// Take no samples
+    #[arg(short, long)]
+    pub(crate) no_samples: bool,
+    /// Put all events into one group
+    #[arg(long)]
+    pub(crate) group: bool,
+    /// Sample only in user space
+    #[arg(long)]
+    pub(crate) all_user: bool,
+    /// Sample only in the kernel
+    #[arg(long)]
+    pub(crate) all_kernel: bool,
+    /// Record context switches
+    #[arg(long)]
+    pub(crate) switch_events: bool,
+    /// Record the namespaces of tasks
+    #[arg(long)]
+    pub(crate) namespaces: bool,
+    /// Record cgroups, and the cgroup of each sample
+    #[arg(long)]
+    pub(crate) all_cgroups: bool,
+    /// Record each thread's counts when it exits
+    #[arg(short, long)]
+    pub(crate) stat: bool,
+    /// Do not record BPF programs
+    #[arg(long)]
+    no_bpf_event: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What a sample holds")]
+pub(crate) struct SampleFlags {
+    /// The call stack, by frame pointers unless --call-graph says otherwise
+    #[arg(short = 'g')]
+    pub(crate) call_stacks: bool,
+    /// The call stack, by fp[,FRAMES], dwarf[,BYTES] or lbr
+    #[arg(long, value_name = "METHOD")]
+    pub(crate) call_graph: Option<CallGraph>,
+    /// Only the user part of call stacks
+    #[arg(long)]
+    pub(crate) user_callchains: bool,
+    /// Only the kernel part of call stacks
+    #[arg(long)]
+    pub(crate) kernel_callchains: bool,
+    /// Keep the stale bytes with which the kernel pads each stack copy
+    #[arg(long)]
+    pub(crate) no_trim_stacks: bool,
+    /// The virtual data address
+    #[arg(short, long)]
+    pub(crate) data: bool,
+    /// The physical data address
+    #[arg(long)]
+    pub(crate) phys_data: bool,
+    /// The page size at the data address
+    #[arg(long)]
+    pub(crate) data_page_size: bool,
+    /// The page size at the instruction
+    #[arg(long)]
+    pub(crate) code_page_size: bool,
+    /// The cost of the sampled operation
+    #[arg(short = 'W', long)]
+    pub(crate) weight: bool,
+    /// Transactional memory flags
+    #[arg(long)]
+    pub(crate) transaction: bool,
+    /// The time; on unless --no-timestamp is given
+    #[arg(short = 'T', long)]
+    timestamp: bool,
+    /// Take times from this clock, such as monotonic
+    #[arg(short = 'k', long, value_name = "CLOCK")]
+    pub(crate) clockid: Option<Clock>,
+    /// The period, even where it is fixed
+    #[arg(short = 'P', long)]
+    period: bool,
+    /// The CPU number
+    #[arg(long)]
+    pub(crate) sample_cpu: bool,
+    /// The event's id, at a fixed position
+    #[arg(long)]
+    pub(crate) sample_identifier: bool,
+    /// Raw data, from every event
+    #[arg(short = 'R', long)]
+    pub(crate) raw_samples: bool,
+    /// Enabled and running times beside the counts of :S events
+    #[arg(long)]
+    pub(crate) running_time: bool,
+    /// The last branches taken, of any kind
+    #[arg(short, long)]
+    pub(crate) branch_any: bool,
+    /// The last branches of these kinds, such as any_call,u
+    #[arg(short = 'j', long, value_name = "KINDS")]
+    pub(crate) branch_filter: Option<BranchFilter>,
+    /// Registers at the interrupt; '?' lists their names
+    #[arg(short = 'I', long, value_name = "NAMES", num_args = values::OPTIONAL, require_equals = true, default_missing_value = "")]
+    pub(crate) intr_regs: Option<Registers>,
+    /// User registers; '?' lists their names
+    #[arg(long, value_name = "NAMES", num_args = values::OPTIONAL, require_equals = true, default_missing_value = "")]
+    pub(crate) user_regs: Option<Registers>,
+}

@@ -1,0 +1,160 @@
+//! The flags as they were typed. Help, the man page, completions and the table in the manual all
+//! come from this one definition.
+
+mod events;
+mod output;
+mod refused;
+mod run;
+mod spelling;
+mod units;
+mod values;
+
+pub(crate) use refused::HEADING as REFUSED;
+pub(crate) use run::Generate;
+pub(crate) use spelling::{Given, is_own};
+pub(crate) use values::{ControlSpec, SwitchOutput};
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser};
+use std::error::Error;
+use std::ffi::OsString;
+use std::fmt;
+
+const EXAMPLES: &str = "\
+Examples:
+  perf-record -g -- ./program                      profile a program, with call stacks
+  perf-record --call-graph dwarf -z -p 1234        attach until Ctrl-C, and compress
+  perf-record -a -e 'sched:*' -- sleep 5           trace the whole machine for five seconds
+  perf-record -a -g --overwrite --switch-output    keep the last moments; SIGUSR2 saves them
+  perf-record --check perf.data                    count what a recording holds";
+
+const SPELLING: &str = "\
+A long flag may be shortened while it is unambiguous, and --no-FLAG takes one back. An optional \
+value must touch its flag, as in -z3 or --aio=8. Sizes take K, M, G or T, each 1024 times the last; \
+times take ms, s, m, h or d. The exit status is the command's, or 129 for bad usage, or 255 for \
+another failure.";
+
+/// Records a profile of a program or a machine into perf.data, as perf record does.
+#[derive(Parser)]
+#[command(
+    name = "perf-record",
+    version,
+    override_usage = "perf-record [FLAGS] [--] [COMMAND [ARGUMENTS]]",
+    before_help = EXAMPLES,
+    after_help = SPELLING,
+    help_template = "{about}\n\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}",
+    args_override_self = true,
+    max_term_width = 110
+)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    pub(crate) target: events::TargetFlags,
+    #[command(flatten)]
+    pub(crate) events: events::EventFlags,
+    #[command(flatten)]
+    pub(crate) samples: events::SampleFlags,
+    #[command(flatten)]
+    pub(crate) symbols: output::SymbolFlags,
+    #[command(flatten)]
+    pub(crate) output: output::OutputFlags,
+    #[command(flatten)]
+    pub(crate) draining: output::DrainingFlags,
+    #[command(flatten)]
+    pub(crate) steering: run::SteeringFlags,
+    #[command(flatten)]
+    pub(crate) tools: run::ToolFlags,
+    #[command(flatten)]
+    pub(crate) messages: run::MessageFlags,
+    #[command(flatten)]
+    refused: refused::RefusedFlags,
+
+    /// The program to run and record. Beside -a, -C, -p, -t or -u it only sets the duration
+    #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    pub(crate) command: Vec<OsString>,
+}
+
+/// A command line that cannot be carried out as it is.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl Error for Usage {}
+
+pub(crate) struct CommandLine {
+    pub(crate) flags: Flags,
+    /// The flags in their order, which matters for those that bind to an event.
+    pub(crate) given: Given,
+    pub(crate) arguments: Vec<OsString>,
+}
+
+pub(crate) enum Parsed {
+    Line(Box<CommandLine>),
+    /// Help, the version or a list was asked for.
+    Answer(String),
+}
+
+pub(crate) fn definition() -> clap::Command {
+    let mut command = Flags::command();
+    command.build();
+    command
+}
+
+pub(crate) fn parse(arguments: Vec<OsString>) -> Result<Parsed, Usage> {
+    let definition = definition();
+    let given = Given::read(&definition, &arguments)?;
+    refused::check(&definition, &given)?;
+    if given.iter().any(|(id, value)| {
+        matches!(id, "intr_regs" | "user_regs") && value.is_some_and(|value| value == "?")
+    }) {
+        return Ok(Parsed::Answer(format!(
+            "available registers: {}\n",
+            perf_evsel::Registers::names().join(" ")
+        )));
+    }
+    match definition
+        .try_get_matches_from(given.for_clap())
+        .and_then(|matches| Flags::from_arg_matches(&matches))
+    {
+        Ok(flags) => Ok(Parsed::Line(Box::new(CommandLine {
+            flags,
+            given,
+            arguments,
+        }))),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
+            ) =>
+        {
+            Ok(Parsed::Answer(error.to_string()))
+        }
+        Err(error) => Err(Usage(in_one_line(&error))),
+    }
+}
+
+fn in_one_line(error: &clap::Error) -> String {
+    if let (Some(flag), Some(cause)) = (error.get(ContextKind::InvalidArg), error.source()) {
+        return format!(
+            "{}: {cause}",
+            flag.to_string()
+                .split([' ', '[', '='])
+                .next()
+                .unwrap_or_default()
+        );
+    }
+    let text = error.to_string();
+    let first_paragraph = text
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .next()
+        .unwrap_or_default();
+    first_paragraph
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}

@@ -1,0 +1,5 @@
+//! The `perf-record` program.
+
+fn main() -> std::process::ExitCode {
+    perf_record_cli::Cli::new().main()
+}

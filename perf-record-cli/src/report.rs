@@ -1,0 +1,150 @@
+//! The lines that end a recording: perf's two, then losses and warnings.
+
+use crate::console::{Console, megabytes};
+use crate::destination::Place;
+use crate::flags::Flags;
+use perf_data::Format;
+use perf_evsel::CallGraph;
+use perf_session::{Ending, Error, Summary};
+use std::io::ErrorKind;
+use std::time::Duration;
+
+/// The largest stack copy that fits a record.
+const LARGEST_STACK: u32 = 65528;
+
+/// After a failure, a file up to this size is read back to say how many samples it kept.
+const QUICK_TO_COUNT: u64 = 256 << 20;
+
+pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console: &Console) {
+    if summary.ending == Ending::SizeLimit {
+        console.bracketed(format_args!(
+            "perf size limit reached ({} KB), stopping session",
+            summary.bytes >> 10
+        ));
+    }
+    console.bracketed(format_args!(
+        "Woken up {} times to write data",
+        summary.wakeups
+    ));
+    let mut name = place.path.display().to_string();
+    if place.timestamped {
+        console.bracketed(format_args!("Dump {}", summary.path.display()));
+        name += ".<timestamp>";
+    }
+    let compression = summary.compression.map_or(String::new(), |compression| {
+        format!(
+            ", compressed (original {}, ratio is {:.3})",
+            megabytes(compression.original),
+            compression.ratio()
+        )
+    });
+    console.bracketed(format_args!(
+        "Captured and wrote {} {name} ({} samples){compression}",
+        megabytes(summary.bytes),
+        summary.samples
+    ));
+    for loss in &summary.losses {
+        console.bracketed(format_args!(
+            "Lost {} samples of {}",
+            loss.samples, loss.event
+        ));
+    }
+    warnings(summary, flags)
+        .into_iter()
+        .for_each(|warning| console.warn(warning));
+}
+
+fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let taken = summary.samples + summary.lost();
+    if summary.lost() * 100 > taken {
+        let cure = match summary.dropped * 2 > summary.lost() {
+            true => "the output was too slow; try -z, a larger --buffer-size or a faster disk",
+            false => "the rings overflowed; try a larger -m, or fewer samples",
+        };
+        warnings.push(format!(
+            "{:.1}% of the samples are missing: {cure}",
+            100.0 * summary.lost() as f64 / taken as f64
+        ));
+    }
+    if summary.side_band_lost > 0 {
+        warnings.push(format!(
+            "{} of the records about tasks and mappings did not fit, so some names may be missing",
+            summary.side_band_lost
+        ));
+    }
+    if summary.throttles > 0 {
+        let cure = "sample less often, or raise kernel.perf_event_max_sample_rate";
+        warnings.push(format!(
+            "the kernel throttled sampling {} times, which skews the profile; {cure}",
+            summary.throttles
+        ));
+    }
+    // A clock has no time to tick in a command as short as `true`.
+    let had_its_chance =
+        !flags.events.event.is_empty() || summary.duration > Duration::from_millis(20);
+    if taken == 0
+        && had_its_chance
+        && !flags.events.no_samples
+        && summary.ending != Ending::SizeLimit
+    {
+        warnings.push("no samples arrived: the target was idle, the event did not happen, or it was filtered out or disabled".into());
+    }
+    if summary.stacks_cut_short * 10 > summary.stacks {
+        let cure = match flags.samples.call_graph {
+            Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
+                "no more fits a sample, so use frame pointers".into()
+            }
+            Some(CallGraph::Dwarf { stack_bytes }) => format!(
+                "try --call-graph dwarf,{}",
+                (stack_bytes * 4).clamp(16384, LARGEST_STACK)
+            ),
+            _ => "try a larger stack-size".into(),
+        };
+        warnings.push(format!(
+            "{}% of the stacks filled their copy, and may be cut short; {cure}",
+            100 * summary.stacks_cut_short / summary.stacks
+        ));
+    }
+    warnings
+}
+
+/// One line with the cause, the cure and what was saved.
+pub(crate) fn failed(failure: &Error, summary: &Summary, place: &Place) -> String {
+    let cause = match failure {
+        Error::Write(cause) | Error::Data(perf_data::Error::Io { cause, .. }) => {
+            let cure = match cause.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                    " (free some space, or use -z)"
+                }
+                ErrorKind::FileTooLarge => " (raise ulimit -f, or use --switch-output)",
+                ErrorKind::BrokenPipe => " (its reader has gone)",
+                _ => "",
+            };
+            format!("cannot write {}: {cause}{cure}", place.path.display())
+        }
+        other => other.to_string(),
+    };
+    format!("{cause}; {}", saved(summary, place))
+}
+
+fn saved(summary: &Summary, place: &Place) -> String {
+    let (size, path) = (megabytes(summary.bytes), summary.path.display());
+    match summary.files {
+        _ if place.format == Format::Pipe => format!("{size} had been sent"),
+        0 => "what the last checkpoint covers was saved".into(),
+        1 => {
+            let readable = Some(&summary.path)
+                .filter(|_| summary.bytes <= QUICK_TO_COUNT)
+                .filter(|path| path.is_file() || path.is_dir());
+            match readable
+                .and_then(|path| crate::tools::open_recording(path).ok())
+                .map(perf_data::read::check)
+            {
+                Some(report) => format!("saved {} samples ({size}) in {path}", report.samples),
+                None => format!("saved {size} in {path}"),
+            }
+        }
+        files => format!("saved {size} in {files} files, up to {path}"),
+    }
+}

@@ -1,0 +1,53 @@
+//! What the program does instead of recording.
+
+mod check;
+mod generate;
+mod list_events;
+mod repair;
+mod replay;
+
+use crate::console::Console;
+use crate::flags::{CommandLine, Usage};
+use crate::writers::Writers;
+use perf_compress::Decompressor;
+use perf_data::read::Reader;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Runs the tool that the command line asks for, if it asks for one.
+pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Result<ExitCode>> {
+    let (flags, tools) = (&line.flags, &line.flags.tools);
+    let console = Console::new(flags.messages.quiet, flags.messages.verbose > 0);
+    let tool: Box<dyn FnOnce() -> anyhow::Result<ExitCode>> = if let Some(path) = &tools.check {
+        Box::new(|| check::run(path, tools.json))
+    } else if let Some(path) = &tools.repair {
+        Box::new(|| repair::run(path, flags, &console))
+    } else if let Some(path) = &tools.replay {
+        Box::new(|| replay::run(path, line, writers, &console))
+    } else if let Some(pattern) = &tools.list_events {
+        Box::new(|| list_events::run(pattern))
+    } else {
+        let what = tools.generate?;
+        Box::new(move || generate::run(what))
+    };
+    if let Some(word) = flags.command.first() {
+        return Some(Err(Usage(format!(
+            "{word:?} is one word too many; this runs no command, and an output is named with -o"
+        ))
+        .into()));
+    }
+    crate::signals::survive_file_size_limit();
+    Some(tool())
+}
+
+/// A recording in any format, compressed or not. `-` is standard input.
+pub(crate) fn open_recording(path: &Path) -> Result<Reader<'static>, perf_data::read::Error> {
+    let stdin = Path::new("/dev/stdin");
+    let reader = match path == Path::new("-") {
+        // Opened by name, a redirected file can be of any format, and is known as the file it is.
+        true if stdin.is_file() => Reader::open(stdin),
+        true => Reader::from_stream(std::io::stdin(), stdin),
+        false => Reader::open(path),
+    };
+    Ok(reader?.inflating(Decompressor::new, Decompressor::inflate))
+}

@@ -1,0 +1,143 @@
+//! From `--writer`, `--aio` and `-z` to the implementations that a session writes through.
+
+use crate::console::Console;
+use crate::flags::{Flags, Usage};
+use perf_aio::{AsyncWriter, Destination, WriterKind};
+use perf_compress::Zstd;
+use perf_data::DataWriter;
+use perf_session::Backend;
+use std::io;
+use std::sync::Arc;
+
+type Open = dyn Fn(Destination) -> io::Result<Box<dyn AsyncWriter>> + Send + Sync;
+
+/// The writers that were added to the built-in ones.
+#[derive(Default)]
+pub(crate) struct Writers(Vec<(String, Arc<Open>)>);
+
+#[derive(Clone)]
+enum Writer {
+    BuiltIn(WriterKind),
+    Added(Arc<Open>),
+}
+
+pub(crate) struct Choice {
+    writer: Writer,
+    /// The user named the writer, and wants to know if another serves instead.
+    named: bool,
+    in_flight: Option<usize>,
+    window: Option<u64>,
+    level: Option<i32>,
+}
+
+impl Writers {
+    pub(crate) fn add(
+        &mut self,
+        name: &str,
+        open: impl Fn(Destination) -> io::Result<Box<dyn AsyncWriter>> + Send + Sync + 'static,
+    ) {
+        self.0.push((name.into(), Arc::new(open)));
+    }
+
+    pub(crate) fn choose(&self, flags: &Flags, console: &Console) -> Result<Choice, Usage> {
+        let output = &flags.output;
+        let in_flight = output.aio.filter(|&writes| writes > 0);
+        let writer = match (&output.writer, in_flight) {
+            (Some(name), _) => self.named(name)?,
+            (None, Some(_)) => Writer::BuiltIn(WriterKind::Uring),
+            (None, None) => Writer::BuiltIn(WriterKind::Direct),
+        };
+        if let Writer::BuiltIn(kind) = writer {
+            if in_flight.is_some() && !matches!(kind, WriterKind::Uring | WriterKind::Threads) {
+                console.warn(format_args!(
+                    "--writer={kind} has one write in flight whatever --aio says; uring has several"
+                ));
+            }
+            if output.mmap_window.is_some() && kind != WriterKind::Mmap {
+                console.warn("--mmap-window has no effect without --writer=mmap");
+            }
+        }
+        let level = output.compression_level.filter(|&level| level != 0);
+        Ok(Choice {
+            writer,
+            named: output.writer.is_some(),
+            in_flight,
+            window: output.mmap_window,
+            level,
+        })
+    }
+
+    fn named(&self, typed: &str) -> Result<Writer, Usage> {
+        let added = self
+            .0
+            .iter()
+            .map(|(name, open)| (name.as_str(), Writer::Added(open.clone())));
+        let known: Vec<_> = added
+            .chain(
+                WriterKind::ALL
+                    .iter()
+                    .map(|&kind| (kind.name(), Writer::BuiltIn(kind))),
+            )
+            .collect();
+        let typed = typed.trim();
+        let wanted = if ["io_uring", "io-uring"].contains(&typed.to_lowercase().as_str()) {
+            "uring"
+        } else {
+            typed
+        };
+        let found = known
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        found.map(|(_, writer)| writer.clone()).ok_or_else(|| {
+            let names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
+            Usage(format!(
+                "--writer: {typed:?} is not one of {}",
+                names.join(", ")
+            ))
+        })
+    }
+}
+
+impl Choice {
+    pub(crate) fn backend(self, data: Box<dyn DataWriter>, console: &Console) -> Backend {
+        let level = self.level;
+        let (console, mut first) = (console.clone(), true);
+        let backend = Backend::new(data, move |destination| {
+            self.open(
+                destination,
+                Some(&console).filter(|_| std::mem::take(&mut first)),
+            )
+        });
+        match level {
+            Some(level) => backend.compressed(move || Ok(Box::new(Zstd::new(level)?))),
+            None => backend,
+        }
+    }
+
+    /// Tells `console` what it chose. All files of a recording are alike, so once is enough.
+    fn open(
+        &self,
+        mut destination: Destination,
+        console: Option<&Console>,
+    ) -> io::Result<Box<dyn AsyncWriter>> {
+        if let Some(writes) = self.in_flight {
+            destination = destination.in_flight(writes);
+        }
+        if let Some(bytes) = self.window {
+            destination = destination.window(bytes as usize);
+        }
+        let (wanted, opened) = match &self.writer {
+            Writer::Added(open) => return open(destination),
+            Writer::BuiltIn(kind) => (kind, kind.open(destination)?),
+        };
+        match (console, &opened.fallback) {
+            (Some(console), Some(reason)) if self.named => console.warn(format_args!(
+                "using --writer={} instead of {wanted}: {reason}",
+                opened.kind
+            )),
+            (Some(console), _) => console.detail(format_args!("writer: {}", opened.kind)),
+            (None, _) => {}
+        }
+        Ok(opened.writer)
+    }
+}

@@ -1,0 +1,150 @@
+//! Everything that a user can choose about a recording, other than where it goes.
+
+use perf_evsel::Request;
+use perf_synth::ThreadSpec;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// The choices of a [`Session`](crate::Session). The default is that of `perf-record` with no flags.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The events, the target and the contents of samples.
+    pub request: Request,
+    /// How to split the rings among draining threads. `None` is one thread.
+    pub threads: Option<ThreadSpec>,
+    /// Where a draining thread moves to read each ring.
+    pub affinity: Option<Affinity>,
+    /// A fixed SCHED_FIFO priority for the draining threads. Without one they take the lowest
+    /// where they may, and give it up while they use more than half a CPU.
+    pub realtime: Option<u8>,
+    /// The most memory for samples that wait for the output. Beyond it they are counted as lost.
+    pub buffer_bytes: usize,
+    /// Leave a ring alone until it holds this many bytes, or a checkpoint needs them.
+    /// At most a quarter of the ring counts.
+    pub flush_bytes: usize,
+    /// Cut the stale bytes off copies of the user stack.
+    pub trim_stacks: bool,
+    /// How often the file is made readable up to its end.
+    pub checkpoint: Option<Duration>,
+    /// Record into a series of files. Each snapshot then also ends a file.
+    pub rotation: Option<Rotation>,
+    /// End the recording before a file passes this size.
+    pub max_bytes: Option<u64>,
+    /// When to sample, if not from start to end.
+    pub delay: Option<Delay>,
+    /// What to tell readers about the tasks that were there before.
+    pub synthesis: Synthesis,
+    /// How to collect build ids, if at all. A pipe has no place for them.
+    pub build_ids: Option<BuildIdConfig>,
+    /// The command line that the file shows.
+    pub command_line: Vec<OsString>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            request: Request::default(),
+            threads: None,
+            affinity: None,
+            realtime: None,
+            buffer_bytes: 256 << 20,
+            flush_bytes: 1,
+            trim_stacks: true,
+            checkpoint: Some(Duration::from_millis(500)),
+            rotation: None,
+            max_bytes: None,
+            delay: None,
+            synthesis: Synthesis::default(),
+            build_ids: Some(BuildIdConfig::default()),
+            command_line: std::env::args_os().collect(),
+        }
+    }
+}
+
+/// Where a draining thread runs while it reads a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Affinity {
+    /// On the ring's NUMA node.
+    Node,
+    /// On the ring's CPU.
+    Cpu,
+}
+
+/// What ends a file, besides a [snapshot](crate::Handle::snapshot) or a trigger event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rotation {
+    /// The file has reached this size.
+    pub bytes: Option<u64>,
+    /// This much time has passed.
+    pub period: Option<Duration>,
+}
+
+/// When events are on, counted from the start of the recording.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delay {
+    /// From this time on.
+    Until(Duration),
+    /// Only once [enabled](crate::Handle::enable).
+    UntilEnabled,
+    /// During these ranges, which are in order.
+    Ranges(Vec<Range<Duration>>),
+}
+
+/// Which records to make up for what existed before the recording.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Synthesis {
+    /// Threads and their names.
+    pub tasks: bool,
+    /// The tasks' mappings.
+    pub maps: bool,
+    /// Cgroups, where samples hold them.
+    pub cgroups: bool,
+    /// Put the tasks at the end of each file instead of its start.
+    pub at_end: bool,
+    /// How long to read one process's mappings.
+    pub timeout: Duration,
+    /// How many threads read `/proc`.
+    pub threads: usize,
+}
+
+impl Default for Synthesis {
+    fn default() -> Self {
+        Self {
+            tasks: true,
+            maps: true,
+            cgroups: true,
+            at_end: false,
+            timeout: Duration::from_millis(500),
+            threads: 1,
+        }
+    }
+}
+
+/// How build ids are collected.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BuildIdConfig {
+    /// List the binaries of processes that were never sampled too.
+    pub all: bool,
+    /// Where to keep the binaries. The default is `$PERF_BUILDID_DIR`, or `~/.debug`.
+    pub cache: Option<PathBuf>,
+    /// The running kernel's image.
+    pub vmlinux: Option<PathBuf>,
+}
+
+impl Default for BuildIdConfig {
+    fn default() -> Self {
+        Self {
+            all: false,
+            cache: perf_synth::BuildIds::default_cache(),
+            vmlinux: None,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! perf's `--control` protocol: commands in on one descriptor, acknowledgements out on another.
+
+use crate::coordinator::{Action, Message};
+use crate::{Handle, Notice};
+use perf_evsel::ListStyle;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+const ACK: &[u8; 5] = b"ack\n\0";
+const LONGEST_COMMAND: usize = 4096;
+const MOST_WARNINGS: usize = 5;
+
+/// A command without a line end counts as whole after this silence.
+const SILENCE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 50_000_000,
+};
+
+/// The pause after a read that held no command, so that a flood cannot keep us busy.
+const BACK_OFF: Duration = Duration::from_millis(20);
+
+/// A channel on which another program steers a session.
+///
+/// The commands are `enable [event]`, `disable [event]`, `snapshot`, `evlist [-v|-g|-F]`, `ping`
+/// and `stop`. Each ends with a newline or a NUL, and is at most 4096 bytes long. Once it is
+/// done, it is acknowledged with `ack\n\0`. Anything else is ignored.
+#[derive(Debug)]
+pub struct Control {
+    commands: OwnedFd,
+    acks: Option<OwnedFd>,
+}
+
+impl Control {
+    /// Reads commands from `commands` until it ends, which does not end the recording.
+    pub fn new(commands: OwnedFd, acks: Option<OwnedFd>) -> Self {
+        Self { commands, acks }
+    }
+
+    /// Returns when the controller is gone, or `session_over` hangs up.
+    pub(crate) fn serve(&self, handle: &Handle, session_over: BorrowedFd<'_>) {
+        let mut server = Server {
+            control: self,
+            handle,
+            warnings: 0,
+        };
+        if let Err(cause) = server.read_commands(session_over) {
+            server.warn(format!(
+                "cannot read control commands: {cause}; the recording goes on"
+            ));
+        }
+    }
+}
+
+struct Server<'a> {
+    control: &'a Control,
+    handle: &'a Handle,
+    warnings: usize,
+}
+
+impl Server<'_> {
+    fn read_commands(&mut self, session_over: BorrowedFd<'_>) -> io::Result<()> {
+        let (mut line, mut buffer) = (Vec::new(), [0; LONGEST_COMMAND]);
+        loop {
+            let mut polled = [self.control.commands.as_fd(), session_over]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let read = match poll(&mut polled, (!line.is_empty()).then_some(&SILENCE)) {
+                Ok(_) if !polled[1].revents().is_empty() => return Ok(()),
+                Ok(0) => {
+                    self.obey(&std::mem::take(&mut line));
+                    continue;
+                }
+                ready => ready.and_then(|_| rustix::io::read(&self.control.commands, &mut buffer)),
+            };
+            match read {
+                Ok(0) => {
+                    self.obey(&line);
+                    return Ok(());
+                }
+                Ok(len) if !self.obey_whole_lines(&mut line, &buffer[..len]) => {
+                    thread::sleep(BACK_OFF)
+                }
+                Ok(_) | Err(Errno::INTR | Errno::AGAIN) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+    }
+
+    /// Returns whether there was a command among them.
+    fn obey_whole_lines(&mut self, line: &mut Vec<u8>, bytes: &[u8]) -> bool {
+        let mut obeyed = false;
+        for &byte in bytes {
+            if byte == b'\n' || byte == 0 {
+                obeyed |= self.obey(line);
+                line.clear();
+            } else if line.len() <= LONGEST_COMMAND {
+                line.push(byte);
+            }
+        }
+        obeyed
+    }
+
+    fn obey(&mut self, line: &[u8]) -> bool {
+        let text = String::from_utf8_lossy(line);
+        let Some(action) = parse(&text).filter(|_| line.len() <= LONGEST_COMMAND) else {
+            if !text.trim().is_empty() {
+                let start: String = text.chars().take(40).collect();
+                self.warn(format!("unknown control command {start:?}; use enable, disable, snapshot, evlist, ping or stop"));
+            }
+            return false;
+        };
+        let (completion, done) = mpsc::channel();
+        self.handle.tell(Message::Request(action, Some(completion)));
+        // Nothing is ever sent: this ends when the completion is dropped.
+        let _ = done.recv();
+        self.acknowledge();
+        true
+    }
+
+    /// A controller that has gone, or does not read its acknowledgements, must not hold us up.
+    fn acknowledge(&self) {
+        let Some(acks) = &self.control.acks else {
+            return;
+        };
+        let mut polled = [PollFd::new(acks, PollFlags::OUT)];
+        if poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents() == PollFlags::OUT
+        {
+            let _ = rustix::io::write(acks, ACK);
+        }
+    }
+
+    fn warn(&mut self, text: String) {
+        self.warnings += 1;
+        if self.warnings <= MOST_WARNINGS {
+            self.handle.tell(Message::Notice(Notice::Warning(text)));
+        }
+    }
+}
+
+fn parse(line: &str) -> Option<Action> {
+    let line = line.trim();
+    let (word, argument) = line
+        .split_once(char::is_whitespace)
+        .map_or((line, None), |(word, rest)| (word, Some(rest.trim())));
+    Some(match (word.to_ascii_lowercase().as_str(), argument) {
+        ("enable", event) => Action::Enable(event.map(String::from)),
+        ("disable", event) => Action::Disable(event.map(String::from)),
+        ("snapshot", None) => Action::Snapshot,
+        ("stop", None) => Action::Stop,
+        ("ping", None) => Action::Ping,
+        ("evlist", None) => Action::ListEvents(ListStyle::Plain),
+        ("evlist", Some("-v")) => Action::ListEvents(ListStyle::Verbose),
+        ("evlist", Some("-g")) => Action::ListEvents(ListStyle::Groups),
+        ("evlist", Some("-F")) => Action::ListEvents(ListStyle::Frequency),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_are_read_as_people_type_them() {
+        assert_eq!(parse(" Enable \r"), Some(Action::Enable(None)));
+        assert_eq!(
+            parse("disable\t sched:sched_switch "),
+            Some(Action::Disable(Some("sched:sched_switch".into())))
+        );
+        assert_eq!(
+            parse("evlist -v"),
+            Some(Action::ListEvents(ListStyle::Verbose))
+        );
+        for nonsense in ["", "stopwatch", "stop now", "evlist -x"] {
+            assert_eq!(parse(nonsense), None);
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! The caller's thread while a recording runs: timers, requests and the end of the target.
+
+use crate::pipeline::Running;
+use crate::{Config, Delay, Ending, Error, Notice, Summary};
+use perf_evsel::{ListStyle, OpenEvents};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+/// More requests for a snapshot than this, while one is being written, are answered together.
+const MOST_QUEUED_SNAPSHOTS: usize = 16;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Stop,
+    Snapshot,
+    Enable(Option<String>),
+    Disable(Option<String>),
+    ListEvents(ListStyle),
+    Ping,
+}
+
+/// Dropped when the action is done, which wakes whoever holds the other end.
+pub(crate) type Completion = mpsc::Sender<()>;
+
+#[derive(Debug)]
+pub(crate) enum Message {
+    Request(Action, Option<Completion>),
+    Notice(Notice),
+    WorkloadExited,
+    Triggered,
+    LaneHungUp,
+    Failed(Error),
+    SnapshotDone,
+    OutputEnded,
+}
+
+/// What is being recorded.
+pub(crate) struct Target<'a> {
+    /// None in a replay.
+    pub(crate) events: Option<&'a OpenEvents>,
+    /// Whether the recording ends when the last task that feeds the rings does.
+    pub(crate) ends_with_tasks: bool,
+    /// Called when the recording ends before the workload.
+    pub(crate) terminate: &'a dyn Fn(),
+}
+
+struct Coordinator<'a> {
+    pipeline: Running,
+    target: Target<'a>,
+    notify: &'a mut dyn FnMut(Notice),
+    began: Instant,
+    /// When to switch the events on (true) or off.
+    switches: VecDeque<(Duration, bool)>,
+    rotation_period: Option<Duration>,
+    next_rotation: Duration,
+    /// The first is being taken.
+    snapshots: VecDeque<Vec<Completion>>,
+    lanes_hung_up: usize,
+    workload_exited: bool,
+    ended: Option<(Ending, Duration)>,
+    failure: Option<Error>,
+}
+
+/// Returns once the recording is finished.
+pub(crate) fn run<'a>(
+    pipeline: Running,
+    config: &Config,
+    target: Target<'a>,
+    messages: mpsc::Receiver<Message>,
+    notify: &'a mut dyn FnMut(Notice),
+) -> Summary {
+    let rotation_period = config.rotation.and_then(|rotation| rotation.period);
+    let switches = match &config.delay {
+        Some(Delay::Until(start)) => [(*start, true)].into(),
+        Some(Delay::Ranges(ranges)) => ranges
+            .iter()
+            .flat_map(|range| [(range.start, true), (range.end, false)])
+            .collect(),
+        Some(Delay::UntilEnabled) | None => VecDeque::new(),
+    };
+    let mut coordinator = Coordinator {
+        pipeline,
+        target,
+        notify,
+        began: Instant::now(),
+        switches,
+        rotation_period,
+        next_rotation: rotation_period.unwrap_or(Duration::MAX),
+        snapshots: VecDeque::new(),
+        lanes_hung_up: 0,
+        workload_exited: false,
+        ended: None,
+        failure: None,
+    };
+    loop {
+        match messages.recv_timeout(coordinator.run_timers()) {
+            Ok(Message::OutputEnded) | Err(RecvTimeoutError::Disconnected) => {
+                return coordinator.finish();
+            }
+            Ok(message) => coordinator.handle(message),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+    }
+}
+
+impl Coordinator<'_> {
+    /// Does what is due, and returns the time until more is.
+    fn run_timers(&mut self) -> Duration {
+        if self.ended.is_some() {
+            return Duration::MAX;
+        }
+        let now = self.began.elapsed();
+        while let Some((_, on)) = self.switches.pop_front_if(|(at, _)| *at <= now) {
+            self.switch(None, on);
+        }
+        if let Some(period) = self.rotation_period.filter(|_| self.next_rotation <= now) {
+            // Keep the beat, unless a whole period was missed.
+            let on_the_beat = self.next_rotation.saturating_add(period);
+            self.next_rotation = if on_the_beat > now {
+                on_the_beat
+            } else {
+                now.saturating_add(period)
+            };
+            self.snapshot(None, 1);
+        }
+        self.switches
+            .front()
+            .map_or(self.next_rotation, |(at, _)| self.next_rotation.min(*at))
+            - now
+    }
+
+    fn handle(&mut self, message: Message) {
+        match message {
+            Message::Request(action, completion) if self.ended.is_none() => {
+                self.act(action, completion)
+            }
+            Message::Request(..) | Message::OutputEnded => {}
+            Message::Notice(notice) => (self.notify)(notice),
+            Message::WorkloadExited => {
+                self.workload_exited = true;
+                self.end(Ending::TargetExited);
+            }
+            Message::Triggered => self.snapshot(None, 1),
+            Message::LaneHungUp => {
+                self.lanes_hung_up += 1;
+                if self.target.ends_with_tasks
+                    && self.lanes_hung_up == self.pipeline.lanes.shared.lanes()
+                {
+                    self.end(Ending::TargetExited);
+                }
+            }
+            Message::Failed(error) => {
+                self.failure.get_or_insert(error);
+                self.end(Ending::Failed);
+            }
+            Message::SnapshotDone => {
+                self.snapshots.pop_front();
+                if !self.snapshots.is_empty() && self.ended.is_none() {
+                    self.pipeline.lanes.shared.order_snapshot();
+                }
+            }
+        }
+    }
+
+    fn act(&mut self, action: Action, completion: Option<Completion>) {
+        match action {
+            Action::Stop => self.end(Ending::Stopped),
+            Action::Snapshot => self.snapshot(completion, MOST_QUEUED_SNAPSHOTS),
+            Action::Enable(event) => self.switch(event, true),
+            Action::Disable(event) => self.switch(event, false),
+            Action::ListEvents(style) => self
+                .target
+                .events
+                .into_iter()
+                .for_each(|events| (self.notify)(Notice::EventList(events.evlist(style)))),
+            Action::Ping => {}
+        }
+    }
+
+    /// Takes a snapshot, or queues one if fewer than `most_queued` wait already.
+    fn snapshot(&mut self, completion: Option<Completion>, most_queued: usize) {
+        if self.ended.is_some() {
+            return;
+        }
+        if self.snapshots.is_empty() {
+            self.pipeline.lanes.shared.order_snapshot();
+        }
+        if self.snapshots.len() <= most_queued {
+            self.snapshots.push_back(Vec::new());
+        }
+        if let Some(waiting) = self.snapshots.back_mut() {
+            waiting.extend(completion);
+        }
+    }
+
+    fn switch(&mut self, event: Option<String>, on: bool) {
+        let Some(events) = self.target.events else {
+            return;
+        };
+        let switched = if on {
+            events.enable(event.as_deref())
+        } else {
+            events.disable(event.as_deref())
+        };
+        (self.notify)(match switched {
+            Ok(()) if on => Notice::Enabled(event),
+            Ok(()) => Notice::Disabled(event),
+            Err(error) => Notice::Warning(error.to_string()),
+        });
+    }
+
+    /// Stops sampling, so that the lanes' last pass leaves nothing behind.
+    fn end(&mut self, ending: Ending) {
+        if self.ended.is_some() {
+            return;
+        }
+        self.ended = Some((ending, self.began.elapsed()));
+        if let Some(events) = self.target.events
+            && let Err(error) = events.disable(None).and_then(|()| events.stop_tracking())
+        {
+            (self.notify)(Notice::Warning(error.to_string()));
+        }
+        let shared = &self.pipeline.lanes.shared;
+        shared.handle.gauges.finishing.store(true, Relaxed);
+        shared.order_stop();
+        (self.notify)(Notice::Finishing);
+        if !self.workload_exited {
+            (self.target.terminate)();
+        }
+    }
+
+    fn finish(mut self) -> Summary {
+        self.end(Ending::Failed);
+        let mut summary = self.pipeline.join();
+        if let Some((ending, duration)) = self.ended {
+            summary.duration = duration;
+            // The output only knows better if it was the one to give up.
+            if summary.ending == Ending::TargetExited {
+                summary.ending = ending;
+            }
+        }
+        summary.failure = summary.failure.or(self.failure);
+        summary
+    }
+}

@@ -1,0 +1,147 @@
+//! The queue from the lanes to the output thread.
+//!
+//! It has no limit of its own: the pool bounds what can be in it. It uses a plain lock because a
+//! real-time lane must never spin on a thread that it has preempted.
+
+use crate::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::collections::VecDeque;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+struct State<T> {
+    queue: VecDeque<T>,
+    senders: usize,
+    sent: u64,
+    /// How many items the receiver has finished with, which is later than taking them.
+    handled: u64,
+    closed: bool,
+    waiting_senders: usize,
+}
+
+struct Channel<T> {
+    state: Mutex<State<T>>,
+    for_receiver: Condvar,
+    for_senders: Condvar,
+}
+
+impl<T> Channel<T> {
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The receiver is gone, and nothing more will be written.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Closed;
+
+pub(crate) struct Sender<T>(Arc<Channel<T>>);
+
+/// Dropping it drops what is queued and wakes every sender.
+pub(crate) struct Receiver<T>(Arc<Channel<T>>);
+
+pub(crate) fn channel<T>(senders: usize) -> (Vec<Sender<T>>, Receiver<T>) {
+    let state = State {
+        queue: VecDeque::new(),
+        senders,
+        sent: 0,
+        handled: 0,
+        closed: false,
+        waiting_senders: 0,
+    };
+    let channel = Arc::new(Channel {
+        state: Mutex::new(state),
+        for_receiver: Condvar::new(),
+        for_senders: Condvar::new(),
+    });
+    (
+        (0..senders).map(|_| Sender(channel.clone())).collect(),
+        Receiver(channel),
+    )
+}
+
+impl<T> Sender<T> {
+    /// Queues `item` without waiting.
+    pub(crate) fn send(&self, item: T) -> Result<(), Closed> {
+        let mut state = self.0.lock();
+        if state.closed {
+            return Err(Closed);
+        }
+        state.queue.push_back(item);
+        state.sent += 1;
+        drop(state);
+        self.0.for_receiver.notify_one();
+        Ok(())
+    }
+
+    /// Waits until the receiver has handled all that was sent so far.
+    pub(crate) fn wait_until_handled(&self) -> Result<(), Closed> {
+        let mut state = self.0.lock();
+        let sent = state.sent;
+        state.waiting_senders += 1;
+        while state.handled < sent && !state.closed {
+            state = self
+                .0
+                .for_senders
+                .wait(state)
+                .unwrap_or_else(PoisonError::into_inner);
+        }
+        state.waiting_senders -= 1;
+        if state.closed { Err(Closed) } else { Ok(()) }
+    }
+
+    /// How many items the receiver has yet to handle.
+    pub(crate) fn backlog(&self) -> u64 {
+        let state = self.0.lock();
+        state.sent - state.handled
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        self.0.lock().senders -= 1;
+        self.0.for_receiver.notify_one();
+    }
+}
+
+impl<T> Receiver<T> {
+    /// Moves all that is queued to `inbox`. If nothing is, it first waits for `patience`, or
+    /// without limit. Returns false once nothing came and nothing ever will.
+    pub(crate) fn receive(&self, inbox: &mut VecDeque<T>, patience: Option<Duration>) -> bool {
+        let mut state = self.0.lock();
+        if state.queue.is_empty() && state.senders > 0 {
+            let wake = &self.0.for_receiver;
+            state = match patience {
+                None => wake.wait(state).unwrap_or_else(PoisonError::into_inner),
+                Some(Duration::ZERO) => state,
+                Some(limit) => {
+                    wake.wait_timeout(state, limit)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0
+                }
+            };
+        }
+        let alive = state.senders > 0 || !state.queue.is_empty();
+        inbox.append(&mut state.queue);
+        alive
+    }
+
+    /// Reports that one more item has been dealt with.
+    pub(crate) fn handled(&self) {
+        let mut state = self.0.lock();
+        state.handled += 1;
+        if state.waiting_senders > 0 {
+            self.0.for_senders.notify_all();
+        }
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.closed = true;
+        let unwritten = std::mem::take(&mut state.queue);
+        drop(state);
+        drop(unwritten);
+        self.0.for_senders.notify_all();
+    }
+}

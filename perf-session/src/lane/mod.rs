@@ -1,0 +1,237 @@
+//! A lane: one thread, and the rings that it drains.
+//!
+//! It never waits for a disk, a compressor or `/proc`, and it sleeps after every pass.
+
+mod assign;
+mod outbox;
+mod scheduling;
+mod sorter;
+mod wait;
+
+pub(crate) use assign::{Assignment, assign};
+pub(crate) use sorter::Sorting;
+
+use crate::coordinator::Message;
+use crate::delivery::{Census, Delivery, samples};
+use crate::handoff::Sender;
+use crate::shared::{Orders, Shared};
+use crate::{Error, Notice};
+use outbox::Outbox;
+use perf_evsel::Role;
+use perf_mmap::RingReader;
+use scheduling::{Pinning, Priority};
+use sorter::Sorter;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use wait::{Waiter, Wake};
+
+/// How much of a ring is read before it is released: small enough to stay in the cache between
+/// the walk and the copy, and larger than any record.
+const STEP: usize = 128 << 10;
+
+/// The least time between two passes that find little. Without it, rings that wake us for every
+/// sample would keep us busy with the events that our own waking causes.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+
+/// A ring, wherever it comes from.
+pub(crate) struct Ring {
+    pub(crate) reader: Box<dyn RingReader>,
+    pub(crate) role: Role,
+    pub(crate) bytes: usize,
+    pub(crate) cpu: Option<u32>,
+    /// Any of these becomes readable at the ring's wake-up mark, until it hangs up.
+    pub(crate) descriptors: Vec<Arc<OwnedFd>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// The longest that a record waits in a ring below its wake-up mark.
+    pub(crate) tick: Duration,
+    pub(crate) flush_bytes: usize,
+    /// Whether a tick overrides `flush_bytes`.
+    pub(crate) tick_flushes: bool,
+    pub(crate) realtime: Option<u8>,
+    pub(crate) sorting: Sorting,
+}
+
+struct Lane {
+    shared: Arc<Shared>,
+    settings: Settings,
+    rings: Vec<assign::AssignedRing>,
+    sorter: Sorter,
+    outbox: Outbox,
+    pinning: Pinning,
+    obeyed: Orders,
+}
+
+/// Starts lane number `index`, and returns once it runs at its priority.
+pub(crate) fn spawn(
+    index: usize,
+    assignment: Assignment,
+    settings: Settings,
+    shared: Arc<Shared>,
+    sender: Sender<Delivery>,
+) -> Result<JoinHandle<()>, Error> {
+    let (report, setup) = mpsc::channel();
+    let body = move || {
+        let mut pinning = Pinning::default();
+        if let Err(cause) = pinning.move_to(&assignment.cpus) {
+            let text = format!(
+                "cannot pin thread {index} to CPUs {:?}: {cause}",
+                assignment.cpus
+            );
+            shared.handle.tell(Message::Notice(Notice::Warning(text)));
+        }
+        let priority = match Priority::raise(settings.realtime) {
+            Ok(priority) => priority,
+            Err(error) => return drop(report.send(error)),
+        };
+        let sorter = Sorter::new(shared.layouts.clone(), settings.sorting.clone());
+        let outbox = Outbox::new(index, shared.clone(), sender);
+        let mut lane = Lane {
+            shared,
+            settings,
+            rings: assignment.rings,
+            sorter,
+            outbox,
+            pinning,
+            obeyed: Orders::default(),
+        };
+        drop(report);
+        if let Err(cause) = lane.run(index, priority) {
+            lane.shared
+                .handle
+                .tell(Message::Failed(Error::system("read a ring")(cause)));
+        }
+    };
+    let thread = thread::Builder::new()
+        .name(format!("lane-{index}"))
+        .spawn(body)
+        .map_err(Error::system("start a thread"))?;
+    setup.recv().map_or(Ok(thread), Err)
+}
+
+impl Lane {
+    fn run(&mut self, index: usize, mut priority: Priority) -> io::Result<()> {
+        let shared = self.shared.clone();
+        let mut waiter = Waiter::new(
+            self.rings.iter().map(|assigned| &assigned.ring),
+            self.settings.tick,
+        );
+        while !self.obeyed.stop && self.outbox.is_open() {
+            if waiter.just_hung_up() {
+                shared.handle.tell(Message::LaneHungUp);
+            }
+            let asleep = shared.now();
+            let wake = waiter.wait(&shared.wakers[index])?;
+            let slept = shared.now() - asleep;
+            let found_much = self.pass(wake)?;
+            priority.review();
+            if !found_much && !wake.ordered {
+                thread::sleep(SHORTEST_SLEEP.saturating_sub(slept));
+            }
+        }
+        Ok(())
+    }
+
+    /// Drains every ring up to its present head. Returns whether one was a quarter full.
+    fn pass(&mut self, wake: Wake) -> io::Result<bool> {
+        let orders = self.shared.orders();
+        let snapshot = orders.snapshots != self.obeyed.snapshots;
+        let census = orders.censuses != self.obeyed.censuses;
+        let urgent = wake.ordered || snapshot || census || orders.stop;
+        let flush = urgent || (wake.tick && self.settings.tick_flushes);
+        self.obeyed = orders;
+
+        let began = self.shared.now();
+        self.outbox.begin_pass(orders.stop);
+        let (mut found, mut found_much, mut complete) = (false, false, true);
+        for index in 0..self.rings.len() {
+            let ring = &mut self.rings[index].ring;
+            if ring.role == Role::Overwrite && !snapshot && !orders.stop {
+                continue;
+            }
+            let len = ring.reader.begin_pass()?;
+            if len == 0 {
+                continue;
+            }
+            if ring.role == Role::Forward
+                && !flush
+                && len < self.settings.flush_bytes.min(ring.bytes / 4)
+            {
+                complete = false;
+                continue;
+            }
+            found = true;
+            found_much |= len >= ring.bytes / 4;
+            self.drain(index)?;
+        }
+        self.shared
+            .handle
+            .gauges
+            .wakeups
+            .fetch_add(found.into(), Relaxed);
+        let census = census.then(|| self.take_census());
+        self.outbox.end_pass(outbox::PassEnd {
+            complete_at: complete.then_some(began),
+            urgent,
+            snapshot,
+            census,
+        });
+        Ok(found_much)
+    }
+
+    fn drain(&mut self, index: usize) -> io::Result<()> {
+        let assign::AssignedRing {
+            ring,
+            stream,
+            read_from,
+        } = &mut self.rings[index];
+        // Reading from afar is only slower, so a CPU that we may not use is no failure.
+        let _ = self.pinning.move_to(read_from);
+        loop {
+            let pending = ring.reader.pending()?;
+            let step = &pending[..pending.len().min(STEP)];
+            let taken = match ring.role {
+                _ if step.is_empty() => return Ok(()),
+                Role::Trigger => {
+                    if samples(step).next().is_some() {
+                        self.shared.handle.tell(Message::Triggered);
+                    }
+                    perf_data::record::records(step)
+                        .map(|record| record.bytes().len())
+                        .sum()
+                }
+                _ => self.sorter.sort(step, *stream, &mut self.outbox),
+            };
+            if taken == 0 {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "it does not begin with a whole record",
+                ));
+            }
+            ring.reader.release(taken)?;
+        }
+    }
+
+    fn take_census(&self) -> Census {
+        let (mut census, mut copy) = (Census::default(), Vec::new());
+        let layouts = &self.shared.layouts;
+        for assigned in &self.rings {
+            copy.clear();
+            assigned.ring.reader.peek(&mut copy);
+            for sample in samples(&copy) {
+                let time = layouts.time(sample).unwrap_or(0);
+                let oldest = census
+                    .entry(layouts.pid(sample).unwrap_or(0))
+                    .or_insert(time);
+                *oldest = time.min(*oldest);
+            }
+        }
+        census
+    }
+}

@@ -1,0 +1,213 @@
+//! What a lane has drained and not yet delivered, and when it lets go of it.
+
+use crate::delivery::{Census, Chunk, Delivery, Moment, Tally};
+use crate::handoff::Sender;
+use crate::shared::Shared;
+use perf_aio::Batch;
+use std::mem::take;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The most side band that waits for a stalled output: about half a million records.
+const SIDE_BAND_LIMIT: usize = 64 << 20;
+
+/// With more deliveries than this waiting for each lane, the output counts as behind.
+const BEHIND: u64 = 4;
+
+pub(super) struct PassEnd {
+    /// When the pass began, if it left no ring out.
+    pub(super) complete_at: Option<Moment>,
+    /// Somebody waits for this pass.
+    pub(super) urgent: bool,
+    pub(super) snapshot: bool,
+    pub(super) census: Option<Census>,
+}
+
+struct OpenChunk {
+    chunk: Chunk,
+    /// It holds nothing that the rings held at this moment.
+    after: Moment,
+}
+
+pub(super) struct Outbox {
+    lane: usize,
+    shared: Arc<Shared>,
+    sender: Sender<Delivery>,
+    /// By stream.
+    open: Vec<Option<OpenChunk>>,
+    /// By stream: where the next batch will lie in the file, if this pass has delivered one.
+    next_position: Vec<Option<u64>>,
+    side_band: Vec<u8>,
+    dropped: Vec<u64>,
+    side_band_dropped: u64,
+    /// When the last complete pass began.
+    drained_until: Moment,
+    starved: bool,
+    /// No more samples will come, so waiting for a batch loses nothing.
+    last_pass: bool,
+    closed: bool,
+}
+
+impl Outbox {
+    pub(super) fn new(lane: usize, shared: Arc<Shared>, sender: Sender<Delivery>) -> Self {
+        let streams = shared.stream_ends.len();
+        Self {
+            lane,
+            shared,
+            sender,
+            open: (0..streams).map(|_| None).collect(),
+            next_position: vec![None; streams],
+            side_band: Vec::new(),
+            dropped: Vec::new(),
+            side_band_dropped: 0,
+            drained_until: Moment::ZERO,
+            starved: false,
+            last_pass: false,
+            closed: false,
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.closed
+    }
+
+    pub(super) fn begin_pass(&mut self, last: bool) {
+        self.last_pass = last;
+        self.next_position.fill(None);
+        self.retry_pool();
+    }
+
+    /// An empty pool is not asked again for each record, but only after this call.
+    pub(super) fn retry_pool(&mut self) {
+        self.starved = false;
+    }
+
+    pub(super) fn open_chunk(&mut self, stream: usize) -> Option<&mut Chunk> {
+        self.open[stream].as_mut().map(|open| &mut open.chunk)
+    }
+
+    /// The chunk that the next `len` bytes go to, or none if the pool is at its cap.
+    pub(super) fn chunk_with_room(&mut self, stream: usize, len: usize) -> Option<&mut Chunk> {
+        if let Some(full) = self.open[stream].take_if(|open| open.chunk.batch.room() < len) {
+            self.deliver(vec![full.chunk], |_| ());
+        }
+        if self.open[stream].is_none() {
+            let mut batch = self.take_batch()?;
+            let position = self.next_position[stream]
+                .unwrap_or_else(|| self.shared.stream_ends[stream].load(Relaxed));
+            batch.align_for(position);
+            self.next_position[stream] = Some(position);
+            let chunk = Chunk {
+                stream,
+                batch,
+                tally: Tally::default(),
+                pids: Default::default(),
+                compressed: None,
+            };
+            self.open[stream] = Some(OpenChunk {
+                chunk,
+                after: self.drained_until,
+            });
+        }
+        self.open_chunk(stream)
+    }
+
+    fn take_batch(&mut self) -> Option<Batch> {
+        while !self.starved && !self.closed {
+            if let Some(batch) = self.shared.pool.try_take() {
+                return Some(batch);
+            }
+            // With no batch out, the kernel has refused the memory, and waiting cannot help.
+            if !self.last_pass || self.shared.pool.in_use() == 0 {
+                self.starved = true;
+                break;
+            }
+            let chunks = self.take_open_chunks();
+            self.deliver(chunks, |delivery| {
+                delivery.starved = true;
+                // The output must not wait for our side band while we wait for it.
+                delivery.side_band_until = Moment::MAX;
+            });
+            self.closed |= self.sender.wait_until_handled().is_err();
+        }
+        None
+    }
+
+    pub(super) fn keep_side_band(&mut self, record: &[u8]) {
+        if self.side_band.len() + self.shared.side_band_queued.load(Relaxed) < SIDE_BAND_LIMIT {
+            self.side_band.extend_from_slice(record);
+        } else {
+            self.drop_side_band();
+        }
+    }
+
+    pub(super) fn drop_side_band(&mut self) {
+        self.side_band_dropped += 1;
+    }
+
+    pub(super) fn drop_sample(&mut self, event: usize) {
+        self.dropped.resize(self.dropped.len().max(event + 1), 0);
+        self.dropped[event] += 1;
+        self.shared.handle.gauges.lost.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn end_pass(&mut self, end: PassEnd) {
+        self.drained_until = end.complete_at.unwrap_or(self.drained_until);
+        let behind = self.sender.backlog() > BEHIND * self.shared.lanes() as u64;
+        // A batch that would only wait is better filled first: a stall then costs what it holds.
+        if behind && !end.urgent {
+            return;
+        }
+        if self.last_pass {
+            self.drained_until = Moment::MAX;
+        }
+        let chunks = if behind && !end.snapshot && !self.last_pass {
+            Vec::new()
+        } else {
+            self.take_open_chunks()
+        };
+        self.deliver(chunks, |delivery| {
+            (delivery.ends_snapshot, delivery.census) = (end.snapshot, end.census)
+        });
+    }
+
+    fn take_open_chunks(&mut self) -> Vec<Chunk> {
+        self.open
+            .iter_mut()
+            .filter_map(Option::take)
+            .map(|open| open.chunk)
+            .collect()
+    }
+
+    fn deliver(&mut self, chunks: Vec<Chunk>, amend: impl FnOnce(&mut Delivery)) {
+        for chunk in &chunks {
+            let len = chunk.batch.len() as u64;
+            self.shared
+                .handle
+                .gauges
+                .backlog_bytes
+                .fetch_add(len, Relaxed);
+            self.next_position[chunk.stream] =
+                self.next_position[chunk.stream].map(|position| position + len);
+        }
+        self.shared
+            .side_band_queued
+            .fetch_add(self.side_band.len(), Relaxed);
+        let held_since = self.open.iter().flatten().map(|open| open.after);
+        let mut delivery = Delivery {
+            lane: self.lane,
+            sealed: self.shared.now(),
+            chunks,
+            side_band: take(&mut self.side_band),
+            side_band_until: self.drained_until,
+            complete_until: held_since.fold(self.drained_until, Moment::min),
+            starved: self.starved || !self.dropped.is_empty(),
+            dropped: take(&mut self.dropped),
+            side_band_dropped: take(&mut self.side_band_dropped),
+            ends_snapshot: false,
+            census: None,
+        };
+        amend(&mut delivery);
+        self.closed |= self.sender.send(delivery).is_err();
+    }
+}

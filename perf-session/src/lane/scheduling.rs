@@ -1,0 +1,123 @@
+//! A lane's priority and CPUs. Both apply to the calling thread alone.
+#![allow(unsafe_code)]
+
+use crate::Error;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
+use std::io;
+use std::time::{Duration, Instant};
+
+/// How long a lane may keep a CPU from others before it is looked at.
+const REVIEW_PERIOD: Duration = Duration::from_millis(100);
+
+pub(super) enum Priority {
+    /// The user chose it, or we may not change it.
+    Fixed,
+    /// Real-time, because a lane that waits its turn behind busy threads loses samples; but only
+    /// while it uses less than half a CPU, so that it cannot starve the machine.
+    Borrowed {
+        since: Instant,
+        cpu_time: Duration,
+        realtime: bool,
+    },
+}
+
+impl Priority {
+    pub(super) fn raise(chosen: Option<u8>) -> Result<Self, Error> {
+        if let Some(priority) = chosen {
+            let action = format!(
+                "run at real-time priority {priority}, which needs CAP_SYS_NICE or `ulimit -r {priority}`"
+            );
+            return set_realtime(priority)
+                .map(|()| Self::Fixed)
+                .map_err(Error::system(action));
+        }
+        // SAFETY: the call takes no pointers.
+        let ordinary = unsafe { libc::sched_getscheduler(0) } == libc::SCHED_OTHER;
+        if ordinary && set_realtime(1).is_ok() {
+            return Ok(Self::Borrowed {
+                since: Instant::now(),
+                cpu_time: thread_cpu_time(),
+                realtime: true,
+            });
+        }
+        Ok(Self::Fixed)
+    }
+
+    pub(super) fn review(&mut self) {
+        let Self::Borrowed {
+            since,
+            cpu_time,
+            realtime,
+        } = self
+        else {
+            return;
+        };
+        let elapsed = since.elapsed();
+        if elapsed < REVIEW_PERIOD {
+            return;
+        }
+        let used = thread_cpu_time() - *cpu_time;
+        let deserved = used < elapsed / if *realtime { 2 } else { 4 };
+        if deserved != *realtime && set_realtime(deserved.into()).is_ok() {
+            *realtime = deserved;
+        }
+        (*since, *cpu_time) = (*since + elapsed, *cpu_time + used);
+    }
+}
+
+/// Priority 0 is the ordinary scheduler.
+fn set_realtime(priority: u8) -> io::Result<()> {
+    let policy = if priority == 0 {
+        libc::SCHED_OTHER
+    } else {
+        libc::SCHED_FIFO
+    };
+    let parameter = libc::c_int::from(priority);
+    // SAFETY: the kernel's `sched_param` is one int, which outlives the call.
+    match unsafe {
+        libc::syscall(
+            libc::SYS_sched_setscheduler,
+            0,
+            policy,
+            &raw const parameter,
+        )
+    } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
+}
+
+pub(super) fn allowed_cpus() -> Vec<u32> {
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    (0..CpuSet::MAX_CPU)
+        .filter(|&cpu| allowed.is_set(cpu))
+        .map(|cpu| cpu as u32)
+        .collect()
+}
+
+/// The CPUs that this thread was last moved to.
+#[derive(Default)]
+pub(super) struct Pinning(Vec<u32>);
+
+impl Pinning {
+    /// Does nothing if `cpus` is empty.
+    pub(super) fn move_to(&mut self, cpus: &[u32]) -> io::Result<()> {
+        if cpus.is_empty() || cpus == self.0 {
+            return Ok(());
+        }
+        cpus.clone_into(&mut self.0);
+        let mut set = CpuSet::new();
+        cpus.iter()
+            .map(|&cpu| cpu as usize)
+            .filter(|&cpu| cpu < CpuSet::MAX_CPU)
+            .for_each(|cpu| set.set(cpu));
+        Ok(sched_setaffinity(None, &set)?)
+    }
+}

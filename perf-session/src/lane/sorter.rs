@@ -1,0 +1,115 @@
+//! The hot loop: each record of a ring is counted, trimmed, set aside or dropped.
+
+use super::outbox::Outbox;
+use crate::delivery::{Chunk, Tally};
+use perf_data::Layouts;
+use perf_data::record::{Kind, Record};
+
+#[derive(Clone, Default)]
+pub(crate) struct Sorting {
+    pub(crate) trim_stacks: bool,
+    /// By event: whether samples of our own process are unwanted.
+    pub(crate) excludes_recorder: Vec<bool>,
+}
+
+pub(super) struct Sorter {
+    layouts: Layouts,
+    sorting: Sorting,
+    /// Our pid, if any event excludes it.
+    unwanted_pid: Option<u32>,
+}
+
+impl Sorter {
+    pub(super) fn new(layouts: Layouts, sorting: Sorting) -> Self {
+        let unwanted_pid = sorting
+            .excludes_recorder
+            .contains(&true)
+            .then(std::process::id);
+        Self {
+            layouts,
+            sorting,
+            unwanted_pid,
+        }
+    }
+
+    /// Takes the whole records at the start of `bytes`, and returns their length.
+    pub(super) fn sort(&self, bytes: &[u8], stream: usize, outbox: &mut Outbox) -> usize {
+        let mut rest = bytes;
+        outbox.retry_pool();
+        loop {
+            if let Some(chunk) = outbox
+                .open_chunk(stream)
+                .filter(|_| !self.layouts.copies_stacks())
+            {
+                rest = &rest[self.take_plain_samples(rest, chunk)..];
+            }
+            let Some(record) = Record::first(rest) else {
+                return bytes.len() - rest.len();
+            };
+            self.take_one(record, stream, outbox);
+            rest = &rest[record.bytes().len()..];
+        }
+    }
+
+    /// Takes the leading samples that need no change and fit the chunk, with one copy.
+    fn take_plain_samples(&self, bytes: &[u8], chunk: &mut Chunk) -> usize {
+        let fitting = &bytes[..bytes.len().min(chunk.batch.room())];
+        let (mut rest, mut tally, mut last_pid) = (fitting, Tally::default(), None);
+        while let Some(sample) = Record::first(rest).filter(|record| record.kind() == Kind::SAMPLE)
+        {
+            let pid = self.layouts.pid(sample);
+            if pid != last_pid {
+                if pid == self.unwanted_pid {
+                    break;
+                }
+                chunk.pids.extend(pid);
+                last_pid = pid;
+            }
+            tally.count(self.layouts.time(sample));
+            rest = &rest[sample.bytes().len()..];
+        }
+        let run = &fitting[..fitting.len() - rest.len()];
+        chunk.batch.extend_from_slice(run);
+        chunk.tally.add(tally);
+        run.len()
+    }
+
+    fn take_one(&self, record: Record<'_>, stream: usize, outbox: &mut Outbox) {
+        match record.kind() {
+            Kind::SAMPLE => self.take_sample(record, stream, outbox),
+            // These come as often as samples do, and name nothing.
+            Kind::SWITCH | Kind::SWITCH_CPU_WIDE => {
+                match outbox.chunk_with_room(stream, record.bytes().len()) {
+                    Some(chunk) => chunk.batch.extend_from_slice(record.bytes()),
+                    None => outbox.drop_side_band(),
+                }
+            }
+            _ => outbox.keep_side_band(record.bytes()),
+        }
+    }
+
+    fn take_sample(&self, sample: Record<'_>, stream: usize, outbox: &mut Outbox) {
+        let event = || self.layouts.event_of(sample).unwrap_or(0);
+        let pid = self.layouts.pid(sample);
+        if pid.is_some()
+            && pid == self.unwanted_pid
+            && self.sorting.excludes_recorder.get(event()) == Some(&true)
+        {
+            return;
+        }
+        let stack = self.layouts.user_stack(sample);
+        let to_trim = stack.filter(|_| self.sorting.trim_stacks);
+        let len = to_trim.map_or(sample.bytes().len(), |stack| stack.trimmed_len(sample));
+        let Some(chunk) = outbox.chunk_with_room(stream, len) else {
+            return outbox.drop_sample(event());
+        };
+        match to_trim {
+            Some(stack) => stack.trim(sample, |piece| chunk.batch.extend_from_slice(piece)),
+            None => chunk.batch.extend_from_slice(sample.bytes()),
+        }
+        chunk.pids.extend(pid);
+        chunk.tally.count(self.layouts.time(sample));
+        chunk.tally.stacks += u64::from(stack.is_some());
+        chunk.tally.stacks_cut_short += u64::from(stack.is_some_and(|stack| stack.is_cut_short()));
+    }
+}

@@ -1,0 +1,270 @@
+//! From a delivery to the segment: samples, then side band, then a round marker.
+
+use super::segment::Segment;
+use super::{Cut, Output, Overwriting};
+use crate::Error;
+use crate::coordinator::Message;
+use crate::delivery::{Chunk, Delivery, Moment, Tally, samples};
+use perf_data::Format;
+use perf_data::record::FINISHED_ROUND;
+use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Output {
+    /// A cut can come between two chunks; the delivery then stays in the inbox with the rest.
+    pub(super) fn handle_oldest_delivery(
+        &mut self,
+        segment: &mut Segment,
+    ) -> Result<Option<Cut>, Error> {
+        let mut stream = 0;
+        while let Some((chunk, sealed)) = self.next_chunk()? {
+            stream = chunk.stream;
+            self.write_chunk(segment, chunk, sealed)?;
+            if segment.full {
+                return Ok(Some(Cut::SizeLimit));
+            }
+            if self
+                .config
+                .rotation
+                .and_then(|rotation| rotation.bytes)
+                .is_some_and(|bytes| segment.len() >= bytes)
+            {
+                return Ok(Some(Cut::SizeReached));
+            }
+        }
+        let Some(mut delivery) = self.inbox.pop_front() else {
+            return Ok(None);
+        };
+        self.write_side_band(segment, stream, &mut delivery)?;
+        self.reach[delivery.lane].complete_until = delivery.complete_until;
+        let complete_until = self
+            .reach
+            .iter()
+            .map(|reach| reach.complete_until)
+            .min()
+            .unwrap_or(Moment::MAX);
+        if segment.rounds.take_marker(complete_until) {
+            segment.append_reserved(0, &FINISHED_ROUND)?;
+        }
+        if let Some(tasks) = &mut self.tasks {
+            delivery
+                .census
+                .into_iter()
+                .for_each(|census| tasks.count_in(census));
+            tasks.advance(complete_until, &self.shared);
+        }
+        if delivery.starved && self.inbox.is_empty() {
+            segment.flush()?;
+        }
+        self.receiver.handled();
+
+        self.lanes_done_with_snapshot += usize::from(delivery.ends_snapshot);
+        if segment.full {
+            Ok(Some(Cut::SizeLimit))
+        } else if self.lanes_done_with_snapshot == self.shared.lanes() {
+            self.end_snapshot(segment)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// The oldest delivery's next chunk, compressed if it should be.
+    fn next_chunk(&mut self) -> Result<Option<(Chunk, Moment)>, Error> {
+        if self.shared.handle.gauges.abandoned.load(Relaxed) {
+            self.drop_oldest_chunks();
+        }
+        let Some(next) = self
+            .inbox
+            .front()
+            .and_then(|delivery| delivery.chunks.first())
+        else {
+            return Ok(None);
+        };
+        if let Some(compressors) = self
+            .compressors
+            .as_mut()
+            .filter(|_| next.compressed.is_none())
+        {
+            compressors.compress_ahead(
+                self.inbox
+                    .iter_mut()
+                    .flat_map(|delivery| &mut delivery.chunks),
+            )?;
+        }
+        let delivery = &mut self.inbox[0];
+        let chunk = delivery.chunks.remove(0);
+        self.shared
+            .handle
+            .gauges
+            .backlog_bytes
+            .fetch_sub(chunk.batch.len() as u64, Relaxed);
+        Ok(Some((chunk, delivery.sealed)))
+    }
+
+    fn drop_oldest_chunks(&mut self) {
+        let Some(delivery) = self.inbox.front_mut() else {
+            return;
+        };
+        delivery.dropped.resize(self.header.events.len(), 0);
+        for chunk in take(&mut delivery.chunks) {
+            samples(&chunk.batch).for_each(|sample| {
+                delivery.dropped[self.shared.layouts.event_of(sample).unwrap_or(0)] += 1
+            });
+        }
+    }
+
+    fn write_chunk(
+        &mut self,
+        segment: &mut Segment,
+        mut chunk: Chunk,
+        sealed: Moment,
+    ) -> Result<(), Error> {
+        if let Some(catalog) = &mut self.catalog {
+            catalog.sampled(take(&mut chunk.pids));
+        }
+        segment.newest_sample = segment.newest_sample.max(Some(sealed));
+        self.name_tasks(segment)?;
+        if !self.make_room(segment, chunk.stored().len())? {
+            return self.write_what_fits(segment, &chunk, sealed);
+        }
+        self.count(segment, chunk.tally);
+        match chunk.compressed {
+            None => segment.push(chunk.stream, chunk.batch, sealed),
+            Some(compressed) => {
+                segment.note_compressed(chunk.batch.len(), compressed.len());
+                segment.append(chunk.stream, &compressed, sealed)
+            }
+        }
+    }
+
+    pub(super) fn count(&self, segment: &mut Segment, tally: Tally) {
+        segment.tally.add(tally);
+        self.shared
+            .handle
+            .gauges
+            .samples
+            .fetch_add(tally.samples, Relaxed);
+    }
+
+    /// Begins a flight recorder's snapshot with the names that its samples need.
+    fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
+        let Some(tasks) = self.tasks.as_ref().filter(|_| !segment.named) else {
+            return Ok(());
+        };
+        segment.named = true;
+        segment.append(0, &tasks.replay(), self.shared.now())
+    }
+
+    /// Compresses the kernel's `records` if need be, and appends them.
+    pub(super) fn write_records(
+        &mut self,
+        segment: &mut Segment,
+        stream: usize,
+        records: &[u8],
+        sealed: Moment,
+    ) -> Result<(), Error> {
+        let Some(compressors) = &mut self.compressors else {
+            return segment.append(stream, records, sealed);
+        };
+        let compressed = compressors.compress(records)?;
+        segment.note_compressed(records.len(), compressed.len());
+        segment.append(stream, &compressed, sealed)
+    }
+
+    /// Takes all but the chunks out of `delivery`.
+    fn write_side_band(
+        &mut self,
+        segment: &mut Segment,
+        stream: usize,
+        delivery: &mut Delivery,
+    ) -> Result<(), Error> {
+        let reach = &mut self.reach[delivery.lane];
+        reach.side_band_until = reach.side_band_until.max(delivery.side_band_until);
+        let mut records = take(&mut delivery.side_band);
+        self.shared
+            .side_band_queued
+            .fetch_sub(records.len(), Relaxed);
+        let lost = self.losses.observe(&self.shared.layouts, &records);
+        self.shared.handle.gauges.lost.fetch_add(lost, Relaxed);
+        if let Some(tasks) = &mut self.tasks {
+            tasks.observe(&self.shared.layouts, &records, delivery.sealed);
+        }
+        self.losses.note_dropped(
+            &take(&mut delivery.dropped),
+            take(&mut delivery.side_band_dropped),
+            &mut records,
+        );
+        if records.is_empty() {
+            return Ok(());
+        }
+        if segment.named {
+            self.write_records(segment, stream, &records, delivery.sealed)?;
+        }
+        if let Some(catalog) = &self.catalog {
+            catalog.observe(records);
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the segment holds the side band of all its samples, before it ends.
+    ///
+    /// A sample can be drained before the record that names it, which is in another ring. So this
+    /// has every lane make one more pass, and takes the side band ahead of any backlog. The next
+    /// segment gets the same names from the model.
+    pub(super) fn complete_names(&mut self, segment: &mut Segment) -> Result<(), Error> {
+        let Some(newest) = segment.newest_sample.take() else {
+            return Ok(());
+        };
+        self.shared.wake_lanes();
+        let (mut inbox, mut seen) = (take(&mut self.inbox), 0);
+        loop {
+            inbox
+                .range_mut(seen..)
+                .try_for_each(|delivery| self.write_side_band(segment, 0, delivery))?;
+            seen = inbox.len();
+            if self
+                .reach
+                .iter()
+                .all(|reach| reach.side_band_until >= newest)
+                || !self.receiver.receive(&mut inbox, None)
+            {
+                break;
+            }
+        }
+        self.inbox = inbox;
+        Ok(())
+    }
+
+    fn end_snapshot(&mut self, segment: &mut Segment) -> Result<Option<Cut>, Error> {
+        self.lanes_done_with_snapshot = 0;
+        if self.config.rotation.is_some() {
+            return Ok(Some(Cut::SnapshotTaken));
+        }
+        let took_samples = segment.newest_sample.is_some();
+        self.complete_names(segment)?;
+        if took_samples && self.overwriting != Overwriting::None && self.format != Format::Directory
+        {
+            // Two markers make a reader deliver all that it has.
+            segment.append(0, &[FINISHED_ROUND; 2].concat(), self.shared.now())?;
+        }
+        segment.named = self.overwriting != Overwriting::All;
+        self.tasks.iter_mut().for_each(|tasks| tasks.tidy());
+        if segment.dirty {
+            self.checkpoint(segment)?;
+        }
+        self.shared.handle.tell(Message::SnapshotDone);
+        Ok(None)
+    }
+
+    pub(super) fn submit(&mut self, segment: &mut Segment) -> Result<(), Error> {
+        for (stream, end) in segment.streams.iter().zip(&self.shared.stream_ends) {
+            end.store(stream.end(), Relaxed);
+        }
+        self.shared
+            .handle
+            .gauges
+            .bytes
+            .store(self.summary.bytes + segment.len(), Relaxed);
+        segment.submit()
+    }
+}

@@ -1,0 +1,124 @@
+//! The count of what is missing, and the records that tell a reader so.
+
+use crate::{Loss, Summary};
+use perf_data::record::{Kind, records};
+use perf_data::{Encoder, Event, Layouts, Lost};
+
+/// Reads the kernel's totals: lost samples by event, and lost side band. Linux before 6.0 has none.
+pub(crate) type ReadLosses = Box<dyn Fn() -> Option<(Vec<u64>, u64)> + Send>;
+
+struct EventLosses {
+    name: String,
+    encoder: Encoder,
+    id: u64,
+    /// In the rings, by the kernel's counter.
+    in_rings: u64,
+    /// In the rings, by LOST records. They count all kinds of record, and miss a final loss.
+    announced: u64,
+    just_announced: bool,
+    dropped: u64,
+    /// What finished files have recorded.
+    recorded: u64,
+}
+
+pub(super) struct Losses {
+    read: ReadLosses,
+    events: Vec<EventLosses>,
+    side_band_in_rings: u64,
+    side_band_dropped: u64,
+    throttles: u64,
+}
+
+impl Losses {
+    pub(super) fn new(events: &[Event], read: ReadLosses) -> Self {
+        let losses_of = |event: &Event| {
+            let id = event.ids.first().copied().unwrap_or(0);
+            let encoder = Encoder::new(&event.attr).id(id);
+            EventLosses {
+                name: event.name.clone(),
+                encoder,
+                id,
+                in_rings: 0,
+                announced: 0,
+                just_announced: false,
+                dropped: 0,
+                recorded: 0,
+            }
+        };
+        Self {
+            read,
+            events: events.iter().map(losses_of).collect(),
+            side_band_in_rings: 0,
+            side_band_dropped: 0,
+            throttles: 0,
+        }
+    }
+
+    /// Notes the kernel's reports in `side_band`, and returns how many records they say were lost.
+    pub(super) fn observe(&mut self, layouts: &Layouts, side_band: &[u8]) -> u64 {
+        let mut count = 0;
+        for record in records(side_band) {
+            self.throttles += u64::from(record.kind() == Kind::THROTTLE);
+            if let Some(lost) = Lost::parse(record).filter(|_| record.kind() == Kind::LOST) {
+                let event = &mut self.events[layouts.event_with_id(lost.id).unwrap_or(0)];
+                event.announced += lost.count;
+                event.just_announced = true;
+                count += lost.count;
+            }
+        }
+        count
+    }
+
+    /// Notes what we dropped ourselves, and appends LOST records as the kernel would.
+    pub(super) fn note_dropped(&mut self, samples: &[u64], side_band: u64, out: &mut Vec<u8>) {
+        self.side_band_dropped += side_band;
+        for (event, &count) in self
+            .events
+            .iter_mut()
+            .zip(samples)
+            .filter(|(_, count)| **count > 0)
+        {
+            event.dropped += count;
+            event.encoder.lost(out, event.id, count);
+        }
+    }
+
+    /// The LOST_SAMPLES records that end a file: exact, and for all that was lost since the last.
+    pub(super) fn closing_records(&mut self) -> Vec<u8> {
+        let counted = (self.read)();
+        let mut out = Vec::new();
+        for (index, event) in self.events.iter_mut().enumerate() {
+            let in_rings = counted
+                .as_ref()
+                .and_then(|(by_event, _)| by_event.get(index).copied());
+            event.in_rings = in_rings.unwrap_or(event.announced).max(event.in_rings);
+            let total = event.in_rings + event.dropped;
+            // A LOST record can come in the file after the one that counted its loss. A zero
+            // tells readers not to count it again.
+            if std::mem::take(&mut event.just_announced) || total > event.recorded {
+                event.encoder.lost_samples(&mut out, total - event.recorded);
+            }
+            event.recorded = total;
+        }
+        self.side_band_in_rings = counted.map_or(0, |(_, side_band)| side_band);
+        out
+    }
+
+    /// An upper bound on the length of `closing_records`.
+    pub(super) fn closing_len(&self) -> u64 {
+        self.events.len() as u64 * 64
+    }
+
+    pub(super) fn summarize(&self, summary: &mut Summary) {
+        let lossy = self.events.iter().filter(|event| event.recorded > 0);
+        summary.losses = lossy
+            .map(|event| Loss {
+                event: event.name.clone(),
+                samples: event.recorded,
+            })
+            .collect();
+        summary.dropped = self.events.iter().map(|event| event.dropped).sum();
+        summary.side_band_lost = self.side_band_in_rings + self.side_band_dropped;
+        summary.throttles = self.throttles;
+    }
+}

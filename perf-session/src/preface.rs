@@ -1,0 +1,163 @@
+//! All that a reader needs before the first sample.
+
+use crate::output::ReadLosses;
+use crate::{Config, Error, Notice, Workload};
+use perf_data::{Attr, AttrFlags, Comm, Encoder, Header, TimeConv};
+use perf_evsel::{OpenEvents, Scope};
+use perf_mmap::TimeConversion;
+use perf_synth::{BuildIds, Machine, TaskScan};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub(crate) struct Preface {
+    pub(crate) header: Header,
+    pub(crate) machine: Machine,
+    /// Records about the events and the kernel, which hold for the whole recording.
+    pub(crate) machine_records: Vec<u8>,
+    /// Records about what exists at the start, and may end.
+    pub(crate) task_records: Vec<u8>,
+    pub(crate) build_ids: Option<BuildIds>,
+    pub(crate) read_losses: ReadLosses,
+}
+
+/// A live recording that is about to start. Its side band must be on, so that whatever is born
+/// after `/proc` was read is not missed.
+pub(crate) struct Subject<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) events: &'a Arc<OpenEvents>,
+    pub(crate) scope: Scope,
+    pub(crate) workload: Option<&'a Workload>,
+    pub(crate) time_conversion: Option<TimeConversion>,
+}
+
+impl Subject<'_> {
+    pub(crate) fn preface(&self, notify: &mut dyn FnMut(Notice)) -> Result<Preface, Error> {
+        let machine = Machine::current();
+        let header = self.header(&machine)?;
+        let attrs: Vec<Attr> = header.events.iter().map(|event| event.attr).collect();
+        let encoder = Encoder::new(&attrs[0]);
+        let samples_kernel = attrs
+            .iter()
+            .any(|attr| !attr.has(AttrFlags::EXCLUDE_KERNEL));
+
+        let (mut machine_records, mut warnings) = (Vec::new(), Vec::new());
+        if let Some(conversion) = self.time_conversion {
+            encoder.time_conv(&mut machine_records, &time_conv(conversion));
+        }
+        self.events.encode_tool_records(&mut machine_records);
+        if samples_kernel {
+            warnings = machine.kernel_maps(&encoder, &mut machine_records);
+        }
+        let any = |flag| attrs.iter().any(|attr| attr.has(flag));
+        let mut task_records = Vec::new();
+        if samples_kernel && any(AttrFlags::BPF_EVENT) {
+            machine.bpf_programs(&encoder, &mut task_records);
+        }
+        if self.config.synthesis.cgroups && any(AttrFlags::CGROUP) {
+            machine.cgroups(&encoder, &mut task_records);
+        }
+        let scan = TaskScan::new(&machine)
+            .maps(self.config.synthesis.maps)
+            .data_maps(any(AttrFlags::MMAP_DATA))
+            .namespaces(any(AttrFlags::NAMESPACES))
+            .build_ids_in_maps(any(AttrFlags::BUILD_ID))
+            .timeout(self.config.synthesis.timeout)
+            .threads(self.config.synthesis.threads);
+        warnings.extend(self.scan_tasks(&scan, &encoder, &mut task_records));
+        warnings
+            .into_iter()
+            .for_each(|warning| notify(Notice::Warning(warning)));
+
+        let build_ids = self.config.build_ids.clone().map(|choice| {
+            BuildIds::new(&machine)
+                .all(choice.all)
+                .cache(choice.cache)
+                .kernel(samples_kernel)
+                .vmlinux(choice.vmlinux)
+        });
+        let events = self.events.clone();
+        let read_losses = Box::new(move || {
+            events
+                .losses()
+                .map(|losses| (losses.per_event, losses.side_band))
+        });
+        Ok(Preface {
+            header,
+            machine,
+            machine_records,
+            task_records,
+            build_ids,
+            read_losses,
+        })
+    }
+
+    fn header(&self, machine: &Machine) -> Result<Header, Error> {
+        let events = self.events.events();
+        let mut features = machine.features();
+        features.version(concat!("perf-record ", env!("CARGO_PKG_VERSION")).as_bytes());
+        features.command_line(&self.config.command_line);
+        self.events.describe(&mut features);
+        let tracepoints = self.events.tracepoints();
+        if let Some(tracefs) = self.events.tracefs().filter(|_| !tracepoints.is_empty()) {
+            features.tracing_data(perf_synth::tracing_data(tracefs, &tracepoints)?);
+        }
+        if let Some(clock) = self.config.request.sampling.clock {
+            let (resolution, now) = read_clock(clock.id());
+            let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            features.clock(
+                clock.id(),
+                resolution.as_nanos() as u64,
+                wall.as_nanos() as u64,
+                now.as_nanos() as u64,
+            );
+        }
+        Ok(Header::new(events, features))
+    }
+
+    fn scan_tasks(&self, scan: &TaskScan, encoder: &Encoder, out: &mut Vec<u8>) -> Vec<String> {
+        match (self.scope, self.workload) {
+            (Scope::Workload, Some(workload)) => {
+                // The kernel reports the rest, from the exec on. Readers know this name as a stand-in.
+                let pid = workload.pid();
+                encoder.comm(
+                    out,
+                    &Comm {
+                        pid,
+                        tid: pid,
+                        name: b"perf-exec",
+                        exec: false,
+                    },
+                );
+                Vec::new()
+            }
+            _ if !self.config.synthesis.tasks => Vec::new(),
+            (Scope::System, _) => scan.all(encoder, out),
+            _ => scan.processes(&self.events.processes(), encoder, out),
+        }
+    }
+}
+
+/// The resolution and the time of one of the clocks that events can use.
+fn read_clock(id: i32) -> (Duration, Duration) {
+    use rustix::time::{ClockId, clock_getres, clock_gettime};
+    let read = |clock| {
+        (
+            clock_getres(clock).try_into().unwrap_or_default(),
+            clock_gettime(clock).try_into().unwrap_or_default(),
+        )
+    };
+    ClockId::try_from(id).map(read).unwrap_or_default()
+}
+
+fn time_conv(conversion: TimeConversion) -> TimeConv {
+    let (cycles, mask) = conversion.short_counter.unwrap_or_default();
+    let short = conversion.short_counter.is_some();
+    TimeConv {
+        shift: conversion.shift.into(),
+        mult: conversion.mult.into(),
+        zero: conversion.zero,
+        cycles,
+        mask,
+        short,
+    }
+}

@@ -1,0 +1,193 @@
+//! A live recording, from its plan to its summary.
+
+use crate::coordinator::{self, Message, Target};
+use crate::lane::Ring;
+use crate::pipeline::{Pipeline, Running, SMALLEST_BUFFER};
+use crate::preface::Subject;
+use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload};
+use perf_data::Format;
+use perf_evsel::{Host, OpenEvents, Plan, Scope};
+use std::os::fd::AsFd;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+/// One recording.
+pub struct Session {
+    config: Config,
+    plan: Plan,
+    control: Option<Control>,
+    handle: Handle,
+    messages: mpsc::Receiver<Message>,
+}
+
+impl Session {
+    /// Settles every default and refusal, and opens nothing.
+    ///
+    /// Set `config.request.target.launches` if [`run`](Self::run) will get a workload.
+    pub fn new(mut config: Config) -> Result<Self, Error> {
+        check_sizes(&config)?;
+        config.request.sampling.start_disabled |= config.delay.is_some();
+        let plan = Plan::new(&config.request, &Host::current())?;
+        let (handle, messages) = Handle::new();
+        Ok(Self {
+            config,
+            plan,
+            control: None,
+            handle,
+            messages,
+        })
+    }
+
+    /// Takes commands from another program too.
+    #[must_use]
+    pub fn controlled_by(mut self, control: Control) -> Self {
+        self.control = Some(control);
+        self
+    }
+
+    /// A way to steer the recording from another thread.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Records until the target ends or a [`Handle`] says so. `notify` is called on this thread.
+    ///
+    /// An error means that nothing was recorded, and that an older recording is untouched. A later
+    /// failure is in the summary. Either way, the caller [waits](Workload::wait) for the workload.
+    pub fn run(
+        self,
+        backend: Backend,
+        mut workload: Option<&mut Workload>,
+        mut notify: impl FnMut(Notice),
+    ) -> Result<Summary, Error> {
+        check_format(&self.config, backend.data.format())?;
+        if workload.is_some() != self.config.request.target.launches {
+            return Err(Error::Config(
+                "set `request.target.launches` exactly when there is a workload".into(),
+            ));
+        }
+        let (session_over, running) = io::pipe().map_err(Error::system("create a pipe"))?;
+        let started = self.start(backend, workload.as_deref_mut(), &mut notify);
+        let terminate = || {
+            workload
+                .as_deref()
+                .into_iter()
+                .for_each(Workload::terminate)
+        };
+        let (events, pipeline) = started.inspect_err(|_| terminate())?;
+        if self.config.request.sampling.start_disabled {
+            notify(Notice::Disabled(None));
+        }
+        notify(Notice::Started);
+
+        let target = Target {
+            events: Some(&events),
+            ends_with_tasks: self.plan.scope() == Scope::Tasks,
+            terminate: &terminate,
+        };
+        Ok(thread::scope(|scope| {
+            if let Some(control) = &self.control {
+                let serve = || control.serve(&self.handle, session_over.as_fd());
+                if let Err(cause) = thread::Builder::new()
+                    .name("control".into())
+                    .spawn_scoped(scope, serve)
+                {
+                    self.handle
+                        .tell(Message::Failed(Error::system("start a thread")(cause)));
+                }
+            }
+            let _running = running;
+            coordinator::run(pipeline, &self.config, target, self.messages, &mut notify)
+        }))
+    }
+
+    fn start(
+        &self,
+        backend: Backend,
+        workload: Option<&mut Workload>,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<(Arc<OpenEvents>, Running), Error> {
+        let config = &self.config;
+        let (events, rings) = self.plan.open(
+            workload.as_deref().map(Workload::pid),
+            |fd, bytes, overwrite| match overwrite {
+                true => perf_mmap::Ring::overwrite(&fd, bytes),
+                false => perf_mmap::Ring::forward(&fd, bytes),
+            },
+        )?;
+        let events = Arc::new(events);
+        self.plan
+            .notes()
+            .iter()
+            .chain(events.notes())
+            .for_each(|note| notify(Notice::Warning(note.clone())));
+        events
+            .details()
+            .iter()
+            .for_each(|detail| notify(Notice::Detail(detail.clone())));
+        let time_conversion = rings
+            .first()
+            .and_then(|ring| ring.mapping.time_conversion());
+        let rings = rings.into_iter().map(|ring| Ring {
+            reader: Box::new(ring.mapping),
+            role: ring.role,
+            bytes: ring.bytes,
+            cpu: ring.cpu,
+            descriptors: ring.descriptors,
+        });
+        let format = backend.data.format();
+        let pipeline = Pipeline::start(
+            rings.collect(),
+            &events.events(),
+            events.excludes_recorder(),
+            config,
+            format,
+            self.handle(),
+        )?;
+
+        // Sampling starts after the look at `/proc`, so that it does not record our own start.
+        events.start_tracking()?;
+        let subject = Subject {
+            config,
+            events: &events,
+            scope: self.plan.scope(),
+            workload: workload.as_deref(),
+            time_conversion,
+        };
+        let pipeline = pipeline.connect(config, backend, subject.preface(notify)?)?;
+        events.start()?;
+        if let Some(workload) = workload {
+            workload.release()?;
+            let handle = self.handle();
+            workload.on_exit(move || handle.tell(Message::WorkloadExited))?;
+        }
+        Ok((events, pipeline.publish()?))
+    }
+}
+
+pub(crate) fn check_sizes(config: &Config) -> Result<(), Error> {
+    if config.buffer_bytes < SMALLEST_BUFFER {
+        return Err(Error::Config(format!(
+            "the buffer size must be at least {}K",
+            SMALLEST_BUFFER >> 10
+        )));
+    }
+    if config
+        .rotation
+        .is_some_and(|rotation| rotation.period.is_some_and(|period| period.is_zero()))
+    {
+        return Err(Error::Config(
+            "the time between rotations must be more than zero".into(),
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_format(config: &Config, format: Format) -> Result<(), Error> {
+    if config.rotation.is_some() && format == Format::Pipe {
+        return Err(Error::Config(
+            "a pipe cannot rotate; write to a file, or do without rotation".into(),
+        ));
+    }
+    Ok(())
+}

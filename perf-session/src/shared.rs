@@ -1,0 +1,100 @@
+//! What the lanes, the output thread and the coordinator all see.
+
+use crate::delivery::Moment;
+use crate::{Error, Handle};
+use perf_aio::Pool;
+use perf_data::Layouts;
+use rustix::event::{EventfdFlags, eventfd};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Instant;
+
+pub(crate) struct Shared {
+    pub(crate) handle: Handle,
+    pub(crate) layouts: Layouts,
+    pub(crate) pool: Pool,
+    /// One eventfd for each lane, which makes it drain and deliver at once.
+    pub(crate) wakers: Vec<OwnedFd>,
+    /// Where each stream ends, as a hint that lets a lane align its next batch with the file.
+    pub(crate) stream_ends: Vec<AtomicU64>,
+    /// The memory that delivered side band takes until the output thread has read it.
+    pub(crate) side_band_queued: AtomicUsize,
+    began: Instant,
+    stop: AtomicBool,
+    snapshots: AtomicU64,
+    censuses: AtomicU64,
+}
+
+/// What has been asked of the lanes so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Orders {
+    pub(crate) stop: bool,
+    pub(crate) snapshots: u64,
+    pub(crate) censuses: u64,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        handle: Handle,
+        layouts: Layouts,
+        pool: Pool,
+        lanes: usize,
+        streams: usize,
+    ) -> Result<Self, Error> {
+        let wakers = (0..lanes).map(|_| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
+        Ok(Self {
+            handle,
+            layouts,
+            pool,
+            wakers: wakers
+                .collect::<Result<_, _>>()
+                .map_err(Error::system("create an eventfd"))?,
+            stream_ends: (0..streams).map(|_| AtomicU64::new(0)).collect(),
+            side_band_queued: AtomicUsize::new(0),
+            began: Instant::now(),
+            stop: AtomicBool::new(false),
+            snapshots: AtomicU64::new(0),
+            censuses: AtomicU64::new(0),
+        })
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.began.elapsed()
+    }
+
+    pub(crate) fn lanes(&self) -> usize {
+        self.wakers.len()
+    }
+
+    pub(crate) fn orders(&self) -> Orders {
+        Orders {
+            stop: self.stop.load(SeqCst),
+            snapshots: self.snapshots.load(SeqCst),
+            censuses: self.censuses.load(SeqCst),
+        }
+    }
+
+    pub(crate) fn order_stop(&self) {
+        self.stop.store(true, SeqCst);
+        self.wake_lanes();
+    }
+
+    /// Only one snapshot may be outstanding, as a lane answers several orders once.
+    pub(crate) fn order_snapshot(&self) {
+        self.snapshots.fetch_add(1, SeqCst);
+        self.wake_lanes();
+    }
+
+    /// Only one census may be outstanding, likewise.
+    pub(crate) fn order_census(&self) {
+        self.censuses.fetch_add(1, SeqCst);
+        self.wake_lanes();
+    }
+
+    pub(crate) fn wake_lanes(&self) {
+        for waker in &self.wakers {
+            // It can only fail when the counter is full, and then the lane is awake already.
+            let _ = rustix::io::write(waker, &1u64.to_ne_bytes());
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What a session tells its caller, while it runs and at its end.
+
+use crate::Error;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Something that happened during a recording.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// The recording goes on, but not quite as it was asked for.
+    Warning(String),
+    /// A choice that was made, for those who want to know.
+    Detail(String),
+    /// The events are open, the workload runs, and the recording is in its place.
+    Started,
+    /// The named event, or every event, was switched on.
+    Enabled(Option<String>),
+    /// The named event, or every event, was switched off.
+    Disabled(Option<String>),
+    /// The list of events that a controller asked for.
+    EventList(String),
+    /// A file of a rotation is complete, and has its final name.
+    Rotated(PathBuf),
+    /// Sampling is over, and what is still in memory is being written.
+    Finishing,
+}
+
+/// What ended a recording.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The workload, or the last recorded task, exited.
+    #[default]
+    TargetExited,
+    /// A [`Handle`](crate::Handle) or a controller asked for it.
+    Stopped,
+    /// The file reached its greatest size.
+    SizeLimit,
+    /// Something failed; see [`Summary::failure`].
+    Failed,
+}
+
+/// The samples that one event lost, in the kernel or for want of buffer space.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Loss {
+    /// The event's name.
+    pub event: String,
+    /// How many of its samples are missing.
+    pub samples: u64,
+}
+
+/// The bytes that went through the compressor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Compression {
+    /// The bytes that went in.
+    pub original: u64,
+    /// The bytes that came out.
+    pub compressed: u64,
+}
+
+impl Compression {
+    /// How many times smaller they became, or 1 if there were none.
+    pub fn ratio(self) -> f64 {
+        self.original.max(1) as f64 / self.compressed.max(1) as f64
+    }
+}
+
+/// The totals of a recording, over all of its files.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What ended it.
+    pub ending: Ending,
+    /// What failed after the start. All that was written before is still readable, but the counts
+    /// here may then include samples that did not reach the file.
+    pub failure: Option<Error>,
+    /// The last file.
+    pub path: PathBuf,
+    /// How many files there were.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// The samples in them.
+    pub samples: u64,
+    /// The events that lost samples.
+    pub losses: Vec<Loss>,
+    /// How many records about tasks and mappings were lost.
+    pub side_band_lost: u64,
+    /// How many of the buffer's losses, rather than the rings', are among `losses`.
+    pub dropped: u64,
+    /// How often the kernel held samples back because they came too fast.
+    pub throttles: u64,
+    /// How many samples hold a copy of the user stack.
+    pub stacks: u64,
+    /// How many of those copies are as long as was allowed, and so probably cut short.
+    pub stacks_cut_short: u64,
+    /// How often a draining thread woke up and found something.
+    pub wakeups: u64,
+    /// With compression, its effect.
+    pub compression: Option<Compression>,
+    /// How long the recording ran.
+    pub duration: Duration,
+    /// The longest that a writer took to accept a batch.
+    pub slowest_submit: Duration,
+    /// The most memory that batches took.
+    pub peak_buffer_bytes: usize,
+}
+
+impl Summary {
+    /// The samples that all events lost.
+    pub fn lost(&self) -> u64 {
+        self.losses.iter().map(|loss| loss.samples).sum()
+    }
+}
