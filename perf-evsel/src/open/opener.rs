@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use perf_data::{Attr, AttrFlags};
+use perf_data::Attr;
 
 use super::{Descriptor, Report, diagnose, limit};
 use crate::error::{Error, ErrorKind, Result};
@@ -16,7 +16,7 @@ use crate::plan::{Plan, Scope};
 use crate::sys::{self, Site};
 use crate::text::quoted;
 
-/// How often a group is opened again when its task may have forked in the middle.
+/// How often a group is opened again when its task may have forked or exited in the middle.
 const GROUP_RETRIES: usize = 8;
 
 pub(super) struct Opener {
@@ -93,7 +93,7 @@ impl Opener {
                 continue;
             };
             let leader = next - self.plan.events[next].rank;
-            if self.may_have_forked(&refusal) && retries < GROUP_RETRIES {
+            if self.may_have_lost_leader(&refusal) && retries < GROUP_RETRIES {
                 retries += 1;
             } else if self.settled || !self.fall_back(&refusal, &opened) {
                 return Err(refusal);
@@ -105,12 +105,12 @@ impl Opener {
         Ok(opened)
     }
 
-    /// A running task may trade its events with a child's copies of them. A leader that has
-    /// gone to the child takes no more members.
-    fn may_have_forked(&self, refusal: &Refusal) -> bool {
-        let planned = &self.plan.events[refusal.event];
-        let is_copied_member = planned.rank > 0 && planned.event.attr.has(AttrFlags::INHERIT);
-        is_copied_member && self.plan.scope() == Scope::Tasks && refusal.errno() == libc::EINVAL
+    /// A leader takes no more members once its task has exited (ENODEV), or has traded its events
+    /// for a new child's copies of them (EINVAL).
+    fn may_have_lost_leader(&self, refusal: &Refusal) -> bool {
+        self.plan.scope() == Scope::Tasks
+            && self.plan.events[refusal.event].rank > 0
+            && matches!(refusal.errno(), libc::ENODEV | libc::EINVAL)
     }
 
     fn open_event(

@@ -68,7 +68,7 @@ fn filters_combine_and_bind_to_the_latest_events() {
     let (mut workload, mut request) = gated("@");
     request
         .events(testkit::NUMBERED_EVENT)
-        .filter("offset >= 10 || offset == 0")
+        .filter("offset >= 10 || offset == 3")
         .filter("offset < 15")
         .exclude_recorder();
     let mut recording = Recording::start(&request);

@@ -1,12 +1,13 @@
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use perf_evsel::{ErrorKind, Request, Role};
+use perf_evsel::{ErrorKind, Host, Plan, Request, Role};
 use testkit::{ChildGuard, GETPPID_EVENT, Gated, require, workload, workload_argv};
 
-use crate::recording::{Recording, gated};
+use crate::recording::{Recording, gated, map};
 
 #[test]
 fn a_launched_command_is_recorded_from_its_exec() {
@@ -48,7 +49,9 @@ fn many_threads_are_attached_to_together_or_apart() {
         };
         assert_eq!(polled, 201);
         assert!(threads.child.wait().success());
-        assert_eq!(recording.counts(Role::Forward), [200]);
+        let samples = recording.samples(Role::Forward);
+        let tids: BTreeSet<_> = samples.iter().map(|sample| sample.tid).collect();
+        assert_eq!((samples.len(), tids.len()), (200, 200));
     }
 }
 
@@ -71,6 +74,24 @@ fn a_user_is_recorded_through_all_their_processes() {
         .iter_mut()
         .for_each(|workload| workload.request("getppid 4"));
     assert_eq!(recording.counts(Role::Forward), [8]);
+}
+
+#[test]
+fn a_target_may_exit_before_its_rings_are_mapped() {
+    require!(PerfEvents, Cc);
+    let (mut workload, request) = gated("{cs,faults}:uS,cs/overwrite/u");
+    let plan = Plan::new(&request, &Host::current()).unwrap();
+    let late = plan.open(None, |fd, bytes, overwrite| {
+        workload.child.wait();
+        map(fd, bytes, overwrite)
+    });
+    let (events, _rings) = late.unwrap();
+    events.start().unwrap();
+    assert!(
+        events
+            .losses()
+            .is_none_or(|losses| losses.per_event == [0; 3])
+    );
 }
 
 #[test]
