@@ -120,6 +120,15 @@ impl Opener {
                 _ => self.report.details.push(change),
             }
         }
+        // A group is inherited whole or not at all.
+        for group in self.plan.events.chunk_by_mut(|_, next| next.rank > 0) {
+            let inherits = group
+                .iter()
+                .all(|planned| planned.event.attr.has(Flag::INHERIT));
+            group
+                .iter_mut()
+                .for_each(|planned| planned.event.attr.set(Flag::INHERIT, inherits));
+        }
         true
     }
 

@@ -84,7 +84,7 @@ fn linux_4_4(attr: &Attr, site: Site<'_>) -> io::Result<OwnedFd> {
 #[test]
 fn an_old_kernel_loses_only_what_it_lacks() {
     require!(PerfEvents);
-    let mut request = launch("cycles:S,cs");
+    let mut request = launch("{cycles,faults:S},cs");
     let options = &mut request.sampling;
     (
         options.buildid_mmap,
@@ -97,11 +97,11 @@ fn an_old_kernel_loses_only_what_it_lacks() {
     assert!(first.has(Flag::MMAP2 | Flag::COMM_EXEC | Flag::CONTEXT_SWITCH));
     assert!(!first.has(Flag::BUILD_ID) && !first.has(Flag::INHERIT));
     assert!(
-        opened.events()[1]
+        opened.events()[2]
             .attr
             .has(Flag::INHERIT | Flag::EXCLUDE_GUEST)
     );
-    assert!(first.sample_type().contains(Field::WEIGHT | Field::READ));
+    assert!(first.sample_type().contains(Field::WEIGHT));
     assert_eq!(opened.losses(), None);
     assert_eq!(
         opened.notes(),

@@ -6,8 +6,9 @@
 use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
 
 use super::attrs::{Configurer, sample};
-use super::{Planned, Purpose};
+use super::{Planned, Purpose, Scope};
 use crate::event::{Selected, names};
+use crate::options::Rate;
 
 const ALWAYS: Flag = Flag::MMAP
     .union(Flag::MMAP2)
@@ -53,26 +54,36 @@ impl Configurer<'_> {
             let trailer = Field::TID | Field::TIME | Field::ID | Field::CPU | Field::IDENTIFIER;
             let fields = events[1].event.attr.sample_type() & trailer;
             events[0].event.attr.set_sample_type(fields);
+            // Its counts for each thread would pass for those of the first event.
+            events[0].event.attr.set(Flag::INHERIT_STAT, false);
         }
         events
     }
 
     fn tracker_attr(&self, sampled: &[Planned]) -> Attr {
         let options = self.sampling;
-        let any = |test: fn(&Attr) -> bool| sampled.iter().any(|planned| test(&planned.event.attr));
+        let inherits = sampled
+            .iter()
+            .any(|planned| planned.event.attr.has(Flag::INHERIT));
         let mut attr = dummy();
-        attr.sample_period = 1;
+        attr.sample_period = match options.rate {
+            Some(Rate::Period(period)) => period,
+            _ => 1,
+        };
         self.set_common(&mut attr);
+        sample(&mut attr, Field::RAW, false);
+        sample(
+            &mut attr,
+            Field::CPU,
+            options.sample_cpu || self.subject.scope == Scope::System,
+        );
+        let reads_data = sampled[0].event.attr.sample_type().contains(Field::ADDR);
+        sample(&mut attr, Field::ADDR | Field::DATA_SRC, reads_data);
         self.hold_back(&mut attr, true);
         let flags = [
             (ALWAYS | Flag::EXCLUDE_GUEST, true),
-            // Counts for each thread are the sampled events' business.
-            (Flag::INHERIT_STAT, false),
-            (Flag::INHERIT, any(|attr| attr.has(Flag::INHERIT))),
-            (
-                Flag::MMAP_DATA,
-                any(|attr| attr.sample_type().contains(Field::ADDR)),
-            ),
+            (Flag::INHERIT, inherits),
+            (Flag::MMAP_DATA, reads_data),
             (Flag::BPF_EVENT, options.bpf_events.unwrap_or(true)),
             (Flag::CONTEXT_SWITCH, options.switch_events),
             (Flag::NAMESPACES, options.namespaces),

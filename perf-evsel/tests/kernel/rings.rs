@@ -24,6 +24,34 @@ fn each_role_has_its_own_rings() {
 }
 
 #[test]
+fn the_side_band_comes_from_every_cpu() {
+    require!(Root, PerfEvents);
+    let mut request = Request::default();
+    request.events("dummy");
+    let online = Plan::new(&request, &Host::current())
+        .unwrap()
+        .cpus()
+        .to_vec();
+    request.target.cpus = Some(online[..1].iter().copied().collect());
+    let recording = Recording::start(&request);
+    let ids: Vec<_> = recording
+        .events
+        .events()
+        .iter()
+        .map(|event| event.ids.len())
+        .collect();
+    assert_eq!(ids, [1, online.len()]);
+    assert_eq!(
+        recording
+            .rings
+            .iter()
+            .filter_map(|ring| ring.cpu)
+            .collect::<Vec<_>>(),
+        online
+    );
+}
+
+#[test]
 fn the_size_follows_the_data_rate() {
     require!(Root, Tracefs, Cc);
     // One thread's ring, so that the number of CPUs makes no difference.
