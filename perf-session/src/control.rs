@@ -1,8 +1,10 @@
 //! perf's `--control` protocol: commands in on one descriptor, acknowledgements out on another.
 
-use crate::coordinator::{Action, Message};
+pub(crate) mod command;
+
+use crate::coordinator::Message;
 use crate::{Handle, Notice};
-use perf_evsel::ListStyle;
+use command::parse;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::io;
@@ -138,46 +140,6 @@ impl Server<'_> {
         self.warnings += 1;
         if self.warnings <= MOST_WARNINGS {
             self.handle.tell(Message::Notice(Notice::Warning(text)));
-        }
-    }
-}
-
-fn parse(line: &str) -> Option<Action> {
-    let line = line.trim();
-    let (word, argument) = line
-        .split_once(char::is_whitespace)
-        .map_or((line, None), |(word, rest)| (word, Some(rest.trim())));
-    Some(match (word.to_ascii_lowercase().as_str(), argument) {
-        ("enable", event) => Action::Enable(event.map(String::from)),
-        ("disable", event) => Action::Disable(event.map(String::from)),
-        ("snapshot", None) => Action::Snapshot,
-        ("stop", None) => Action::Stop,
-        ("ping", None) => Action::Ping,
-        ("evlist", None) => Action::ListEvents(ListStyle::Plain),
-        ("evlist", Some("-v")) => Action::ListEvents(ListStyle::Verbose),
-        ("evlist", Some("-g")) => Action::ListEvents(ListStyle::Groups),
-        ("evlist", Some("-F")) => Action::ListEvents(ListStyle::Frequency),
-        _ => return None,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn commands_are_read_as_people_type_them() {
-        assert_eq!(parse(" Enable \r"), Some(Action::Enable(None)));
-        assert_eq!(
-            parse("disable\t sched:sched_switch "),
-            Some(Action::Disable(Some("sched:sched_switch".into())))
-        );
-        assert_eq!(
-            parse("evlist -v"),
-            Some(Action::ListEvents(ListStyle::Verbose))
-        );
-        for nonsense in ["", "stopwatch", "stop now", "evlist -x"] {
-            assert_eq!(parse(nonsense), None);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The caller's thread while a recording runs: timers, requests and the end of the target.
 
+pub(crate) use crate::control::command::Action;
 use crate::pipeline::Running;
 use crate::{Config, Delay, Ending, Error, Notice, Summary};
-use perf_evsel::{ListStyle, OpenEvents};
+use perf_evsel::OpenEvents;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,16 +11,6 @@ use std::time::{Duration, Instant};
 
 /// More requests for a snapshot than this, while one is being written, are answered together.
 const MOST_QUEUED_SNAPSHOTS: usize = 16;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Stop,
-    Snapshot,
-    Enable(Option<String>),
-    Disable(Option<String>),
-    ListEvents(ListStyle),
-    Ping,
-}
 
 /// Dropped when the action is done, which wakes whoever holds the other end.
 pub(crate) type Completion = mpsc::Sender<()>;

@@ -9,6 +9,7 @@ use perf_data::Format;
 use perf_data::record::FINISHED_ROUND;
 use std::mem::take;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 impl Output {
     /// A cut can come between two chunks; the delivery then stays in the inbox with the rest.
@@ -16,19 +17,17 @@ impl Output {
         &mut self,
         segment: &mut Segment,
     ) -> Result<Option<Cut>, Error> {
-        let mut stream = 0;
+        let (mut stream, len_before) = (0, segment.len());
+        if !self.timed {
+            self.write_names_first(segment)?;
+        }
         while let Some((chunk, sealed)) = self.next_chunk()? {
             stream = chunk.stream;
             self.write_chunk(segment, chunk, sealed)?;
             if segment.full {
                 return Ok(Some(Cut::SizeLimit));
             }
-            if self
-                .config
-                .rotation
-                .and_then(|rotation| rotation.bytes)
-                .is_some_and(|bytes| segment.len() >= bytes)
-            {
+            if self.is_ripe(segment) && !self.inbox[0].chunks.is_empty() {
                 return Ok(Some(Cut::SizeReached));
             }
         }
@@ -43,6 +42,7 @@ impl Output {
             .map(|reach| reach.complete_until)
             .min()
             .unwrap_or(Moment::MAX);
+        let grew = segment.len() > len_before;
         if segment.rounds.take_marker(complete_until) {
             segment.append_reserved(0, &FINISHED_ROUND)?;
         }
@@ -61,11 +61,20 @@ impl Output {
         self.lanes_done_with_snapshot += usize::from(delivery.ends_snapshot);
         if segment.full {
             Ok(Some(Cut::SizeLimit))
+        } else if complete_until == Moment::MAX {
+            // Nothing more will come, so another file would be empty.
+            Ok(None)
         } else if self.lanes_done_with_snapshot == self.shared.lanes() {
             self.end_snapshot(segment)
         } else {
-            Ok(None)
+            // Side band alone can fill a file, but its opening records must not end it.
+            Ok((grew && self.is_ripe(segment)).then_some(Cut::SizeReached))
         }
+    }
+
+    fn is_ripe(&self, segment: &Segment) -> bool {
+        let size = self.config.rotation.and_then(|rotation| rotation.bytes);
+        size.is_some_and(|size| segment.len() >= size)
     }
 
     /// The oldest delivery's next chunk, compressed if it should be.
@@ -146,15 +155,6 @@ impl Output {
             .fetch_add(tally.samples, Relaxed);
     }
 
-    /// Begins a flight recorder's snapshot with the names that its samples need.
-    fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
-        let Some(tasks) = self.tasks.as_ref().filter(|_| !segment.named) else {
-            return Ok(());
-        };
-        segment.named = true;
-        segment.append(0, &tasks.replay(), self.shared.now())
-    }
-
     /// Compresses the kernel's `records` if need be, and appends them.
     pub(super) fn write_records(
         &mut self,
@@ -172,7 +172,7 @@ impl Output {
     }
 
     /// Takes all but the chunks out of `delivery`.
-    fn write_side_band(
+    pub(super) fn write_side_band(
         &mut self,
         segment: &mut Segment,
         stream: usize,
@@ -206,42 +206,13 @@ impl Output {
         Ok(())
     }
 
-    /// Makes sure that the segment holds the side band of all its samples, before it ends.
-    ///
-    /// A sample can be drained before the record that names it, which is in another ring. So this
-    /// has every lane make one more pass, and takes the side band ahead of any backlog. The next
-    /// segment gets the same names from the model.
-    pub(super) fn complete_names(&mut self, segment: &mut Segment) -> Result<(), Error> {
-        let Some(newest) = segment.newest_sample.take() else {
-            return Ok(());
-        };
-        self.shared.wake_lanes();
-        let (mut inbox, mut seen) = (take(&mut self.inbox), 0);
-        loop {
-            inbox
-                .range_mut(seen..)
-                .try_for_each(|delivery| self.write_side_band(segment, 0, delivery))?;
-            seen = inbox.len();
-            if self
-                .reach
-                .iter()
-                .all(|reach| reach.side_band_until >= newest)
-                || !self.receiver.receive(&mut inbox, None)
-            {
-                break;
-            }
-        }
-        self.inbox = inbox;
-        Ok(())
-    }
-
     fn end_snapshot(&mut self, segment: &mut Segment) -> Result<Option<Cut>, Error> {
         self.lanes_done_with_snapshot = 0;
         if self.config.rotation.is_some() {
             return Ok(Some(Cut::SnapshotTaken));
         }
         let took_samples = segment.newest_sample.is_some();
-        self.complete_names(segment)?;
+        self.complete_names(segment, Duration::ZERO)?;
         if took_samples && self.overwriting != Overwriting::None && self.format != Format::Directory
         {
             // Two markers make a reader deliver all that it has.

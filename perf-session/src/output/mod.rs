@@ -6,6 +6,7 @@ mod compressors;
 mod deliveries;
 mod files;
 mod losses;
+mod names;
 mod rounds;
 mod segment;
 mod size_limit;
@@ -25,7 +26,7 @@ use catalog::Catalog;
 use compressors::Compressors;
 use losses::Losses;
 use perf_aio::Pool;
-use perf_data::{Format, Header};
+use perf_data::{Event, Format, Header, SampleType};
 use perf_synth::TaskModel;
 use segment::Segment;
 use std::collections::VecDeque;
@@ -64,6 +65,8 @@ struct Output {
     backend: Backend,
     format: Format,
     header: Header,
+    /// Whether readers can sort the records by time.
+    timed: bool,
     /// The records that open every segment.
     machine_records: Vec<u8>,
     spare: Pool,
@@ -123,11 +126,13 @@ impl Begun {
             model.observe(&task_records);
             Tasks::new(model, machine, overwriting != Overwriting::None)
         });
+        let has_times = |event: &Event| event.attr.sample_type().contains(SampleType::TIME);
         let mut output = Output {
             config: config.clone(),
             overwriting,
             backend,
             format,
+            timed: header.events.iter().any(has_times),
             machine_records,
             spare: Pool::new(batch_len, usize::MAX),
             receiver,
@@ -179,9 +184,10 @@ impl Begun {
 impl Output {
     fn write_segments(&mut self, mut segment: Segment) -> Result<Ending, Error> {
         loop {
-            let cut = self
-                .fill(&mut segment)
-                .and_then(|cut| self.complete_names(&mut segment).map(|()| cut));
+            let cut = self.fill(&mut segment).and_then(|cut| {
+                self.complete_names(&mut segment, Duration::ZERO)
+                    .map(|()| cut)
+            });
             let finished = self.finish_segment(segment);
             let cut = cut?;
             finished?;

@@ -6,12 +6,17 @@ use super::segment::Segment;
 use crate::Error;
 use crate::delivery::{Chunk, Moment, Tally, whole_records_within};
 use perf_data::BuildIdEntry;
+use std::time::Duration;
 
 /// For one more checkpoint, round markers, and the time span in the header.
 const RESERVE: u64 = 768;
 
 /// Further than this from the limit, the build ids' size is not worth waiting for.
 const NEAR: usize = 4 << 20;
+
+/// Near the limit each batch asks for another pass, which can bring another batch. Without a pause
+/// the two would chase each other, and fill the file with the recorder's own wake-ups.
+const PACE: Duration = Duration::from_millis(20);
 
 impl Output {
     fn build_ids(&self) -> Vec<BuildIdEntry> {
@@ -40,7 +45,7 @@ impl Output {
         if segment.room() >= len + NEAR {
             return Ok(true);
         }
-        self.complete_names(segment)?;
+        self.complete_names(segment, PACE)?;
         self.set_limit(segment, &self.build_ids());
         Ok(!segment.full && segment.room() >= len)
     }

@@ -1,0 +1,53 @@
+//! The commands of the control protocol, and their text.
+
+use perf_evsel::ListStyle;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Stop,
+    Snapshot,
+    Enable(Option<String>),
+    Disable(Option<String>),
+    ListEvents(ListStyle),
+    Ping,
+}
+
+pub(crate) fn parse(line: &str) -> Option<Action> {
+    let line = line.trim();
+    let (word, argument) = line
+        .split_once(char::is_whitespace)
+        .map_or((line, None), |(word, rest)| (word, Some(rest.trim())));
+    Some(match (word.to_ascii_lowercase().as_str(), argument) {
+        ("enable", event) => Action::Enable(event.map(String::from)),
+        ("disable", event) => Action::Disable(event.map(String::from)),
+        ("snapshot", None) => Action::Snapshot,
+        ("stop", None) => Action::Stop,
+        ("ping", None) => Action::Ping,
+        ("evlist", None) => Action::ListEvents(ListStyle::Plain),
+        ("evlist", Some("-v")) => Action::ListEvents(ListStyle::Verbose),
+        ("evlist", Some("-g")) => Action::ListEvents(ListStyle::Groups),
+        ("evlist", Some("-F")) => Action::ListEvents(ListStyle::Frequency),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_are_read_as_people_type_them() {
+        assert_eq!(parse(" Enable \r"), Some(Action::Enable(None)));
+        assert_eq!(
+            parse("disable\t sched:sched_switch "),
+            Some(Action::Disable(Some("sched:sched_switch".into())))
+        );
+        assert_eq!(
+            parse("evlist -v"),
+            Some(Action::ListEvents(ListStyle::Verbose))
+        );
+        for nonsense in ["", "stopwatch", "stop now", "evlist -x"] {
+            assert_eq!(parse(nonsense), None);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Sees to it that a reader can name every sample of a segment.
+
+use super::Output;
+use super::segment::Segment;
+use crate::Error;
+use crate::delivery::{Delivery, Moment};
+use perf_data::record::{Kind, records};
+use std::collections::VecDeque;
+use std::mem::take;
+use std::thread;
+use std::time::Duration;
+
+impl Output {
+    /// Begins a flight recorder's snapshot with the names that its samples need.
+    pub(super) fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
+        let Some(tasks) = self.tasks.as_ref().filter(|_| !segment.named) else {
+            return Ok(());
+        };
+        segment.named = true;
+        segment.append(0, &tasks.replay(), self.shared.now())
+    }
+
+    /// Without times a reader goes by the order in the file, so the oldest delivery's side band
+    /// comes before its samples. Only the EXIT records are left to follow them.
+    pub(super) fn write_names_first(&mut self, segment: &mut Segment) -> Result<(), Error> {
+        let Some(mut delivery) = self.inbox.pop_front() else {
+            return Ok(());
+        };
+        let mut exits = Vec::new();
+        for record in records(&take(&mut delivery.side_band)) {
+            match record.kind() {
+                Kind::EXIT => exits.extend_from_slice(record.bytes()),
+                _ => delivery.side_band.extend_from_slice(record.bytes()),
+            }
+        }
+        // The lane's reach moves on here, so the exits may miss this segment. They name nothing.
+        let stream = delivery.chunks.first().map_or(0, |chunk| chunk.stream);
+        let written = self.write_side_band(segment, stream, &mut delivery);
+        delivery.side_band = exits;
+        self.inbox.push_front(delivery);
+        written
+    }
+
+    /// Makes sure that the segment holds the side band of all its samples, before it ends.
+    ///
+    /// A sample can be drained before the record that names it, which is in another ring. So this
+    /// takes the side band ahead of any backlog and, if that is not enough, has every lane make one
+    /// more pass after `pause`. The next segment gets the same names from the model.
+    pub(super) fn complete_names(
+        &mut self,
+        segment: &mut Segment,
+        pause: Duration,
+    ) -> Result<(), Error> {
+        let Some(newest) = segment.newest_sample.take() else {
+            return Ok(());
+        };
+        if self.has_side_band_until(newest) {
+            return Ok(());
+        }
+        let mut inbox = take(&mut self.inbox);
+        self.write_side_band_ahead(segment, &mut inbox, 0)?;
+        if !self.has_side_band_until(newest) {
+            thread::sleep(pause);
+            self.shared.wake_lanes();
+        }
+        while !self.has_side_band_until(newest) {
+            let seen = inbox.len();
+            if !self.receiver.receive(&mut inbox, None) {
+                break;
+            }
+            self.write_side_band_ahead(segment, &mut inbox, seen)?;
+        }
+        self.inbox = inbox;
+        Ok(())
+    }
+
+    fn write_side_band_ahead(
+        &mut self,
+        segment: &mut Segment,
+        inbox: &mut VecDeque<Delivery>,
+        from: usize,
+    ) -> Result<(), Error> {
+        inbox
+            .range_mut(from..)
+            .try_for_each(|delivery| self.write_side_band(segment, 0, delivery))
+    }
+
+    fn has_side_band_until(&self, moment: Moment) -> bool {
+        self.reach
+            .iter()
+            .all(|reach| reach.side_band_until >= moment)
+    }
+}
