@@ -88,8 +88,11 @@ impl Outbox {
 
     /// The chunk that the next `len` bytes go to, or none if the pool is at its cap.
     pub(super) fn chunk_with_room(&mut self, stream: usize, len: usize) -> Option<&mut Chunk> {
-        if let Some(full) = self.open[stream].take_if(|open| open.chunk.batch.room() < len) {
-            self.deliver(vec![full.chunk], |_| ());
+        if self
+            .open_chunk(stream)
+            .is_some_and(|chunk| chunk.batch.room() < len)
+        {
+            self.deliver_chunk(stream);
         }
         if self.open[stream].is_none() {
             let mut batch = self.take_batch()?;
@@ -110,6 +113,12 @@ impl Outbox {
             });
         }
         self.open_chunk(stream)
+    }
+
+    pub(super) fn deliver_chunk(&mut self, stream: usize) {
+        if let Some(open) = self.open[stream].take() {
+            self.deliver(vec![open.chunk], |_| ());
+        }
     }
 
     fn take_batch(&mut self) -> Option<Batch> {

@@ -84,7 +84,14 @@ impl Sorter {
                     None => outbox.drop_side_band(),
                 }
             }
-            _ => outbox.keep_side_band(record.bytes()),
+            _ => {
+                // Side band is written before the samples that it travels with. Where readers have
+                // no times to sort by, earlier samples must leave first.
+                if self.layouts.time(record).is_none() {
+                    outbox.deliver_chunk(stream);
+                }
+                outbox.keep_side_band(record.bytes());
+            }
         }
     }
 

@@ -1,0 +1,12 @@
+//! Real recordings of workloads with known answers, read back by stock perf and `linux-perf-data`.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod combinations;
+mod compression;
+mod exit;
+mod loss;
+mod pipe;
+mod profile;
+mod writing;
