@@ -17,6 +17,7 @@ use crate::handoff::Sender;
 use crate::shared::{Orders, Shared};
 use crate::{Error, Notice};
 use outbox::Outbox;
+use perf_data::record::records;
 use perf_evsel::Role;
 use perf_mmap::RingReader;
 use scheduling::{Pinning, Priority};
@@ -202,9 +203,7 @@ impl Lane {
                     if samples(step).next().is_some() {
                         self.shared.handle.tell(Message::Triggered);
                     }
-                    perf_data::record::records(step)
-                        .map(|record| record.bytes().len())
-                        .sum()
+                    records(step).map(|record| record.bytes().len()).sum()
                 }
                 _ => self.sorter.sort(step, *stream, &mut self.outbox),
             };
@@ -224,10 +223,10 @@ impl Lane {
         for assigned in &self.rings {
             copy.clear();
             assigned.ring.reader.peek(&mut copy);
-            for sample in samples(&copy) {
-                let time = layouts.time(sample).unwrap_or(0);
+            for record in records(&copy) {
+                let time = layouts.time(record).unwrap_or(0);
                 let oldest = census
-                    .entry(layouts.pid(sample).unwrap_or(0))
+                    .entry(layouts.pid(record).unwrap_or(0))
                     .or_insert(time);
                 *oldest = time.min(*oldest);
             }
