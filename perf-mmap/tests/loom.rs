@@ -46,9 +46,10 @@ impl Pages {
         })
     }
 
-    /// Writes as the kernel does: tail, data, barrier, head.
-    fn write(&self, record: &[[u8; 8]]) -> bool {
-        let head = self.head.load(Ordering::Relaxed);
+    /// Writes as the kernel does: tail, data, barrier, head. It keeps its own copy of the head too;
+    /// a load of the shared one here would hide the reader's loads from loom's search.
+    fn write(&self, own_head: &mut u64, record: &[[u8; 8]]) -> bool {
+        let head = *own_head;
         let unread = head.wrapping_sub(self.tail.load(Ordering::Acquire)) as usize / 8;
         if unread + record.len() > WORDS {
             return false;
@@ -59,10 +60,8 @@ impl Pages {
             self.accesses[at]
                 .with_mut(|_| unsafe { self.data.get().cast::<[u8; 8]>().add(at).write(*word) });
         }
-        self.head.store(
-            head.wrapping_add(record.len() as u64 * 8),
-            Ordering::Release,
-        );
+        *own_head = head.wrapping_add(record.len() as u64 * 8);
+        self.head.store(*own_head, Ordering::Release);
         true
     }
 }
@@ -103,10 +102,11 @@ fn record(number: u8) -> [[u8; 8]; 2] {
 }
 
 fn write_three(pages: Arc<Pages>) -> thread::JoinHandle<Vec<u8>> {
+    let mut head = START;
     thread::spawn(move || {
         (1..=3)
             .map(record)
-            .filter(|record| pages.write(record))
+            .filter(|record| pages.write(&mut head, record))
             .flatten()
             .flatten()
             .collect()
@@ -123,6 +123,7 @@ fn drain(ring: &mut impl RingReader, read: &mut Vec<u8>) {
 
 #[test]
 fn no_record_is_torn_or_repeated() {
+    static REUSED_SPACE: std::sync::OnceLock<()> = std::sync::OnceLock::new();
     loom::model(|| {
         let pages = Pages::new();
         let mut ring = Forward::new(pages.clone());
@@ -133,7 +134,11 @@ fn no_record_is_torn_or_repeated() {
         let written = kernel.join().unwrap();
         drain(&mut ring, &mut read);
         assert_eq!(read, written);
+        if written.len() > WORDS * 8 {
+            REUSED_SPACE.get_or_init(|| ());
+        }
     });
+    assert!(REUSED_SPACE.get().is_some(), "the threads never took turns");
 }
 
 #[test]
