@@ -1,0 +1,27 @@
+#!/bin/sh
+# Fills fuzz/corpus with small recordings of `true`. Usage: fuzz/seed.sh PATH-TO-perf-record
+set -eu
+recorder=$1
+corpus=$(dirname "$0")/corpus
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+mkdir -p "$corpus/reader" "$corpus/decompressor" "$corpus/events"
+
+n=0
+for flags in "" "-z" "-e task-clock --call-graph dwarf,64" "-e syscalls:sys_enter_close"; do
+    n=$((n + 1))
+    # shellcheck disable=SC2086
+    set -- -q -N -e page-faults/period=20/ $flags
+    "$recorder" "$@" -o "$scratch/file" true && mv "$scratch/file" "$corpus/reader/file-$n"
+    "$recorder" "$@" -o - true >"$corpus/reader/pipe-$n"
+    "$recorder" "$@" --threads -o "$scratch/$n" true
+    { cat "$scratch/$n/data"; printf NEXTFILE; cat "$scratch/$n"/data.*; } >"$corpus/reader/directory-$n"
+    # The workload kills its own recorder, after a few checkpoints.
+    # shellcheck disable=SC2016
+    "$recorder" "$@" --checkpoint=10ms -o "$scratch/file" sh -c 'sleep 0.1; kill -9 $PPID' || true
+    mv "$scratch/file" "$corpus/reader/killed-$n"
+    # Without its record header, a compressed stream starts with a zstd frame.
+    cat "$scratch/$n"/data.* | tail -c +9 >"$corpus/decompressor/$n"
+done
+printf '{cycles,cpu/event=0xa8,period=9/u}:S,sched:*\ndwarf,512' >"$corpus/events/group"
+printf 'mem:0x1000/8:w,imc/reads/\n0-1/0:2-3/2' >"$corpus/events/others"
