@@ -1,0 +1,14 @@
+//! Never lose a recording: kills, failing output and mistakes, through the real binary.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod check;
+mod checkpoints;
+mod failing_output;
+mod faulty_writer;
+mod kills;
+mod repair;
+mod signals;
+mod support;
+mod users_files;
