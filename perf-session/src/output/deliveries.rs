@@ -1,4 +1,4 @@
-//! From a delivery to the segment: samples, then side band, then a round marker.
+//! From a delivery to the segment: side band, then samples, then a round marker.
 
 use super::segment::Segment;
 use super::{Cut, Output, Overwriting};
@@ -17,24 +17,23 @@ impl Output {
         &mut self,
         segment: &mut Segment,
     ) -> Result<Option<Cut>, Error> {
-        let (mut stream, len_before) = (0, segment.len());
-        if !self.timed {
-            self.write_names_first(segment)?;
-        }
-        while let Some((chunk, sealed)) = self.next_chunk()? {
-            stream = chunk.stream;
+        let len_before = segment.len();
+        self.write_names_first(segment)?;
+        while let Some(len) = self.prepare_chunk()? {
+            if self.ends_before(segment, len) {
+                return Ok(Some(Cut::SizeReached));
+            }
+            let (chunk, sealed) = self.take_chunk();
             self.write_chunk(segment, chunk, sealed)?;
             if segment.full {
                 return Ok(Some(Cut::SizeLimit));
-            }
-            if self.is_ripe(segment) && !self.inbox[0].chunks.is_empty() {
-                return Ok(Some(Cut::SizeReached));
             }
         }
         let Some(mut delivery) = self.inbox.pop_front() else {
             return Ok(None);
         };
-        self.write_side_band(segment, stream, &mut delivery)?;
+        // Abandoned chunks are counted by now.
+        self.write_side_band(segment, 0, &mut delivery)?;
         self.reach[delivery.lane].complete_until = delivery.complete_until;
         let complete_until = self
             .reach
@@ -68,17 +67,12 @@ impl Output {
             self.end_snapshot(segment)
         } else {
             // Side band alone can fill a file, but its opening records must not end it.
-            Ok((grew && self.is_ripe(segment)).then_some(Cut::SizeReached))
+            Ok((grew && segment.is_ripe()).then_some(Cut::SizeReached))
         }
     }
 
-    fn is_ripe(&self, segment: &Segment) -> bool {
-        let size = self.config.rotation.and_then(|rotation| rotation.bytes);
-        size.is_some_and(|size| segment.len() >= size)
-    }
-
-    /// The oldest delivery's next chunk, compressed if it should be.
-    fn next_chunk(&mut self) -> Result<Option<(Chunk, Moment)>, Error> {
+    /// Compresses the oldest delivery's next chunk if need be, and returns its length in the file.
+    fn prepare_chunk(&mut self) -> Result<Option<usize>, Error> {
         if self.shared.handle.gauges.abandoned.load(Relaxed) {
             self.drop_oldest_chunks();
         }
@@ -100,6 +94,10 @@ impl Output {
                     .flat_map(|delivery| &mut delivery.chunks),
             )?;
         }
+        Ok(Some(self.inbox[0].chunks[0].stored().len()))
+    }
+
+    fn take_chunk(&mut self) -> (Chunk, Moment) {
         let delivery = &mut self.inbox[0];
         let chunk = delivery.chunks.remove(0);
         self.shared
@@ -107,7 +105,7 @@ impl Output {
             .gauges
             .backlog_bytes
             .fetch_sub(chunk.batch.len() as u64, Relaxed);
-        Ok(Some((chunk, delivery.sealed)))
+        (chunk, delivery.sealed)
     }
 
     fn drop_oldest_chunks(&mut self) {
@@ -132,7 +130,7 @@ impl Output {
             catalog.sampled(take(&mut chunk.pids));
         }
         segment.newest_sample = segment.newest_sample.max(Some(sealed));
-        self.name_tasks(segment)?;
+        segment.has_chunks = true;
         if !self.make_room(segment, chunk.stored().len())? {
             return self.write_what_fits(segment, &chunk, sealed);
         }

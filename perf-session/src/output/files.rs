@@ -50,6 +50,7 @@ impl Output {
         if let Some(catalog) = &mut self.catalog {
             catalog.start_over(tasks);
         }
+        self.set_ripe_len(&mut segment);
         self.set_limit(&mut segment, &[]);
         self.submit(&mut segment)?;
         Ok(segment)

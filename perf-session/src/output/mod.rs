@@ -26,7 +26,7 @@ use catalog::Catalog;
 use compressors::Compressors;
 use losses::Losses;
 use perf_aio::Pool;
-use perf_data::{Event, Format, Header, SampleType};
+use perf_data::{Format, Header};
 use perf_synth::TaskModel;
 use segment::Segment;
 use std::collections::VecDeque;
@@ -65,8 +65,6 @@ struct Output {
     backend: Backend,
     format: Format,
     header: Header,
-    /// Whether readers can sort the records by time.
-    timed: bool,
     /// The records that open every segment.
     machine_records: Vec<u8>,
     spare: Pool,
@@ -126,13 +124,11 @@ impl Begun {
             model.observe(&task_records);
             Tasks::new(model, machine, overwriting != Overwriting::None)
         });
-        let has_times = |event: &Event| event.attr.sample_type().contains(SampleType::TIME);
         let mut output = Output {
             config: config.clone(),
             overwriting,
             backend,
             format,
-            timed: header.events.iter().any(has_times),
             machine_records,
             spare: Pool::new(batch_len, usize::MAX),
             receiver,

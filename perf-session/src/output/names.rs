@@ -4,7 +4,6 @@ use super::Output;
 use super::segment::Segment;
 use crate::Error;
 use crate::delivery::{Delivery, Moment};
-use perf_data::record::{Kind, records};
 use std::collections::VecDeque;
 use std::mem::take;
 use std::thread;
@@ -12,7 +11,7 @@ use std::time::Duration;
 
 impl Output {
     /// Begins a flight recorder's snapshot with the names that its samples need.
-    pub(super) fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
+    fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
         let Some(tasks) = self.tasks.as_ref().filter(|_| !segment.named) else {
             return Ok(());
         };
@@ -20,25 +19,19 @@ impl Output {
         segment.append(0, &tasks.replay(), self.shared.now())
     }
 
-    /// Without times a reader goes by the order in the file, so the oldest delivery's side band
-    /// comes before its samples. Only the EXIT records are left to follow them.
+    /// Writes the oldest delivery's side band ahead of its samples, for readers that do not sort
+    /// and for a file that is cut short.
     pub(super) fn write_names_first(&mut self, segment: &mut Segment) -> Result<(), Error> {
         let Some(mut delivery) = self.inbox.pop_front() else {
             return Ok(());
         };
-        let mut exits = Vec::new();
-        for record in records(&take(&mut delivery.side_band)) {
-            match record.kind() {
-                Kind::EXIT => exits.extend_from_slice(record.bytes()),
-                _ => delivery.side_band.extend_from_slice(record.bytes()),
-            }
+        let stream = delivery.chunks.first().map(|chunk| chunk.stream);
+        if stream.is_some() {
+            self.name_tasks(segment)?;
         }
-        // The lane's reach moves on here, so the exits may miss this segment. They name nothing.
-        let stream = delivery.chunks.first().map_or(0, |chunk| chunk.stream);
-        let written = self.write_side_band(segment, stream, &mut delivery);
-        delivery.side_band = exits;
+        self.write_side_band(segment, stream.unwrap_or(0), &mut delivery)?;
         self.inbox.push_front(delivery);
-        written
+        Ok(())
     }
 
     /// Makes sure that the segment holds the side band of all its samples, before it ends.

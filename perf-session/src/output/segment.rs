@@ -23,6 +23,9 @@ pub(super) struct Segment {
     /// Whether it holds records that no checkpoint covers.
     pub(super) dirty: bool,
     pub(super) last_checkpoint: Moment,
+    pub(super) has_chunks: bool,
+    /// What the streams hold together when it is time to rotate.
+    pub(super) ripe_len: u64,
     /// The most that the streams may hold together.
     pub(super) limit: u64,
     /// Something did not fit under the limit.
@@ -42,6 +45,8 @@ impl Segment {
             newest_sample: None,
             dirty: false,
             last_checkpoint: now,
+            has_chunks: false,
+            ripe_len: u64::MAX,
             limit: u64::MAX,
             full: false,
         }
@@ -49,6 +54,10 @@ impl Segment {
 
     pub(super) fn len(&self) -> u64 {
         self.streams.iter().map(Stream::end).sum()
+    }
+
+    pub(super) fn is_ripe(&self) -> bool {
+        self.len() >= self.ripe_len
     }
 
     pub(super) fn room(&self) -> usize {

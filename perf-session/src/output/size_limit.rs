@@ -1,4 +1,4 @@
-//! Keeps a file under its greatest size, with room for what has to end it.
+//! The sizes that end a file: the one for rotation, and the greatest, which it must stay under.
 
 use super::Output;
 use super::catalog::Catalog;
@@ -30,6 +30,22 @@ impl Output {
         self.backend
             .data
             .overhead(&self.late_features(segment, build_ids))
+    }
+
+    /// Notes how long the streams of a new segment are when it has the size for rotation.
+    pub(super) fn set_ripe_len(&self, segment: &mut Segment) {
+        if let Some(size) = self.config.rotation.and_then(|rotation| rotation.bytes) {
+            let besides = self.overhead(segment, &[]) + segment.tail.len() as u64;
+            segment.ripe_len = size.saturating_sub(besides);
+        }
+    }
+
+    /// Whether a chunk of `len` bytes belongs in the next file. A file may pass its size by a
+    /// batch, of which an eighth is left for the names and build ids that come with the chunk.
+    pub(super) fn ends_before(&self, segment: &Segment, len: usize) -> bool {
+        let allowance = self.spare.batch_len() as u64 / 8 * 7;
+        let too_far = segment.len() + len as u64 > segment.ripe_len.saturating_add(allowance);
+        segment.has_chunks && (segment.is_ripe() || too_far)
     }
 
     pub(super) fn set_limit(&self, segment: &mut Segment, build_ids: &[BuildIdEntry]) {
