@@ -10,7 +10,6 @@ use rustix::io::Errno;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 const ACK: &[u8; 5] = b"ack\n\0";
@@ -25,6 +24,10 @@ const SILENCE: Timespec = Timespec {
 
 /// The pause after a read that held no command, so that a flood cannot keep us busy.
 const BACK_OFF: Duration = Duration::from_millis(20);
+
+/// Of the commands that one read brings, each beyond this many earns a pause, for the same reason.
+const BURST: u32 = 64;
+const PAUSE_PER_COMMAND: Duration = Duration::from_millis(2);
 
 /// A channel on which another program steers a session.
 ///
@@ -83,21 +86,23 @@ impl Server<'_> {
                     self.obey(&line);
                     return Ok(());
                 }
-                Ok(len) if !self.obey_whole_lines(&mut line, &buffer[..len]) => {
-                    thread::sleep(BACK_OFF)
-                }
-                Ok(_) | Err(Errno::INTR | Errno::AGAIN) => {}
+                Ok(len) => match self.obey_whole_lines(&mut line, &buffer[..len]) {
+                    0 => pause(BACK_OFF, session_over),
+                    1..=BURST => {}
+                    count => pause(PAUSE_PER_COMMAND * (count - BURST), session_over),
+                },
+                Err(Errno::INTR | Errno::AGAIN) => {}
                 Err(cause) => return Err(cause.into()),
             }
         }
     }
 
-    /// Returns whether there was a command among them.
-    fn obey_whole_lines(&mut self, line: &mut Vec<u8>, bytes: &[u8]) -> bool {
-        let mut obeyed = false;
+    /// Returns how many of them were commands.
+    fn obey_whole_lines(&mut self, line: &mut Vec<u8>, bytes: &[u8]) -> u32 {
+        let mut obeyed = 0;
         for &byte in bytes {
             if byte == b'\n' || byte == 0 {
-                obeyed |= self.obey(line);
+                obeyed += u32::from(self.obey(line));
                 line.clear();
             } else if line.len() <= LONGEST_COMMAND {
                 line.push(byte);
@@ -142,4 +147,11 @@ impl Server<'_> {
             self.handle.tell(Message::Notice(Notice::Warning(text)));
         }
     }
+}
+
+/// Sleeps, but no longer than the session lasts.
+fn pause(time: Duration, session_over: BorrowedFd<'_>) {
+    let mut polled = [PollFd::from_borrowed_fd(session_over, PollFlags::IN)];
+    // A failure only shortens the pause.
+    let _ = poll(&mut polled, Some(&time.try_into().unwrap_or_default()));
 }

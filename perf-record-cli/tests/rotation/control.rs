@@ -112,7 +112,9 @@ fn controllers_of_a_fifo_come_and_go() {
 fn acknowledgements_that_nobody_reads_hold_nothing_up() {
     require!(Perf, Tracefs, Cc);
     let mut rig = Rig::launch("-D -1");
-    rig.send(("ping\n".repeat(15_000) + "enable\n").as_bytes());
+    let capacity = rustix::pipe::fcntl_getpipe_size(&rig.acks).unwrap();
+    rig.acks.write_all(&vec![0; capacity]).unwrap();
+    rig.send(b"ping\nping\nenable\n");
     testkit::wait_until("the last command", || {
         rig.messages().contains("Events enabled")
     });
@@ -203,13 +205,13 @@ fn acknowledgements_are_optional() {
 }
 
 #[test]
-fn an_endless_flood_of_nonsense_costs_little() {
+fn an_endless_flood_costs_little() {
     require!(Perf, Tracefs, Cc);
-    for nonsense in ["y\n", "x", "\0"] {
+    for text in ["y\n", "x", "ping\n"] {
         let (run, mut commands, mut acks) = OnDescriptors::start("--control fd:0,1");
         commands.write_all(b"ping\n").unwrap();
         expect_ack(&mut acks);
-        let block = nonsense.repeat(4096);
+        let block = text.repeat(4096);
         let flood =
             std::thread::spawn(move || while commands.write_all(block.as_bytes()).is_ok() {});
         assert_idle(run.recorder.id());

@@ -182,3 +182,17 @@ fn losses_add_up_across_files() {
     );
     assert_exactly(&found[found.len() - 10..], 6000..6010);
 }
+
+#[test]
+fn a_failed_start_leaves_no_file_behind_even_in_the_cache() {
+    require!(Root, PerfEvents);
+    let dir = Scratch::new();
+    let mut failing = crate::common::recorder(&dir, "--switch-output -- ./missing");
+    assert!(!testkit::output(&mut failing).status.success());
+    let mut find = std::process::Command::new("find");
+    let files = testkit::output(
+        find.arg(dir.path())
+            .args(["-type", "f", "!", "-name", "kallsyms"]),
+    );
+    assert_eq!(testkit::Printed::from(files).clean(), "");
+}

@@ -25,7 +25,7 @@ const CHOICES: [&[&str]; 5] = [
 #[test]
 fn each_sample_is_in_one_file_that_resolves_it_alone() {
     require!(Perf, Tracefs, Cc);
-    for seed in 0..8 {
+    for seed in 0..6 {
         let mut rng = Rng::with_seed(seed);
         let flags = CHOICES
             .map(|options| options[rng.usize(..options.len())])

@@ -5,7 +5,7 @@ use perf_data::BuildIdEntry;
 use perf_synth::BuildIds;
 use rustc_hash::FxHashSet;
 use std::sync::mpsc;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 type Job = Box<dyn FnOnce(&mut BuildIds) + Send>;
 
@@ -13,6 +13,17 @@ pub(crate) struct Catalog {
     jobs: mpsc::Sender<Job>,
     /// The processes of the last report, which are usually those of the next.
     last_sampled: FxHashSet<u32>,
+    // Dropped after `jobs`, whose end is what ends the thread.
+    _thread: Joined,
+}
+
+/// Waits for the thread, so that an exit never leaves a file half copied into the cache.
+struct Joined(Option<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        drop(self.0.take().map(JoinHandle::join));
+    }
 }
 
 impl Catalog {
@@ -20,13 +31,14 @@ impl Catalog {
     pub(crate) fn spawn(mut build_ids: BuildIds) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel::<Job>();
         let body = move || queue.into_iter().for_each(|job| job(&mut build_ids));
-        thread::Builder::new()
+        let thread = thread::Builder::new()
             .name("build-ids".into())
             .spawn(body)
             .map_err(Error::system("start a thread"))?;
         Ok(Self {
             jobs,
             last_sampled: FxHashSet::default(),
+            _thread: Joined(Some(thread)),
         })
     }
 
