@@ -18,7 +18,7 @@ use std::thread;
 
 pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitCode> {
     let flags = &line.flags;
-    let console = Console::new(flags.messages.quiet, flags.messages.verbose > 0);
+    let console = Console::new(flags.messages.quiet, flags.messages.verbose);
     let control = flags
         .steering
         .control

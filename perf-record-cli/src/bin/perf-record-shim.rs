@@ -4,7 +4,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::{CommandExt, parent_id};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitCode};
 
@@ -51,20 +51,16 @@ fn is_another_program(path: &Path) -> bool {
         .is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0 && Some(identity(file)) != own)
 }
 
-/// The list counts only if it comes from this process, or from a script that is its parent.
-/// Otherwise it is the real perf that runs us, as its workload, which is no loop.
+/// The list counts if it comes from this process, or from one that now runs a script. If that one
+/// runs the program that it tried, it is the real perf and we are its workload, which is no loop.
 fn tried_so_far() -> Vec<PathBuf> {
     let list = env::var_os(TRIED).unwrap_or_default();
     let mut tried: Vec<_> = env::split_paths(&list).collect();
     let owner = tried.remove(0);
-    let owned_by = |pid: u32| owner == Path::new(&pid.to_string());
-    let owner_runs = Path::new("/proc")
-        .join(&owner)
-        .join("exe")
-        .canonicalize()
-        .ok();
-    let owner_is_script = owner_runs != tried.last().and_then(|path| path.canonicalize().ok());
-    let came_back = owned_by(process::id()) || (owned_by(parent_id()) && owner_is_script);
+    let last_tried = tried.last().and_then(|path| path.canonicalize().ok());
+    let owner_runs = Path::new("/proc").join(&owner).join("exe").canonicalize();
+    let came_back = owner == Path::new(&process::id().to_string())
+        || owner_runs.is_ok_and(|program| Some(program) != last_tried);
     if came_back { tried } else { Vec::new() }
 }
 

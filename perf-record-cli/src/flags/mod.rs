@@ -2,6 +2,7 @@
 //! come from this one definition.
 
 mod events;
+pub(crate) mod manual;
 mod output;
 mod refused;
 mod run;
@@ -20,28 +21,14 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::fmt;
 
-const EXAMPLES: &str = "\
-Examples:
-  perf-record -g -- ./program                      profile a program, with call stacks
-  perf-record --call-graph dwarf -z -p 1234        attach until Ctrl-C, and compress
-  perf-record -a -e 'sched:*' -- sleep 5           trace the whole machine for five seconds
-  perf-record -a -g --overwrite --switch-output    keep the last moments; SIGUSR2 saves them
-  perf-record --check perf.data                    count what a recording holds";
-
-const SPELLING: &str = "\
-A long flag may be shortened while it is unambiguous, and --no-FLAG takes one back. An optional \
-value must touch its flag, as in -z3 or --aio=8. Sizes take K, M, G or T, each 1024 times the last; \
-times take ms, s, m, h or d. The exit status is the command's, or 129 for bad usage, or 255 for \
-another failure.";
-
-/// Records a profile of a program or a machine into perf.data, as perf record does.
+/// Record a profile of a program or a machine into perf.data, as perf record does.
 #[derive(Parser)]
 #[command(
     name = "perf-record",
     version,
     override_usage = "perf-record [FLAGS] [--] [COMMAND [ARGUMENTS]]",
-    before_help = EXAMPLES,
-    after_help = SPELLING,
+    before_help = manual::examples(),
+    after_help = manual::notes(),
     help_template = "{about}\n\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}",
     args_override_self = true,
     max_term_width = 110
@@ -69,7 +56,7 @@ pub(crate) struct Flags {
     refused: refused::RefusedFlags,
 
     /// The program to run and record. Beside -a, -C, -p, -t or -u it only sets the duration
-    #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(help_heading = None, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     pub(crate) command: Vec<OsString>,
 }
 

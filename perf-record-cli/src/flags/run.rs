@@ -3,7 +3,7 @@
 use super::units;
 use super::values::{self, ControlSpec, OPTIONAL, SwitchOutput};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{ArgAction, Args, ValueEnum};
+use clap::{Args, ValueEnum};
 use perf_session::Delay;
 use std::path::PathBuf;
 
@@ -78,6 +78,6 @@ pub(crate) struct MessageFlags {
     #[arg(short, long)]
     pub(crate) quiet: bool,
     /// Also print the events, rings and writer that were chosen
-    #[arg(short, long, action = ArgAction::Count)]
-    pub(crate) verbose: u8,
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
 }

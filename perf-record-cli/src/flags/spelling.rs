@@ -127,9 +127,16 @@ impl Given {
             else {
                 let word = String::from_utf8_lossy(cluster);
                 let cure = find_long(definition, &word)
+                    .ok()
+                    .filter(|_| word.len() > 1)
                     .map_or("see --help".into(), |_| format!("did you mean --{word}?"));
+                let place = if cluster.len() > 1 {
+                    format!(" in -{}", word.escape_debug())
+                } else {
+                    String::new()
+                };
                 return Err(Usage(format!(
-                    "unknown flag -{} in -{word}; {cure}",
+                    "unknown flag -{}{place}; {cure}",
                     letter.escape_ascii()
                 )));
             };

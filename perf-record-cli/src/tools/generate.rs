@@ -1,7 +1,7 @@
 //! `--generate`: the man page, completions and the manual's table of flags.
 
 use crate::console;
-use crate::flags::{self, Generate, REFUSED};
+use crate::flags::{self, Generate, REFUSED, manual};
 use clap::Command;
 use clap_complete::Shell;
 use std::io::{self, Write};
@@ -22,49 +22,75 @@ pub(super) fn run(what: Generate) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The examples have no section of their own in a generated page, so they join the description.
 fn man_page(definition: Command, out: &mut Vec<u8>) -> io::Result<()> {
-    let parts = [
-        definition.get_about(),
-        definition.get_before_help(),
-        definition.get_after_help(),
-    ];
-    let description: Vec<_> = parts
-        .into_iter()
-        .flatten()
-        .map(ToString::to_string)
-        .collect();
-    clap_mangen::Man::new(
-        definition
-            .long_about(description.join("\n\n"))
-            .after_help(None),
-    )
-    .render(out)
-}
-
-fn table(definition: &Command, out: &mut Vec<u8>) -> io::Result<()> {
+    let page = clap_mangen::Man::new(definition);
+    page.render_title(out)?;
+    // A flag that is hyphenated or spread across a line can be neither searched for nor copied.
+    writeln!(out, ".nh\n.ad l")?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    writeln!(out, ".SH EXAMPLES")?;
+    for (flags, purpose) in manual::EXAMPLES {
+        writeln!(
+            out,
+            ".TP\n\\fBperf\\-record {}\\fR\n{}",
+            roff(flags),
+            roff(purpose)
+        )?;
+    }
+    page.render_options_section(out)?;
+    for (heading, text) in manual::NOTES {
+        writeln!(out, ".SH {}\n{}", heading.to_uppercase(), roff(text))?;
+    }
     writeln!(
         out,
-        "| Flag | Status | Meaning, or why it is refused |\n|---|---|---|"
-    )?;
+        ".SH SEE ALSO\n\\fBperf\\-report\\fR(1), \\fBperf\\-script\\fR(1), \\fBperf_event_open\\fR(2)"
+    )
+}
+
+/// Keeps dashes and quotes from becoming typographic ones.
+fn roff(text: &str) -> String {
+    text.replace('-', "\\-").replace('\'', "\\(aq")
+}
+
+const TABLE_INTRODUCTION: &str = "\
+# Flags
+
+Every flag of `perf record` 6.1 and 6.12 either *works* or is *refused* by name, with exit status 129. Flags marked
+*ours* are additions. [Differences from perf](differences-from-perf.md) has the rest.
+
+This page is the output of `perf-record --generate=markdown`.
+
+| Topic | Flag | Status | Meaning, or why it is refused |
+|---|---|---|---|";
+
+fn table(definition: &Command, out: &mut Vec<u8>) -> io::Result<()> {
+    writeln!(out, "{TABLE_INTRODUCTION}")?;
+    let mut last_topic = "";
     for flag in definition
         .get_arguments()
         .filter(|flag| !flag.is_positional())
     {
+        let topic = flag.get_help_heading().unwrap_or("Help");
+        let status = match topic {
+            REFUSED => "refused",
+            _ if flags::is_own(flag) => "ours",
+            _ => "works",
+        };
+        let new_topic = if std::mem::replace(&mut last_topic, topic) == topic {
+            ""
+        } else {
+            topic
+        };
         let short = flag
             .get_short()
             .filter(|_| flag.get_long().is_some())
             .map_or(String::new(), |short| format!("`-{short}`, "));
-        let status = match flag.get_help_heading() {
-            Some(REFUSED) => "refused",
-            _ if flags::is_own(flag) => "ours",
-            _ => "works",
-        };
         let name = flag.to_string().replace(['<', '>'], "").replace("...", "");
+        let meaning = flag.get_help().unwrap_or_default();
         writeln!(
             out,
-            "| {short}`{name}` | {status} | {} |",
-            flag.get_help().unwrap_or_default()
+            "| {new_topic} | {short}`{name}` | {status} | {meaning} |"
         )?;
     }
     Ok(())

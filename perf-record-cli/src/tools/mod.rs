@@ -17,7 +17,7 @@ use std::process::ExitCode;
 /// Runs the tool that the command line asks for, if it asks for one.
 pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Result<ExitCode>> {
     let (flags, tools) = (&line.flags, &line.flags.tools);
-    let console = Console::new(flags.messages.quiet, flags.messages.verbose > 0);
+    let console = Console::new(flags.messages.quiet, flags.messages.verbose);
     let tool: Box<dyn FnOnce() -> anyhow::Result<ExitCode>> = if let Some(path) = &tools.check {
         Box::new(|| check::run(path, tools.json))
     } else if let Some(path) = &tools.repair {
