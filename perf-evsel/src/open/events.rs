@@ -5,6 +5,7 @@ use std::path::Path;
 
 use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry};
 
+use super::attach::settle;
 use super::opener::Opener;
 use super::{Descriptor, Report};
 use crate::error::{Error, Result};
@@ -237,7 +238,6 @@ impl OpenEvents {
     }
 
     fn switch(&self, on: bool, chosen: impl Fn(usize) -> bool) -> Result<()> {
-        // A thread that an heir starts during the first pass may copy the state from before it.
         let has_heirs = self.plan.scope() != Scope::System
             && self.plan.events[TRACKER].event.attr.has(AttrFlags::INHERIT);
         let mut descriptors: Vec<_> = self
@@ -249,7 +249,20 @@ impl OpenEvents {
             // Members go on before their leader and off after it, so that a group acts as one.
             descriptors.reverse();
         }
-        for descriptor in descriptors.repeat(1 + usize::from(has_heirs)) {
+        self.set_all(&descriptors, on)?;
+        if has_heirs && !descriptors.is_empty() {
+            // A `clone` that overlaps the first pass copies the old state, and would hand it down
+            // for good. Its child can be reached only once it has ended.
+            if on {
+                settle::wait_for_processes(&self.processes, &self.plan.host);
+            }
+            self.set_all(&descriptors, on)?;
+        }
+        Ok(())
+    }
+
+    fn set_all(&self, descriptors: &[&Descriptor], on: bool) -> Result<()> {
+        for descriptor in descriptors {
             sys::set_enabled(&descriptor.fd, on).map_err(|cause| {
                 let name = &self.plan.events[descriptor.event].event.name;
                 Error::system(

@@ -44,9 +44,14 @@ impl Opener {
             }
             attr.set(Flag::EXCLUDE_KERNEL | Flag::EXCLUDE_HV, true);
             mark_user_only(event);
-            self.report.note(format!(
+            let change = format!(
                 "recording user space only: kernel.perf_event_paranoid is {paranoid}, and the kernel needs 1 or CAP_PERFMON"
-            ));
+            );
+            if event.is_default {
+                self.report.details.push(change);
+            } else {
+                self.report.note(change);
+            }
             return true;
         }
         // Newer kernels check this apart from where samples are taken.

@@ -33,7 +33,21 @@ pub(crate) fn dummy() -> Attr {
 /// Marks a listed event as the source of the tracker's records.
 pub(super) fn show(tracker: &Attr, listed: &mut Attr) {
     for flag in (ALWAYS | ON_REQUEST).iter() {
-        listed.set(flag, tracker.has(flag));
+        listed.set(flag, tracker.has(flag) || listed.has(flag));
+    }
+}
+
+/// The tracker's ring is written out all the time, which context switches are too many for.
+fn keep_switches_in_flight_recorder(events: &mut [Planned]) {
+    let [tracker, rest @ ..] = events else { return };
+    let is_sampled = |planned: &&mut Planned| planned.purpose == Purpose::Sampling;
+    let overwrites = |planned: &mut Planned| planned.event.attr.has(Flag::WRITE_BACKWARD);
+    if tracker.event.attr.has(Flag::CONTEXT_SWITCH)
+        && rest.iter_mut().filter(is_sampled).all(overwrites)
+        && let Some(first) = rest.iter_mut().find(is_sampled)
+    {
+        tracker.event.attr.set(Flag::CONTEXT_SWITCH, false);
+        first.event.attr.set(Flag::CONTEXT_SWITCH, true);
     }
 }
 
@@ -49,6 +63,7 @@ impl Configurer<'_> {
             cpus: self.subject.sites(&self.subject.online),
         };
         events.insert(0, tracker);
+        keep_switches_in_flight_recorder(&mut events);
         self.add_ids(&mut events[usize::from(!is_listed)..]);
         if !is_listed {
             let trailer = Field::TID | Field::TIME | Field::ID | Field::CPU | Field::IDENTIFIER;

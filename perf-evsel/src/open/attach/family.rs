@@ -26,6 +26,25 @@ pub(super) enum Cover {
     },
 }
 
+#[derive(Default)]
+pub(super) struct Covers(HashMap<u32, (Thread, Cover)>);
+
+impl Covers {
+    pub(super) fn of(&self, tid: u32) -> Cover {
+        self.0.get(&tid).map_or(Cover::None, |&(_, cover)| cover)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Thread, Cover)> {
+        self.0.values().copied()
+    }
+
+    pub(super) fn heirs(&self) -> impl Iterator<Item = Thread> {
+        self.iter()
+            .filter(|&(_, cover)| cover == Cover::Inherited)
+            .map(|(heir, _)| heir)
+    }
+}
+
 struct Birth {
     child: Thread,
     parent: u32,
@@ -60,25 +79,23 @@ impl Family {
         }
     }
 
-    pub(super) fn members(&self) -> impl Iterator<Item = Thread> {
-        self.births.values().map(|birth| birth.child)
-    }
-
-    pub(super) fn cover(&self, mut tid: u32, window_of: impl Fn(u32) -> Option<Window>) -> Cover {
-        let mut latest = u64::MAX;
-        // Times must fall on the way up, or a reused id could close a circle.
-        while let Some(birth) = self.births.get(&tid).filter(|birth| birth.time < latest) {
-            match window_of(birth.parent).filter(|window| birth.time >= window.began) {
-                Some(window) if self.began_after(birth, window) => return Cover::Inherited,
-                Some(_) => {
-                    return Cover::Unsure {
-                        ancestor: birth.parent,
-                    };
-                }
-                None => (tid, latest) = (birth.parent, birth.time),
-            }
+    /// Everyone whose birth we saw, and what they have. One pass, however long a line of descent is.
+    pub(super) fn covers(&self, window_of: impl Fn(u32) -> Option<Window>) -> Covers {
+        let mut births: Vec<_> = self.births.values().collect();
+        // Parents come first. One that does not is another thread, with a reused id.
+        births.sort_unstable_by_key(|birth| birth.time);
+        let mut covers = Covers(HashMap::with_capacity(births.len()));
+        for birth in births {
+            let cover = match window_of(birth.parent).filter(|window| birth.time >= window.began) {
+                Some(window) if self.began_after(birth, window) => Cover::Inherited,
+                Some(_) => Cover::Unsure {
+                    ancestor: birth.parent,
+                },
+                None => covers.of(birth.parent),
+            };
+            covers.0.insert(birth.child.tid, (birth.child, cover));
         }
-        Cover::None
+        covers
     }
 
     /// Whether this `clone` is sure to have begun after the parent had all its events. A thread
@@ -105,9 +122,9 @@ mod tests {
         for &(tid, parent, time) in births {
             family.add(Thread { pid: 1, tid }, parent, time);
         }
-        family.cover(births[births.len() - 1].0, |tid| {
-            (tid == 1).then_some(WINDOW)
-        })
+        family
+            .covers(|tid| (tid == 1).then_some(WINDOW))
+            .of(births[births.len() - 1].0)
     }
 
     #[test]

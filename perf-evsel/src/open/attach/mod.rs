@@ -11,7 +11,7 @@
 
 mod births;
 mod family;
-mod settle;
+pub(super) mod settle;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use perf_data::AttrFlags;
 
 use self::births::{Births, now};
-use self::family::{Cover, Window};
+use self::family::{Cover, Covers, Window};
 use super::opener::Opener;
 use super::{Descriptor, limit};
 use crate::error::{Error, ErrorKind, Result};
@@ -133,48 +133,55 @@ impl Attacher<'_> {
             };
             self.open_all(&uncovered)?;
         }
-        if watches && quiet_rounds < 2 {
+        // Without room to watch, a target that has no new thread is still whole.
+        let is_whole = match self.births {
+            Some(_) => quiet_rounds == 2,
+            None => !watches || self.review(targets).is_empty(),
+        };
+        if !is_whole {
             self.opener.report.note(
-                "could not follow the births of threads while attaching; one that began just then may be missing".into(),
+                "could not follow the births of threads while attaching; those that began just then, and their descendants, may be missing".into(),
             );
         }
         Ok(())
     }
 
-    fn cover(&self, tid: u32) -> Cover {
+    fn covers(&self) -> Covers {
         let window_of = |tid| Some(self.attached.get(&tid)?.window);
         self.births
             .as_ref()
-            .map_or(Cover::None, |births| births.family.cover(tid, window_of))
+            .map(|births| births.family.covers(window_of))
+            .unwrap_or_default()
     }
 
-    /// Everyone whose birth we saw.
-    fn newborn(&self) -> impl Iterator<Item = Thread> {
-        self.births
+    /// Closes these threads' descriptors, if they have any, and keeps `covers` true.
+    fn detach(&mut self, tids: Vec<u32>, covers: &mut Covers) {
+        if tids
             .iter()
-            .flat_map(|births| births.family.members())
+            .filter_map(|tid| self.attached.remove(tid))
+            .count()
+            > 0
+        {
+            *covers = self.covers();
+        }
     }
 
     /// Undoes the attachments that went wrong, and gives the threads that need one.
     fn review(&mut self, targets: &Targets) -> Vec<Thread> {
         let mut threads = targets.list(&self.host);
         self.births.iter_mut().for_each(Births::catch_up);
-        let spoiler = |child: Thread| match self.cover(child.tid) {
+        let mut covers = self.covers();
+        let spoiled = covers.iter().filter_map(|(child, cover)| match cover {
             Cover::Unsure { ancestor } => self.host.state_of(child).map(|_| ancestor),
             _ => None,
-        };
-        for tid in self.newborn().filter_map(spoiler).collect::<Vec<_>>() {
-            self.attached.remove(&tid);
-        }
+        });
+        self.detach(spoiled.collect(), &mut covers);
         // A thread shows in /proc just before its birth is reported, so it may have been attached in error.
-        let is_doubled = |child: &Thread| self.cover(child.tid) == Cover::Inherited;
-        for child in self.newborn().filter(is_doubled).collect::<Vec<_>>() {
-            self.attached.remove(&child.tid);
-        }
+        self.detach(covers.heirs().map(|heir| heir.tid).collect(), &mut covers);
         threads.retain(|Thread { tid, .. }| {
             !self.attached.contains_key(tid)
                 && !self.passed_over.contains(tid)
-                && self.cover(*tid) != Cover::Inherited
+                && covers.of(*tid) != Cover::Inherited
         });
         threads
     }
@@ -257,10 +264,10 @@ impl Attacher<'_> {
                 .denial
                 .unwrap_or_else(|| Error::new(ErrorKind::NoTarget, message)));
         }
-        let heirs = self
-            .newborn()
-            .filter(|child| self.cover(child.tid) == Cover::Inherited);
-        let threads = heirs.chain(self.attached.values().map(|attachment| attachment.thread));
+        let covers = self.covers();
+        let threads = covers
+            .heirs()
+            .chain(self.attached.values().map(|attachment| attachment.thread));
         let processes: BTreeSet<_> = threads.map(|thread| thread.pid).collect();
         if self.denial.is_some() {
             self.opener.report.note(

@@ -67,3 +67,10 @@ pub(super) fn wait_for(mut busy: Vec<Busy>, host: &Host, mut settled: impl FnMut
         }
     }
 }
+
+/// Returns once each `clone` that these processes had begun has ended, or patience has run out.
+pub(crate) fn wait_for_processes(processes: &[u32], host: &Host) {
+    let threads = processes.iter().flat_map(|&pid| host.threads_of(pid));
+    let busy = threads.filter_map(|thread| Busy::check(thread, host));
+    wait_for(busy.collect(), host, |_| ());
+}
