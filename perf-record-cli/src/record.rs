@@ -7,6 +7,7 @@ use crate::status::Status;
 use crate::writers::Writers;
 use crate::{control, report, resolve, signals};
 use anyhow::{Context, anyhow, bail};
+use perf_evsel::CallGraph;
 use perf_session::{Ending, Error, Handle, Notice, Session, Workload};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::fs::File;
@@ -141,6 +142,11 @@ fn explain(error: Error, line: &CommandLine) -> anyhow::Error {
     match (cause.kind(), line.given.before_command()) {
         (ErrorKind::NotFound, Some(flag)) => {
             anyhow!("{error}; if it is the value of {flag}, write {flag}={word}")
+        }
+        (ErrorKind::NotFound, _)
+            if line.flags.samples.call_stacks && word.to_string().parse::<CallGraph>().is_ok() =>
+        {
+            Usage(format!("-g takes no value; write --call-graph {word}")).into()
         }
         (ErrorKind::NotFound, _) if program == "record" => {
             Usage("the word 'record' is not needed; perf-record-shim takes it".into()).into()

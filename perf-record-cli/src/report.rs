@@ -60,7 +60,9 @@ fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     if summary.lost() * 100 > taken {
         let cure = match summary.dropped * 2 > summary.lost() {
             true => "the output was too slow; try -z, a larger --buffer-size or a faster disk",
-            false => "the rings overflowed; try a larger -m, or fewer samples",
+            false => {
+                "the kernel could not put them into the rings; try a larger -m, or fewer samples"
+            }
         };
         warnings.push(format!(
             "{:.1}% of the samples are missing: {cure}",
@@ -90,7 +92,8 @@ fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     {
         warnings.push("no samples arrived: the target was idle, the event did not happen, or it was filtered out or disabled".into());
     }
-    if summary.stacks_cut_short * 10 > summary.stacks {
+    // A few from the dynamic loader, which is all that a short command shows, say nothing.
+    if summary.stacks_cut_short >= 10 && summary.stacks_cut_short * 10 > summary.stacks {
         let cure = match flags.samples.call_graph {
             Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
                 "no more fits a sample, so use frame pointers".into()

@@ -45,6 +45,10 @@ impl Writers {
         let writer = match (&output.writer, in_flight) {
             (Some(name), _) => self.named(name)?,
             (None, Some(_)) => Writer::BuiltIn(WriterKind::Uring),
+            // A directory's files must end on a record at every instant, and a direct batch is three writes.
+            (None, None) if flags.draining.threads.is_some() && !flags.draining.single_file => {
+                Writer::BuiltIn(WriterKind::Write)
+            }
             (None, None) => Writer::BuiltIn(WriterKind::Direct),
         };
         if let Writer::BuiltIn(kind) = writer {

@@ -147,7 +147,8 @@ fn the_descriptor_limit_is_raised_or_the_need_is_named() {
 
     let message = assert_refused(&mut limited("64:64"), 255, "the hard limit is 64");
     let needed = number_before(" file descriptors", &message).unwrap();
-    Running::spawn(&mut limited(&format!("64:{needed}"))).stop();
+    let messages = Running::spawn(&mut limited(&format!("64:{needed}"))).stop();
+    assert!(!messages.contains("may be missing"), "{messages}");
 }
 
 #[test]

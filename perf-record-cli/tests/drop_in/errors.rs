@@ -12,7 +12,7 @@ fn assert_all_refused(status: i32, cases: &[(&str, &str)]) {
     fs::write(dir.join("perf.data"), "an older recording").unwrap();
     for (flags, words) in cases {
         assert_refused(
-            &mut recorder(&dir, &format!("-qN {flags} touch ran")),
+            &mut recorder(&dir, &format!("-qB {flags} touch ran")),
             status,
             words,
         );
@@ -73,6 +73,7 @@ fn bad_usage_exits_with_129() {
             ("-e mem:here", "mem:0x1000"),
             ("-e cpu-clock --exclude-perf", "tracepoints"),
             ("record", "perf-record-shim"),
+            ("-g dwarf", "write --call-graph dwarf"),
         ],
     );
 }
