@@ -1,5 +1,6 @@
 //! A writer that goes wrong on purpose.
 
+use std::fs::File;
 use std::io;
 
 use crate::writers::plain::Plain;
@@ -81,6 +82,10 @@ impl Method for Faulty {
 
     fn written(&self) -> u64 {
         self.plain.written()
+    }
+
+    fn file(&self) -> &File {
+        self.plain.file()
     }
 
     fn trim(&mut self) -> io::Result<()> {

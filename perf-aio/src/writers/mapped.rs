@@ -1,5 +1,6 @@
 //! Writing by copying into a mapping of the file.
 
+use std::fs::File;
 use std::io;
 
 use super::is_out_of_room;
@@ -76,6 +77,10 @@ impl Method for Mapped {
 
     fn written(&self) -> u64 {
         self.written
+    }
+
+    fn file(&self) -> &File {
+        self.destination.file()
     }
 
     fn trim(&mut self) -> io::Result<()> {

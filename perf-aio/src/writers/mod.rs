@@ -6,6 +6,7 @@ pub(crate) mod queued;
 mod reservation;
 pub(crate) mod sticky;
 mod window;
+mod writeback;
 
 use rustix::io::Errno;
 

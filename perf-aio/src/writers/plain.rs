@@ -54,6 +54,10 @@ impl Method for Plain {
         self.written
     }
 
+    fn file(&self) -> &File {
+        &self.file
+    }
+
     fn trim(&mut self) -> io::Result<()> {
         if self.regular && self.file.metadata()?.len() > self.written {
             self.file.set_len(self.written)?;

@@ -1,7 +1,9 @@
 //! What all built-in writers share: errors stick, and nothing happens after the finish.
 
+use std::fs::File;
 use std::io;
 
+use super::writeback;
 use crate::{AsyncWriter, Batch};
 
 /// A way of writing. After an error, only `written` and `trim` are called.
@@ -15,6 +17,8 @@ pub(crate) trait Method: Send + 'static {
     }
 
     fn written(&self) -> u64;
+
+    fn file(&self) -> &File;
 
     /// Cuts the file at `written`.
     fn trim(&mut self) -> io::Result<()>;
@@ -62,7 +66,11 @@ impl<M: Method> AsyncWriter for Sticky<M> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.attempt(M::drain)
+        self.attempt(|method| {
+            method
+                .drain()
+                .and_then(|()| writeback::check(method.file()))
+        })
     }
 
     fn written(&self) -> u64 {

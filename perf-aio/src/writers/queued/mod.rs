@@ -138,7 +138,13 @@ impl<E: Engine> Queued<E> {
         self.write_cached(failed.unwritten())?;
         later
             .iter()
-            .try_for_each(|job| self.write_cached(&job.batch))
+            .try_for_each(|job| self.write_cached(&job.batch))?;
+        if is_out_of_room(&error) {
+            // All of it fitted after all, unless what is full is a thin volume below the file system.
+            let synced = self.files.cached.sync_data();
+            return synced.inspect_err(|_| self.written = failed.reached());
+        }
+        Ok(())
     }
 
     fn write_cached(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -174,6 +180,10 @@ impl<E: Engine> Method for Queued<E> {
 
     fn written(&self) -> u64 {
         self.written
+    }
+
+    fn file(&self) -> &File {
+        &self.files.cached
     }
 
     fn trim(&mut self) -> io::Result<()> {
