@@ -74,10 +74,8 @@ impl Place {
     }
 
     fn of_pid(attr: &Attr) -> Self {
-        Self {
-            trailer: None,
-            ..Self::new(attr, S::TID, S::IDENTIFIER | S::IP, S::empty())
-        }
+        let after = S::TIME | S::ID | S::STREAM_ID | S::CPU | S::IDENTIFIER;
+        Self::new(attr, S::TID, S::IDENTIFIER | S::IP, after)
     }
 
     fn of_time(attr: &Attr) -> Self {
@@ -144,7 +142,7 @@ impl Layouts {
         self.events_by_id.get(&id).copied().or_else(first)
     }
 
-    /// The process that a sample was taken in.
+    /// The process in a sample or a trailer.
     #[inline]
     pub fn pid(&self, record: Record<'_>) -> Option<u32> {
         self.pick(&self.pid, record)?.read(record)

@@ -162,9 +162,13 @@ proptest! {
         let time = attr.sample_type().contains(S::TIME).then_some(TIME);
         let pid = attr.sample_type().contains(S::TID).then_some(PID);
         let encoder = Encoder::new(&attr).id(ID).at(TIME).cpu(3);
-        let (mut made_up, mut lost) = (Vec::new(), Vec::new());
+        let (mut made_up, mut named) = (Vec::new(), Vec::new());
         encoder.sample(&mut made_up, &Sample { pid: PID, time: TIME, callchain: &[1], raw: &[2], user_regs: &[3], user_stack: &[4], ..Sample::default() });
-        encoder.lost_samples(&mut lost, 1);
+        encoder.comm(&mut named, &perf_data::Comm { pid: 1, tid: 1, name: b"name", exec: false });
+        // The encoder leaves the trailer's pid zero; the kernel does not.
+        if trailer && pid.is_some() {
+            named[24..28].copy_from_slice(&PID.to_ne_bytes());
+        }
         let facts = |bytes: &[u8]| {
             let record = Record::first(bytes).unwrap();
             (layouts.event_of(record), layouts.pid(record), layouts.time(record), layouts.user_stack(record).is_some())
@@ -172,7 +176,7 @@ proptest! {
         let of_sample = (Some(1), pid, time, attr.sample_type().contains(S::STACK_USER));
         prop_assert_eq!(facts(&kernel_sample(&attr, 2, &[0; 8], 8)), of_sample);
         prop_assert_eq!(facts(&made_up), of_sample);
-        prop_assert_eq!(facts(&lost), (Some(trailer.into()), None, time.filter(|_| trailer), false));
+        prop_assert_eq!(facts(&named), (Some(trailer.into()), pid.filter(|_| trailer), time.filter(|_| trailer), false));
         prop_assert_eq!(facts(&FINISHED_ROUND), (None, None, None, false));
     }
 
