@@ -249,16 +249,19 @@ impl OpenEvents {
             // Members go on before their leader and off after it, so that a group acts as one.
             descriptors.reverse();
         }
-        self.set_all(&descriptors, on)?;
-        if has_heirs && !descriptors.is_empty() {
-            // A `clone` that overlaps the first pass copies the old state, and would hand it down
-            // for good. Its child can be reached only once it has ended.
-            if on {
-                settle::wait_for_processes(&self.processes, &self.plan.host);
-            }
+        if !has_heirs || descriptors.is_empty() {
+            return self.set_all(&descriptors, on);
+        }
+        // A `clone` that overlaps a pass copies the old state, and would hand it down for good. Its
+        // child can be reached only once it has ended, and may by then be in a `clone` itself.
+        if on {
+            settle::repeat_while_threads_change(&self.processes, &self.plan.host, || {
+                self.set_all(&descriptors, on)
+            })?;
+        } else {
             self.set_all(&descriptors, on)?;
         }
-        Ok(())
+        self.set_all(&descriptors, on)
     }
 
     fn set_all(&self, descriptors: &[&Descriptor], on: bool) -> Result<()> {

@@ -164,7 +164,8 @@ fn the_side_band_holds_the_records_that_were_asked_for() {
 #[test]
 fn counts_for_each_thread_need_no_samples() {
     require!(Perf, Root, Tracefs, Cc);
-    let dump = dump(&three_calls("-s -n"));
+    // With all events inherited, the kernel may swap the threads' contexts, and report the wrong one.
+    let dump = dump(&three_calls("-s -n -e dummy/no-inherit/"));
     assert_eq!(lines_with(&dump, "PERF_RECORD_SAMPLE"), 0);
     let counts = dump
         .lines()

@@ -6,6 +6,7 @@
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use crate::error::Result;
 use crate::event::names;
 use crate::host::{Host, Thread};
 use crate::plan::tracking;
@@ -16,6 +17,8 @@ const LONGER_THAN_CLONE: u64 = 300_000;
 /// How long to wait for threads that get no CPU, or that are stuck on a disk.
 const PATIENCE: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_micros(100);
+/// Each pass misses a given thread only if that is in `clone` just then.
+const MOST_PASSES: usize = 10;
 
 /// A thread that might be inside `clone`.
 pub(super) struct Busy {
@@ -68,9 +71,25 @@ pub(super) fn wait_for(mut busy: Vec<Busy>, host: &Host, mut settled: impl FnMut
     }
 }
 
-/// Returns once each `clone` that these processes had begun has ended, or patience has run out.
-pub(crate) fn wait_for_processes(processes: &[u32], host: &Host) {
-    let threads = processes.iter().flat_map(|&pid| host.threads_of(pid));
-    let busy = threads.filter_map(|thread| Busy::check(thread, host));
-    wait_for(busy.collect(), host, |_| ());
+/// Makes a pass and lets each `clone` that overlapped it end, until no thread came or went meanwhile.
+pub(crate) fn repeat_while_threads_change(
+    processes: &[u32],
+    host: &Host,
+    pass: impl Fn() -> Result<()>,
+) -> Result<()> {
+    let list = || Vec::from_iter(processes.iter().flat_map(|&pid| host.threads_of(pid)));
+    let (mut before, deadline) = (list(), Instant::now() + 5 * PATIENCE);
+    for _ in 0..MOST_PASSES {
+        pass()?;
+        let busy = list()
+            .into_iter()
+            .filter_map(|thread| Busy::check(thread, host));
+        wait_for(busy.collect(), host, |_| ());
+        let after = list();
+        if after == before || Instant::now() > deadline {
+            break;
+        }
+        before = after;
+    }
+    Ok(())
 }
