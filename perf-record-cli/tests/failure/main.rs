@@ -5,6 +5,7 @@ mod common;
 
 mod check;
 mod checkpoints;
+mod failing_disk;
 mod failing_output;
 mod faulty_writer;
 mod kills;
