@@ -43,7 +43,9 @@ fn plan(events: &str, value: &str) {
 
 fn parse_as_other_values(value: &str) {
     if let Ok(spec) = value.parse::<ThreadSpec>() {
-        let _ = Machine::at(ROOT.path()).topology().groups(&spec, &[0, 1, 2, 3]);
+        let _ = Machine::at(ROOT.path())
+            .topology()
+            .groups(&spec, &[0, 1, 2, 3]);
     }
     let _ = value.parse::<Clock>();
     let _ = value.parse::<values::Ids>();
@@ -51,6 +53,14 @@ fn parse_as_other_values(value: &str) {
     let _ = value.parse::<values::Checkpoint>();
     let _ = value.parse::<values::Synth>();
     let _ = values::ControlSpec::parse(value.into());
-    let _ = (values::delay(value), values::ring_bytes(value), values::compression_level(value));
-    let _ = (units::size(value), units::time(value), units::milliseconds(value));
+    let _ = (
+        values::delay(value),
+        values::ring_bytes(value),
+        values::compression_level(value),
+    );
+    let _ = (
+        units::size(value),
+        units::time(value),
+        units::milliseconds(value),
+    );
 }
