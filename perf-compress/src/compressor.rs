@@ -3,6 +3,8 @@
 use crate::Error;
 
 /// Turns batches of perf records into COMPRESSED records.
+///
+/// Their payload must be zstd: a recording always announces it, and readers know nothing else.
 pub trait Compressor: Send {
     /// Appends to `out` whole COMPRESSED records that inflate to `records`.
     ///

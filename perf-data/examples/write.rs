@@ -50,16 +50,11 @@ fn main() -> Result<(), perf_data::Error> {
     for tick in 1..=1000 {
         let ip = if tick % 4 == 0 { RENDER } else { PARSE };
         let time = tick * attr.sample_period;
-        encoder.sample(
-            &mut records,
-            &Sample {
-                ip,
-                kernel: true,
-                time,
-                callchain: &[ip, MAIN],
-                ..Sample::default()
-            },
-        );
+        let mut sample = Sample::new(0, 0, ip, time);
+        sample.kernel = true;
+        let callchain = [ip, MAIN];
+        sample.callchain = &callchain;
+        encoder.sample(&mut records, &sample);
     }
 
     let path = std::env::args_os()

@@ -153,6 +153,9 @@ bitflags! {
 }
 
 /// The kernel's `perf_event_attr`, laid out as perf_event_open(2) describes it.
+///
+/// It grows as the kernel's does, so its size is not promised. Nor are its `zerocopy` traits,
+/// which are for this crate's own use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 #[non_exhaustive]

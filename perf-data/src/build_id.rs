@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::record::Kind;
-use crate::sideband::{MAX_PATH_LEN, cpu_mode};
+use crate::side_band::{MAX_PATH_LEN, cpu_mode};
 use crate::wire::{Put, put_record};
 
 const CAPACITY: usize = 20;
@@ -42,6 +42,7 @@ impl fmt::Display for BuildId {
 
 /// The build id of one mapped file.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct BuildIdEntry {
     /// The id.
     pub id: BuildId,
@@ -52,6 +53,15 @@ pub struct BuildIdEntry {
 }
 
 impl BuildIdEntry {
+    /// The entry of a file in user space. Set `kernel` for any other.
+    pub fn new(id: BuildId, path: impl Into<Vec<u8>>) -> Self {
+        Self {
+            id,
+            path: path.into(),
+            kernel: false,
+        }
+    }
+
     pub(crate) fn put(&self, out: &mut Vec<u8>) {
         put_record(
             out,

@@ -1,7 +1,7 @@
 //! Making up records that look like the kernel's.
 
 use crate::record::Kind;
-use crate::sideband::{
+use crate::side_band::{
     MAX_PATH_LEN, MISC_COMM_EXEC, MISC_FORK_WITHOUT_MAPS, MISC_MMAP_BUILD_ID, MISC_MMAP_DATA,
     cpu_mode,
 };

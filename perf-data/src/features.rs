@@ -62,6 +62,7 @@ impl Feature {
 
 /// How CPUs are grouped. Lists are in the kernel's form, such as `0-3,8`, each given once.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct CpuTopology {
     /// The CPUs of each package.
     pub packages: Vec<String>,
@@ -135,7 +136,7 @@ impl Features {
     }
 
     /// The bytes that the bodies and their table take in a file.
-    pub fn stored_len(&self) -> u64 {
+    pub(crate) fn stored_len(&self) -> u64 {
         self.0
             .values()
             .map(|body| (body.len() + TABLE_ENTRY_LEN) as u64)

@@ -3,23 +3,28 @@
 
 mod attr;
 mod build_id;
+mod cpu_list;
 mod encode;
 mod features;
 mod header;
 mod layout;
 pub mod read;
 pub mod record;
-mod sideband;
+mod side_band;
 mod stack;
 mod wire;
 mod write;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
 pub use build_id::{BuildId, BuildIdEntry};
+pub use cpu_list::{CpuList, ParseCpuListError};
 pub use encode::{Encoder, IdIndexEntry, Sample, TimeConv};
 pub use features::{CpuPlace, CpuTopology, Feature, Features, NumaNode};
 pub use header::{Event, Header};
 pub use layout::Layouts;
-pub use sideband::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
+pub use side_band::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
 pub use stack::UserStack;
-pub use write::{DataWriter, DirectoryWriter, Error, FileWriter, Finished, Format, Output, PipeWriter, Recording, Stream, StreamEnd};
+pub use write::{
+    DataWriter, DirectoryWriter, Error, FileWriter, Finished, Format, Output, PipeWriter,
+    Recording, Stream, StreamEnd,
+};

@@ -37,11 +37,19 @@ pub enum Format {
 
 /// A place to append records to.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Stream {
     /// The caller's own descriptor. In a file or directory it can also be read, and its flags changed.
     pub file: File,
     /// Where the first record goes. Positions count from the start of the file.
     pub offset: u64,
+}
+
+impl Stream {
+    /// A stream, for a [`DataWriter`] of your own.
+    pub fn new(file: File, offset: u64) -> Self {
+        Self { file, offset }
+    }
 }
 
 /// How far a [`Stream`] got.
@@ -72,6 +80,21 @@ impl StreamEnd {
             written,
             torn: true,
         }
+    }
+
+    /// The position before which all bytes can be trusted.
+    pub fn written(self) -> u64 {
+        self.written
+    }
+
+    /// A position between records, at or before [`written`](Self::written).
+    pub fn known_record_boundary(self) -> u64 {
+        self.boundary
+    }
+
+    /// Whether a write failed, so that the stream may end inside a record.
+    pub fn is_torn(self) -> bool {
+        self.torn
     }
 
     /// Why a recording that ends so is incomplete, if it is.

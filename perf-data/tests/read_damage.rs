@@ -113,22 +113,31 @@ fn torn_and_zero_tails_of_parts_and_pipes() {
 }
 
 #[test]
+fn garbage_among_good_records() {
+    let dir = Scratch::new();
+    let path = dir.join("bad");
+    let rest = [record(Kind(4000), &[]), samples(6..10)].concat();
+    finished_file(&path, &[&samples(1..5)[..], &rest].concat());
+    let (found, at, cause) = damage(&path);
+    assert_eq!((found, at), (4, data_end(&path) - rest.len() as u64));
+    assert!(matches!(
+        cause,
+        Cause::NotARecord {
+            kind: 4000,
+            size: 8,
+            ..
+        }
+    ));
+}
+
+#[test]
 fn bad_records_among_good_ones() {
-    let garbage = record(Kind(4000), &[]);
     for (bad, samples_found, cause) in [
         (sample(99, 5), 8, Cause::UnknownId),
         (
             record(Kind::SAMPLE, [0_u64, 0, 5, 10].as_bytes()),
             8,
             Cause::ShortSample,
-        ),
-        (
-            garbage,
-            4,
-            Cause::NotARecord {
-                kind: 4000,
-                size: 8,
-            },
         ),
         (
             compressed(&compressed(&samples(5..6))),

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use perf_evsel::{Host, Plan, Request};
+use perf_evsel::{Host, Plan, Request, Role};
 use perf_mmap::RingReader;
 
 const RECORD_SAMPLE: u32 = 9;
@@ -27,8 +27,10 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
 
     let plan = Plan::new(&request, &Host::current())?;
     let began = Instant::now();
-    let (events, mut rings) =
-        plan.open(None, |fd, bytes, _| perf_mmap::Ring::forward(&fd, bytes))?;
+    let (events, mut rings) = plan.open(None, |fd, bytes, role| match role {
+        Role::Overwrite => perf_mmap::Ring::overwrite(&fd, bytes),
+        _ => perf_mmap::Ring::forward(&fd, bytes),
+    })?;
     eprintln!("opened in {:.1?}", began.elapsed());
     plan.notes()
         .iter()

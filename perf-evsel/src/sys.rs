@@ -1,24 +1,15 @@
 //! The system calls that have no safe wrapper elsewhere.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_int};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::ptr;
 
 use perf_data::Attr;
-use rustix::ioctl::{Opcode, opcode};
-
-const ENABLE: Opcode = opcode::none(b'$', 0);
-const DISABLE: Opcode = opcode::none(b'$', 1);
-const SET_OUTPUT: Opcode = opcode::none(b'$', 5);
-const SET_FILTER: Opcode = opcode::write::<usize>(b'$', 6);
-const ID: Opcode = opcode::read::<usize>(b'$', 7);
-const FLAG_PID_CGROUP: libc::c_ulong = 1 << 2;
-const FLAG_FD_CLOEXEC: libc::c_ulong = 1 << 3;
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP};
+use perf_event_open_sys::{ioctls, perf_event_open};
 
 /// Where an event is opened. `None` means any task, or any CPU.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,7 +28,7 @@ pub(crate) fn or_any(number: Option<u32>) -> i32 {
     number.map_or(-1, |number| number.try_into().unwrap_or(i32::MAX))
 }
 
-fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 {
         Err(io::Error::last_os_error())
     } else {
@@ -50,8 +41,11 @@ pub(crate) fn open_event(attr: &Attr, site: Site<'_>) -> io::Result<OwnedFd> {
     let mut attr = *attr;
     attr.size = attr.size.min(size_of::<Attr>() as u32);
     let (task, flags) = match site.cgroup {
-        Some(cgroup) => (cgroup.as_raw_fd(), FLAG_FD_CLOEXEC | FLAG_PID_CGROUP),
-        None => (or_any(site.tid), FLAG_FD_CLOEXEC),
+        Some(cgroup) => (
+            cgroup.as_raw_fd(),
+            PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP,
+        ),
+        None => (or_any(site.tid), PERF_FLAG_FD_CLOEXEC),
     };
     let (cpu, leader) = (
         or_any(site.cpu),
@@ -59,57 +53,33 @@ pub(crate) fn open_event(attr: &Attr, site: Site<'_>) -> io::Result<OwnedFd> {
     );
     // SAFETY: the attr is writable and as long as its `size` says; the rest are integers.
     let fd = checked(unsafe {
-        libc::syscall(
-            libc::SYS_perf_event_open,
-            &raw mut attr,
-            task,
-            cpu,
-            leader,
-            flags,
-        )
+        perf_event_open((&raw mut attr).cast(), task, cpu, leader, flags.into())
     })?;
     // SAFETY: the call made this descriptor, and nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
 pub(crate) fn set_enabled(event: &OwnedFd, on: bool) -> io::Result<()> {
-    let request = if on { ENABLE } else { DISABLE };
+    let request = if on { ioctls::ENABLE } else { ioctls::DISABLE };
     // SAFETY: both requests take flags, not a pointer.
-    checked(unsafe { libc::ioctl(event.as_raw_fd(), request as _, 0usize) }.into()).map(drop)
+    checked(unsafe { request(event.as_raw_fd(), 0) }).map(drop)
 }
 
 pub(crate) fn set_output(event: &OwnedFd, ring_owner: &OwnedFd) -> io::Result<()> {
-    let owner = libc::c_long::from(ring_owner.as_raw_fd());
     // SAFETY: the request takes a descriptor, not a pointer.
-    checked(unsafe { libc::ioctl(event.as_raw_fd(), SET_OUTPUT as _, owner) }.into()).map(drop)
+    checked(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring_owner.as_raw_fd()) }).map(drop)
 }
 
 pub(crate) fn set_filter(event: &OwnedFd, filter: &CStr) -> io::Result<()> {
     // SAFETY: the request only reads the string, up to its NUL.
-    checked(unsafe { libc::ioctl(event.as_raw_fd(), SET_FILTER as _, filter.as_ptr()) }.into())
-        .map(drop)
+    checked(unsafe { ioctls::SET_FILTER(event.as_raw_fd(), filter.as_ptr().cast_mut()) }).map(drop)
 }
 
 pub(crate) fn event_id(event: &OwnedFd) -> io::Result<u64> {
     let mut id = 0u64;
     // SAFETY: the request writes one u64.
-    checked(unsafe { libc::ioctl(event.as_raw_fd(), ID as _, &raw mut id) }.into())?;
+    checked(unsafe { ioctls::ID(event.as_raw_fd(), &raw mut id) })?;
     Ok(id)
-}
-
-pub(crate) fn mount_tracefs(at: &Path) -> io::Result<()> {
-    let at = CString::new(at.as_os_str().as_bytes())?;
-    // SAFETY: the strings end in NUL and outlive the call, and tracefs needs no options.
-    let result = unsafe {
-        libc::mount(
-            c"nodev".as_ptr(),
-            at.as_ptr(),
-            c"tracefs".as_ptr(),
-            0,
-            ptr::null(),
-        )
-    };
-    checked(result.into()).map(drop)
 }
 
 /// Asks the name service, which also knows the users that `/etc/passwd` does not list.

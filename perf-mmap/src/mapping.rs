@@ -1,6 +1,7 @@
 //! A ring's pages, mapped from a perf descriptor.
 #![allow(unsafe_code)]
 
+use crate::claim::Claim;
 use crate::memory::Memory;
 use crate::sync::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
@@ -32,26 +33,30 @@ pub(crate) struct Mapping {
     size: usize,
     /// Only an overwrite ring needs its descriptor again, to pause.
     event: Option<OwnedFd>,
+    /// Last, so that it is given up after the pages.
+    _claim: Claim,
 }
 
 impl Mapping {
     pub(crate) fn forward(event: &impl AsRawFd, size: usize) -> io::Result<Self> {
-        let event = perf_event(event)?;
+        let (event, claim) = perf_event(event)?;
         Ok(Self {
             pages: options(size)?.map_raw(&event)?,
             size,
             event: None,
+            _claim: claim,
         })
     }
 
     /// A mapping whose tail cannot be written is what tells the kernel to overwrite.
     pub(crate) fn overwrite(event: &impl AsRawFd, size: usize) -> io::Result<Self> {
-        let event = perf_event(event)?;
+        let (event, claim) = perf_event(event)?;
         let pages = options(size)?.map_raw_read_only(&event)?;
         Ok(Self {
             pages,
             size,
             event: Some(event.try_clone_to_owned()?),
+            _claim: claim,
         })
     }
 
@@ -97,7 +102,7 @@ fn options(size: usize) -> io::Result<MmapOptions> {
 }
 
 /// Any other file could be shorter than the mapping, and reading it would raise SIGBUS.
-fn perf_event(event: &impl AsRawFd) -> io::Result<BorrowedFd<'_>> {
+fn perf_event(event: &impl AsRawFd) -> io::Result<(BorrowedFd<'_>, Claim)> {
     let mut id = 0;
     // SAFETY: this ioctl writes one u64, and no other kind of file knows its number.
     if unsafe { ioctls::ID(event.as_raw_fd(), &mut id) } < 0 {
@@ -106,8 +111,10 @@ fn perf_event(event: &impl AsRawFd) -> io::Result<BorrowedFd<'_>> {
             "the descriptor is not a perf event",
         ));
     }
-    // SAFETY: the descriptor is open, and its owner stays borrowed.
-    Ok(unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) })
+    // SAFETY: the ioctl found the descriptor open. It is used only while the ring is being mapped,
+    // and I/O safety forbids closing a descriptor that is lent to a call, by number or otherwise.
+    let event = unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) };
+    Ok((event, Claim::new(id)?))
 }
 
 impl Memory for Mapping {

@@ -11,7 +11,9 @@ use std::os::fd::AsRawFd;
 /// The mapped ring of a perf event.
 ///
 /// It keeps the event alive, so its last records can be read after the descriptor has hung up or
-/// was closed. Map an event only once: two readers would release each other's records.
+/// was closed. Two readers would release each other's records, so mapping an event that already
+/// has a `Ring` fails with [`AlreadyExists`](io::ErrorKind::AlreadyExists). That check cannot see
+/// another process's mapping, or that an event's output is redirected to another event's ring.
 pub struct Ring {
     reader: Box<dyn RingReader>,
     time_conversion: Option<TimeConversion>,

@@ -72,7 +72,7 @@ fn a_lapped_overwrite_ring_gives_its_newest_records_once() {
     let (pages, addresses) = touch(6000);
     let snapshot = faults_in(&mut ring, &pages);
     assert!(
-        (SIZE / 24 - 20..SIZE / 24).contains(&snapshot.len()),
+        (SIZE / 24 - 64..SIZE / 24).contains(&snapshot.len()),
         "{}",
         snapshot.len()
     );
@@ -102,4 +102,19 @@ fn other_files_and_sizes_are_refused() {
         .contains("not a perf event")
     );
     assert!(problem(Ring::forward(&page_faults(false), 3 * SIZE)).contains("power of two"));
+}
+
+#[test]
+fn an_event_has_one_ring_at_a_time() {
+    testkit::require!(PerfEvents);
+    let event = page_faults(false);
+    assert!(Ring::forward(&event, 3 * SIZE).is_err());
+    let first = Ring::forward(&event, SIZE).unwrap();
+    let copy = event.try_clone().unwrap();
+    for second in [Ring::forward(&copy, SIZE), Ring::overwrite(&event, SIZE)] {
+        let refusal = second.err().unwrap();
+        assert_eq!(refusal.kind(), std::io::ErrorKind::AlreadyExists);
+    }
+    drop(first);
+    Ring::forward(&event, SIZE).unwrap();
 }

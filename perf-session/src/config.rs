@@ -1,5 +1,8 @@
 //! Everything that a user can choose about a recording, other than where it goes.
 
+use crate::Error;
+use crate::pipeline::SMALLEST_BUFFER;
+use perf_data::Format;
 use perf_evsel::Request;
 use perf_synth::ThreadSpec;
 use std::ffi::OsString;
@@ -147,4 +150,31 @@ impl Default for BuildIdConfig {
             vmlinux: None,
         }
     }
+}
+
+pub(crate) fn check_sizes(config: &Config) -> Result<(), Error> {
+    if config.buffer_bytes < SMALLEST_BUFFER {
+        return Err(Error::Config(format!(
+            "the buffer size must be at least {}K",
+            SMALLEST_BUFFER >> 10
+        )));
+    }
+    if config
+        .rotation
+        .is_some_and(|rotation| rotation.period.is_some_and(|period| period.is_zero()))
+    {
+        return Err(Error::Config(
+            "the time between rotations must be more than zero".into(),
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_format(config: &Config, format: Format) -> Result<(), Error> {
+    if config.rotation.is_some() && format == Format::Pipe {
+        return Err(Error::Config(
+            "a pipe cannot rotate; write to a file, or do without rotation".into(),
+        ));
+    }
+    Ok(())
 }

@@ -30,3 +30,5 @@ pub use replay::{Replay, ReplaySummary};
 pub use session::Session;
 pub use summary::{Compression, Ending, Loss, Notice, Summary};
 pub use workload::Workload;
+
+pub use {perf_aio, perf_compress, perf_data, perf_evsel, perf_synth};

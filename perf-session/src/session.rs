@@ -1,12 +1,12 @@
 //! A live recording, from its plan to its summary.
 
+use crate::config::{check_format, check_sizes};
 use crate::coordinator::{self, Message, Target};
 use crate::lane::Ring;
-use crate::pipeline::{Pipeline, Running, SMALLEST_BUFFER};
+use crate::pipeline::{Pipeline, Running};
 use crate::preface::Subject;
 use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload};
-use perf_data::Format;
-use perf_evsel::{Host, OpenEvents, Plan, Scope};
+use perf_evsel::{Host, OpenEvents, Plan, Role, Scope};
 use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
@@ -21,7 +21,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// Settles every default and refusal, and opens nothing.
+    /// Settles every default and refusal, and opens no event. It mounts tracefs if a tracepoint
+    /// needs that.
     ///
     /// Set `config.request.target.launches` if [`run`](Self::run) will get a workload.
     pub fn new(mut config: Config) -> Result<Self, Error> {
@@ -110,9 +111,9 @@ impl Session {
         let config = &self.config;
         let (events, rings) = self.plan.open(
             workload.as_deref().map(Workload::pid),
-            |fd, bytes, overwrite| match overwrite {
-                true => perf_mmap::Ring::overwrite(&fd, bytes),
-                false => perf_mmap::Ring::forward(&fd, bytes),
+            |fd, bytes, role| match role {
+                Role::Overwrite => perf_mmap::Ring::overwrite(&fd, bytes),
+                _ => perf_mmap::Ring::forward(&fd, bytes),
             },
         )?;
         let events = Arc::new(events);
@@ -163,31 +164,4 @@ impl Session {
         }
         Ok((events, pipeline.publish()?))
     }
-}
-
-pub(crate) fn check_sizes(config: &Config) -> Result<(), Error> {
-    if config.buffer_bytes < SMALLEST_BUFFER {
-        return Err(Error::Config(format!(
-            "the buffer size must be at least {}K",
-            SMALLEST_BUFFER >> 10
-        )));
-    }
-    if config
-        .rotation
-        .is_some_and(|rotation| rotation.period.is_some_and(|period| period.is_zero()))
-    {
-        return Err(Error::Config(
-            "the time between rotations must be more than zero".into(),
-        ));
-    }
-    Ok(())
-}
-
-pub(crate) fn check_format(config: &Config, format: Format) -> Result<(), Error> {
-    if config.rotation.is_some() && format == Format::Pipe {
-        return Err(Error::Config(
-            "a pipe cannot rotate; write to a file, or do without rotation".into(),
-        ));
-    }
-    Ok(())
 }

@@ -89,7 +89,7 @@ pub struct Summary {
     pub losses: Vec<Loss>,
     /// How many records about tasks and mappings were lost.
     pub side_band_lost: u64,
-    /// How many of the buffer's losses, rather than the rings', are among `losses`.
+    /// How many of `losses` were for want of buffer space, not in the kernel.
     pub dropped: u64,
     /// How often the kernel held samples back because they came too fast.
     pub throttles: u64,

@@ -140,11 +140,10 @@ impl BuildIds {
 
     /// One entry for each path. Where several builds had the same path, the one seen last.
     pub fn entries(&self) -> Vec<BuildIdEntry> {
-        let user = self.by_path.iter().map(|(path, &id)| BuildIdEntry {
-            id,
-            path: path.clone(),
-            kernel: false,
-        });
+        let user = self
+            .by_path
+            .iter()
+            .map(|(path, &id)| BuildIdEntry::new(id, path.clone()));
         self.kernel_ids()
             .entries
             .iter()

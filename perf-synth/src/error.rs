@@ -9,6 +9,7 @@ use std::path::PathBuf;
 pub enum Error {
     /// A file that describes tracepoints could not be read.
     #[error("cannot read {path:?}: {source}; recording tracepoints needs read access to tracefs")]
+    #[non_exhaustive]
     Tracefs {
         /// The file.
         path: PathBuf,
@@ -23,6 +24,7 @@ pub enum Error {
     BadThreadSpec(String),
     /// Two threads of a layout name the same CPU.
     #[error("CPU {cpu} is in the {role} list of two threads; name it only once")]
+    #[non_exhaustive]
     OverlappingCpus {
         /// The CPU.
         cpu: u32,
@@ -31,6 +33,7 @@ pub enum Error {
     },
     /// A list in a thread layout names no CPU that could be used.
     #[error("no CPU in {list:?} is online; choose from {online}")]
+    #[non_exhaustive]
     NoOnlineCpu {
         /// The list.
         list: String,

@@ -64,7 +64,7 @@ impl Machine {
     fn add_topology(&self, features: &mut Features) {
         let topology = self.topology();
         if topology.available > 0 {
-            features.cpu_counts(topology.available, topology.online.cpus().count() as u32);
+            features.cpu_counts(topology.available, topology.online.iter().count() as u32);
         }
         if !topology.cores.is_empty() && !topology.packages.is_empty() {
             features.cpu_topology(&cpu_topology(&topology));
@@ -125,7 +125,7 @@ fn cpu_topology(topology: &Topology) -> CpuTopology {
         for domain in domains {
             for cpu in domain
                 .cpus
-                .cpus()
+                .iter()
                 .take_while(|&cpu| cpu < topology.available)
             {
                 ids[cpu as usize] = domain.id;
@@ -139,12 +139,12 @@ fn cpu_topology(topology: &Topology) -> CpuTopology {
         ids(&topology.packages),
     );
     let places = cores.into_iter().zip(dies).zip(packages);
-    CpuTopology {
-        packages: lists(&topology.packages),
-        dies: lists(&topology.dies),
-        cores: lists(&topology.cores),
-        cpus: places
-            .map(|((core, die), package)| CpuPlace { core, die, package })
-            .collect(),
-    }
+    let mut stored = CpuTopology::default();
+    stored.packages = lists(&topology.packages);
+    stored.dies = lists(&topology.dies);
+    stored.cores = lists(&topology.cores);
+    stored.cpus = places
+        .map(|((core, die), package)| CpuPlace { core, die, package })
+        .collect();
+    stored
 }

@@ -2,7 +2,6 @@
 
 mod build_ids;
 mod cgroups;
-mod cpu_list;
 mod error;
 mod features;
 mod kernel;

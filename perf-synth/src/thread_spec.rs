@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use crate::cpu_list::CpuList;
+use perf_data::CpuList;
+
 use crate::topology::Domain;
 use crate::{Error, Topology};
 
@@ -29,7 +30,7 @@ impl FromStr for ThreadSpec {
     fn from_str(spec: &str) -> Result<Self, Error> {
         let pair = |part: &str| {
             part.split_once('/')
-                .and_then(|(cpus, affinity)| CpuList::parse(cpus).zip(CpuList::parse(affinity)))
+                .and_then(|(cpus, affinity)| cpus.parse().ok().zip(affinity.parse().ok()))
                 .ok_or_else(|| Error::BadThreadSpec(part.trim().to_owned()))
         };
         Ok(Self(match spec.trim().to_ascii_lowercase().as_str() {
@@ -47,6 +48,7 @@ impl FromStr for ThreadSpec {
 
 /// The work of one recording thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct CpuGroup {
     /// The CPUs whose rings it drains, ascending and never empty.
     pub cpus: Vec<u32>,
@@ -66,7 +68,7 @@ impl Topology {
         let threads: Vec<(CpuList, Option<Vec<u32>>)> = match &spec.0 {
             Layout::Cpu => left
                 .iter()
-                .map(|&cpu| (CpuList::of(&[cpu]), None))
+                .map(|&cpu| (CpuList::from_iter([cpu]), None))
                 .collect(),
             Layout::Core => unpinned(&self.cores),
             Layout::Package => unpinned(&self.packages),
@@ -74,13 +76,13 @@ impl Topology {
             Layout::Pairs(pairs) => {
                 let cpus = self.disjoint(pairs.iter().map(|pair| &pair.0), "monitored")?;
                 let affinities = self.disjoint(pairs.iter().map(|pair| &pair.1), "affinity")?;
-                let cpus = cpus.iter().map(|cpus| CpuList::of(cpus));
+                let cpus = cpus.into_iter().map(CpuList::from_iter);
                 cpus.zip(affinities.into_iter().map(Some)).collect()
             }
         };
         let mut groups = Vec::new();
         for (list, affinity) in threads {
-            let cpus: Vec<u32> = list.cpus().filter(|cpu| left.remove(cpu)).collect();
+            let cpus: Vec<u32> = list.iter().filter(|cpu| left.remove(cpu)).collect();
             let affinity = affinity.unwrap_or_else(|| cpus.clone());
             groups.push(CpuGroup { cpus, affinity });
         }
@@ -102,7 +104,7 @@ impl Topology {
         let check = |list: &CpuList| {
             let cpus: Vec<u32> = self
                 .online
-                .cpus()
+                .iter()
                 .filter(|&cpu| list.contains(cpu))
                 .collect();
             if cpus.is_empty() {

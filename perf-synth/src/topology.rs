@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::cpu_list::CpuList;
+use perf_data::CpuList;
+
 use crate::{Machine, text};
 
 /// How a machine's CPUs are grouped. See [`Machine::topology`].
@@ -32,13 +33,13 @@ impl Machine {
     /// Reads the grouping of the CPUs that are online now.
     pub fn topology(&self) -> Topology {
         let directory = self.path("sys/devices/system/cpu");
-        let online = CpuList::read(directory.join("online"));
-        let present = CpuList::read(directory.join("present"));
+        let online = cpu_list(directory.join("online"));
+        let present = cpu_list(directory.join("present"));
         let level = |id, list| domains(&directory, &online, id, list);
         Topology {
             available: present
-                .cpus()
-                .chain(online.cpus())
+                .iter()
+                .chain(online.iter())
                 .max()
                 .map_or(0, |cpu| cpu + 1),
             cores: level("core_id", "thread_siblings_list"),
@@ -53,7 +54,7 @@ impl Machine {
         let directory = self.path("sys/devices/system/node");
         let node = |id: u32| Domain {
             id: id.cast_signed(),
-            cpus: CpuList::read(directory.join(format!("node{id}/cpulist"))),
+            cpus: cpu_list(directory.join(format!("node{id}/cpulist"))),
         };
         text::numbered(&directory, "node")
             .into_iter()
@@ -62,17 +63,24 @@ impl Machine {
     }
 }
 
+/// The list in a sysfs file, or an empty one.
+fn cpu_list(path: impl AsRef<Path>) -> CpuList {
+    text::value(path)
+        .and_then(|list| list.parse().ok())
+        .unwrap_or_default()
+}
+
 /// Asks only the first CPU of each domain, which saves most of the reads on a large machine.
 fn domains(directory: &Path, online: &CpuList, id_file: &str, list_file: &str) -> Vec<Domain> {
-    let mut left: BTreeSet<u32> = online.cpus().collect();
+    let mut left: BTreeSet<u32> = online.iter().collect();
     let mut domains = Vec::new();
     while let Some(cpu) = left.pop_first() {
         let files = directory.join(format!("cpu{cpu}/topology"));
-        let cpus = CpuList::read(files.join(list_file));
+        let cpus = cpu_list(files.join(list_file));
         if !cpus.contains(cpu) {
             continue;
         }
-        for sibling in cpus.cpus() {
+        for sibling in cpus.iter() {
             left.remove(&sibling);
         }
         let id = text::value(files.join(id_file)).and_then(|id| id.parse().ok());
@@ -89,7 +97,7 @@ impl Topology {
     pub fn node_cpus(&self, cpu: u32) -> Vec<u32> {
         let node = self.nodes.iter().find(|node| node.cpus.contains(cpu));
         let list = node.map_or(&self.online, |node| &node.cpus);
-        list.cpus()
+        list.iter()
             .filter(|&cpu| self.online.contains(cpu))
             .collect()
     }

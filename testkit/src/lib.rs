@@ -15,7 +15,7 @@ pub use needs::{Need, skip};
 pub use nobody::{NOBODY, as_nobody, as_nobody_with_perfmon};
 pub use numbered::{GETPPID_EVENT, NUMBERED_EVENT, assert_exactly, assert_numbered, numbers};
 pub use process::{ChildGuard, PATIENCE, output, wait_timeout, wait_until};
-pub use scratch::{Scratch, Tmpfs};
+pub use scratch::{Scratch, Tmpfs, names};
 #[cfg(feature = "second-reader")]
 pub use second_reader::ReadBack;
 pub use stock::{Printed, perf, script, script_lenient, script_stdin};

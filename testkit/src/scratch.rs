@@ -100,3 +100,14 @@ impl Drop for Tmpfs {
         let _ = Command::new("umount").arg("-l").arg(self.path()).status();
     }
 }
+
+/// The names in a directory, hidden ones too, sorted.
+#[track_caller]
+pub fn names(directory: impl AsRef<Path>) -> Vec<String> {
+    let entries = directory.as_ref().read_dir().unwrap();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.sort();
+    names
+}

@@ -2,7 +2,7 @@
 
 use super::{Encoder, pair};
 use crate::record::Kind;
-use crate::sideband::cpu_mode;
+use crate::side_band::cpu_mode;
 use crate::stack::{BRANCH_HW_INDEX, ReadLayout};
 use crate::wire::{MAX_RECORD_LEN, Put, put_record};
 use crate::{ReadFormat, SampleType};
@@ -17,6 +17,7 @@ const FIXED_FIELDS_ROOM: usize = 1024;
 
 /// What a made-up sample says. Only the fields that the event samples are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Sample<'a> {
     /// The instruction pointer.
     pub ip: u64,
@@ -42,6 +43,19 @@ pub struct Sample<'a> {
     pub user_regs: &'a [u64],
     /// The user stack, which is padded or cut to the attr's `sample_stack_user`.
     pub user_stack: &'a [u8],
+}
+
+impl Sample<'_> {
+    /// A sample in user space. The other fields are zero or empty until they are assigned.
+    pub fn new(pid: u32, tid: u32, ip: u64, time: u64) -> Self {
+        Self {
+            pid,
+            tid,
+            ip,
+            time,
+            ..Self::default()
+        }
+    }
 }
 
 impl Encoder {

@@ -77,6 +77,7 @@ pub enum Cause {
     Invalid(&'static str),
     /// A count or a size is past one of the [limits](super#limits).
     #[error("more {what} than the limit of {limit}")]
+    #[non_exhaustive]
     OverLimit {
         /// What was counted.
         what: &'static str,
@@ -91,6 +92,7 @@ pub enum Cause {
     Zeros,
     /// Bytes that are no record header, or one that overruns the data section.
     #[error("not a record (type {kind}, size {size})")]
+    #[non_exhaustive]
     NotARecord {
         /// The type field.
         kind: u32,

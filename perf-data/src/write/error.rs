@@ -20,6 +20,7 @@ pub enum Error {
     NoFolder(PathBuf),
     /// The path cannot be an output, or cannot be replaced.
     #[error("{} {reason}; choose another output", path.display())]
+    #[non_exhaustive]
     Unsuitable {
         /// The path.
         path: PathBuf,
@@ -37,6 +38,7 @@ pub enum Error {
     InUse(PathBuf),
     /// The name leaves no room for its suffix.
     #[error("the name of {} is too long; choose one of at most {max} bytes", path.display())]
+    #[non_exhaustive]
     NameTooLong {
         /// The output.
         path: PathBuf,
@@ -47,6 +49,7 @@ pub enum Error {
     #[error(
         "{event} is open {count} times and a pipe can describe {max}; write to a file, or record fewer threads or CPUs"
     )]
+    #[non_exhaustive]
     TooManyIds {
         /// The event's name.
         event: String,

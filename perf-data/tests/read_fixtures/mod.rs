@@ -44,17 +44,9 @@ pub(crate) fn encoder(id: u64) -> Encoder {
 
 pub(crate) fn sample(id: u64, time: u64) -> Vec<u8> {
     let mut out = Vec::new();
-    encoder(id).sample(
-        &mut out,
-        &Sample {
-            ip: 0x1000,
-            pid: 1,
-            tid: 1,
-            time,
-            period: 1,
-            ..Sample::default()
-        },
-    );
+    let mut sample = Sample::new(1, 1, 0x1000, time);
+    sample.period = 1;
+    encoder(id).sample(&mut out, &sample);
     out
 }
 

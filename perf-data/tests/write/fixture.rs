@@ -10,6 +10,7 @@ use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{PerfFile, PerfFileReader, PerfFileRecord};
 use perf_data::*;
 use proptest::test_runner::{Config, RngSeed};
+pub(crate) use testkit::names;
 
 pub(crate) const PID: u32 = 4242;
 pub(crate) const SAMPLE_LEN: u64 = 40;
@@ -61,24 +62,15 @@ pub(crate) fn prelude() -> Vec<u8> {
 pub(crate) fn late() -> Features {
     let mut late = Features::default();
     let id = BuildId::new(&[0xab; 20]);
-    late.hostname(b"late").build_ids(&[BuildIdEntry {
-        id,
-        path: b"/bin/made-up".into(),
-        kernel: false,
-    }]);
+    late.hostname(b"late")
+        .build_ids(&[BuildIdEntry::new(id, b"/bin/made-up")]);
     late
 }
 
 pub(crate) fn samples(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {
     let mut out = Vec::new();
     for time in numbers {
-        let sample = Sample {
-            ip: 0x1000,
-            pid: PID,
-            tid: PID,
-            time,
-            ..Sample::default()
-        };
+        let sample = Sample::new(PID, PID, 0x1000, time);
         encoder().id(10 + time % 2).sample(&mut out, &sample);
     }
     out
@@ -177,15 +169,6 @@ pub(crate) fn is_conventional(path: impl AsRef<Path>) -> bool {
         .map(|record| record.bytes().len())
         .sum::<usize>()
         == data.len()
-}
-
-pub(crate) fn names(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = fs::read_dir(folder).unwrap();
-    let mut names: Vec<_> = entries
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
-    names.sort();
-    names
 }
 
 pub(crate) fn size(path: &Path) -> u64 {

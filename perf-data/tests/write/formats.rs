@@ -217,14 +217,9 @@ fn tracepoints_are_decoded_from_a_pipe_and_from_a_killed_file() {
     header.features.tracing_data(tracing_data());
     let raw = [&77_u16.to_ne_bytes()[..], &[0; 6], &123_u32.to_ne_bytes()].concat();
     let mut records = Vec::new();
-    Encoder::new(&attr).id(1).sample(
-        &mut records,
-        &Sample {
-            time: 1,
-            raw: &raw,
-            ..Sample::default()
-        },
-    );
+    let mut sample = Sample::new(0, 0, 0, 1);
+    sample.raw = &raw;
+    Encoder::new(&attr).id(1).sample(&mut records, &sample);
     let args = ["-F", "trace:event,trace"];
     assert_eq!(
         testkit::script_stdin(&piped(&header, &records), &args).trim(),

@@ -163,7 +163,12 @@ proptest! {
         let pid = attr.sample_type().contains(S::TID).then_some(PID);
         let encoder = Encoder::new(&attr).id(ID).at(TIME).cpu(3);
         let (mut made_up, mut named) = (Vec::new(), Vec::new());
-        encoder.sample(&mut made_up, &Sample { pid: PID, time: TIME, callchain: &[1], raw: &[2], user_regs: &[3], user_stack: &[4], ..Sample::default() });
+        let mut sample = Sample::new(PID, 0, 0, TIME);
+        sample.callchain = &[1];
+        sample.raw = &[2];
+        sample.user_regs = &[3];
+        sample.user_stack = &[4];
+        encoder.sample(&mut made_up, &sample);
         encoder.comm(&mut named, &perf_data::Comm { pid: 1, tid: 1, name: b"name", exec: false });
         // The encoder leaves the trailer's pid zero; the kernel does not.
         if trailer && pid.is_some() {

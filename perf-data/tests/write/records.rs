@@ -123,10 +123,8 @@ fn what_is_encoded_parses_back() {
         Ksymbol::parse(only(&encoded(|e, out| e.ksymbol(out, &symbol)))),
         Some(symbol)
     );
-    assert_eq!(
-        Lost::parse(only(&encoded(|e, out| e.lost(out, 3, 4)))),
-        Some(Lost { id: 3, count: 4 })
-    );
+    let lost = Lost::parse(only(&encoded(|e, out| e.lost(out, 3, 4)))).unwrap();
+    assert_eq!((lost.id, lost.count), (3, 4));
 }
 
 #[test]
@@ -168,13 +166,11 @@ fn oversized_input_is_cut_to_fit() {
     (attr.sample_regs_user, attr.sample_stack_user) = (u64::MAX, u32::MAX);
     let words = vec![1; 10_000];
     for (callchain, raw) in [(&words[..], &long[..]), (&[], &long), (&[], &[])] {
-        let sample = Sample {
-            callchain,
-            raw,
-            user_regs: &words,
-            user_stack: &long,
-            ..Sample::default()
-        };
+        let mut sample = Sample::default();
+        sample.callchain = callchain;
+        sample.raw = raw;
+        sample.user_regs = &words;
+        sample.user_stack = &long;
         only(&encoded(|_, out| Encoder::new(&attr).sample(out, &sample)));
     }
     let index = encoded(|e, out| e.id_index(out, &vec![IdIndexEntry::default(); 2048]));
@@ -289,6 +285,11 @@ fn perf_understands_every_feature() {
             package: 2,
         })
         .into();
+    let mut topology = CpuTopology::default();
+    topology.packages = lists(&["0-1"]);
+    topology.dies = lists(&["0,1"]);
+    topology.cores = lists(&["0", "1"]);
+    topology.cpus = cpus;
     let mut header = header();
     header
         .features
@@ -299,12 +300,7 @@ fn perf_understands_every_feature() {
         .cpu_id(b"GenuineIntel,6,85,4")
         .total_memory(1234)
         .command_line(&["tool".into(), "x".repeat(64).into()])
-        .cpu_topology(&CpuTopology {
-            packages: lists(&["0-1"]),
-            dies: lists(&["0,1"]),
-            cores: lists(&["0", "1"]),
-            cpus,
-        })
+        .cpu_topology(&topology)
         .numa_topology(&[NumaNode {
             node: 0,
             total_kb: 20,

@@ -14,6 +14,11 @@ use crate::fixture::*;
 const FOLDER_VARIABLE: &str = "PERF_DATA_TEST_FOLDER";
 const TAIL_LEN: u64 = 30 * SAMPLE_LEN;
 
+/// The bytes that the late features take in a file, with their table entries.
+fn late_len() -> u64 {
+    late().iter().map(|(_, body)| 16 + body.len() as u64).sum()
+}
+
 /// Ten samples and a checkpoint, then thirty more under a size limit `room` bytes further on.
 fn record_under_limit(path: &Path, room: u64) {
     let mut writer = Output::new(path).file().unwrap();
@@ -48,7 +53,7 @@ fn record_under_limit(path: &Path, room: u64) {
 #[test]
 fn a_size_limit_at_every_byte_leaves_all_that_fitted() {
     const TABLE_LEN: u64 = 3 * 16;
-    let trailer_len = TABLE_LEN - 16 + late().stored_len();
+    let trailer_len = TABLE_LEN - 16 + late_len();
     let rooms = 0..TAIL_LEN + trailer_len + 2;
     // The limit holds for the whole process, and its signal must be ignored.
     if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
@@ -137,7 +142,7 @@ fn a_full_disk_leaves_all_that_fitted() {
             .unwrap();
         assert_eq!(finished.failure.unwrap().kind(), ErrorKind::StorageFull);
         let (head, given_up) = match format {
-            Format::File => (disk.join("out"), 32 + crate::fixture::late().stored_len()),
+            Format::File => (disk.join("out"), 32 + late_len()),
             _ => (disk.join("out/data"), 0),
         };
         assert!(is_conventional(head));

@@ -72,7 +72,8 @@ impl Host {
 
     pub(crate) fn online_cpus(&self) -> Result<CpuList> {
         let path = self.path("/sys/devices/system/cpu/online");
-        read_value(&path).ok_or_else(|| {
+        let online = read_value(&path).filter(|cpus: &CpuList| cpus.iter().next().is_some());
+        online.ok_or_else(|| {
             let message = format!("no CPU list in {}; is sysfs mounted?", path.display());
             Error::new(ErrorKind::System, message)
         })

@@ -172,11 +172,8 @@ impl Field {
         let (word, bits) = text.split_once(':')?;
         // Bits are listed the way that CPUs are.
         let bits: CpuList = bits.parse().ok()?;
-        let mask = bits
-            .as_slice()
-            .iter()
-            .map(|&bit| 1u64.checked_shl(bit))
-            .sum::<Option<_>>()?;
+        let fits = bits.without(&(0..u64::BITS).collect()).is_empty();
+        let mask = fits.then(|| bits.iter().map(|bit| 1u64 << bit).sum())?;
         Some(Self {
             mask,
             ..Self::whole(word.trim())?

@@ -3,9 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Host, entries, read, read_value};
+use rustix::mount::{MountFlags, mount};
+
+use super::{Host, entries, read_value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys;
 use crate::text::Wildcard;
 
 const USUAL_PLACE: &str = "/sys/kernel/tracing";
@@ -44,7 +45,8 @@ impl Tracefs {
         let path = host.path(USUAL_PLACE);
         // Another recorder may have mounted it meanwhile.
         if path == Path::new(USUAL_PLACE)
-            && (sys::mount_tracefs(&path).is_ok() || path.join("events").is_dir())
+            && (mount("nodev", &path, "tracefs", MountFlags::empty(), None).is_ok()
+                || path.join("events").is_dir())
         {
             return Ok(Self { path });
         }
@@ -78,8 +80,9 @@ impl Tracefs {
     }
 
     /// The system and name of each kprobe, uprobe and other event that a user has defined.
+    #[cfg(feature = "uring")]
     pub(crate) fn probes(&self) -> Vec<(String, String)> {
-        let definitions = read(&self.path.join("dynamic_events")).unwrap_or_default();
+        let definitions = super::read(&self.path.join("dynamic_events")).unwrap_or_default();
         let probe = |line: &str| {
             let (system, name) = line
                 .split_whitespace()

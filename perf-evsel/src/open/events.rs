@@ -16,8 +16,9 @@ use crate::text::{choices, fold, quoted};
 
 /// The descriptors of a recording.
 ///
-/// Drop it after the [`Ring`](crate::Ring)s and before exiting: it leaves the slow part of closing
-/// tracepoints to the kernel, which neither a plain `close` nor an exit does.
+/// Drop it after the [`MappedRing`](crate::MappedRing)s and before exiting: with the feature
+/// `uring` it leaves the slow part of closing tracepoints to the kernel, which neither a plain
+/// `close` nor an exit does.
 #[derive(Debug)]
 pub struct OpenEvents {
     pub(super) plan: Plan,
@@ -82,7 +83,7 @@ impl OpenEvents {
     }
 
     /// Each group of two or more: its name, its leader's place in [`events`](Self::events), its size.
-    pub fn groups(&self) -> Vec<(String, u32, u32)> {
+    pub(super) fn groups(&self) -> Vec<(String, u32, u32)> {
         let listed: Vec<_> = self.listed().zip(0..).collect();
         let groups = listed
             .chunk_by(|_, (next, _)| next.rank > 0)
@@ -98,7 +99,7 @@ impl OpenEvents {
             .collect()
     }
 
-    /// Adds the [`groups`](Self::groups), if there are any, to a file's features.
+    /// Adds the groups of two or more events, if there are any, to a file's features.
     pub fn describe(&self, features: &mut Features) {
         let groups = self.groups();
         if !groups.is_empty() {

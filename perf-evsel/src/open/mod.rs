@@ -1,6 +1,7 @@
 //! From a plan to open descriptors and mapped rings.
 
 mod attach;
+#[cfg(feature = "uring")]
 mod close;
 mod diagnose;
 mod events;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 pub use events::OpenEvents;
 pub use evlist::ListStyle;
 pub use losses::Losses;
-pub use rings::{Ring, Role};
+pub use rings::{MappedRing, Role};
 
 use self::opener::Opener;
 use crate::error::{Error, ErrorKind, Result};
@@ -46,13 +47,14 @@ impl Plan {
     /// `workload` is the launched command, which must not have called `exec` yet. It should be
     /// forked before this call, which may raise the limit on descriptors.
     ///
-    /// `map` gets an event, the ring's data bytes, and whether the ring overwrites itself. If
-    /// it fails for lack of memory, the mappings so far are dropped and smaller ones are tried.
+    /// `map` gets an event, the ring's data bytes, and its role. Only a [`Role::Overwrite`] ring is
+    /// mapped read-only. If `map` fails for lack of memory, the mappings so far are dropped and
+    /// smaller ones are tried.
     pub fn open<R>(
         &self,
         workload: Option<u32>,
-        map: impl FnMut(BorrowedFd<'_>, usize, bool) -> io::Result<R>,
-    ) -> Result<(OpenEvents, Vec<Ring<R>>)> {
+        map: impl FnMut(BorrowedFd<'_>, usize, Role) -> io::Result<R>,
+    ) -> Result<(OpenEvents, Vec<MappedRing<R>>)> {
         let mut opener = Opener::new(self.clone())?;
         let (descriptors, processes) = match (self.scope(), workload) {
             (Scope::Tasks, _) => attach::attach(&mut opener)?,

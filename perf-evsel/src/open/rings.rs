@@ -11,8 +11,9 @@ use crate::plan::sizing::{Load, page_size, spell};
 use crate::plan::{Plan, Purpose};
 use crate::sys;
 
-/// What a [`Ring`] is for.
+/// What a [`MappedRing`] is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Role {
     /// Side band and samples, all of which are to be read.
     Forward,
@@ -25,7 +26,7 @@ pub enum Role {
 /// A mapped ring and the descriptors to poll for it.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Ring<R> {
+pub struct MappedRing<R> {
     /// What the caller's `map` made of it.
     pub mapping: R,
     /// Its CPU, unless it follows one thread.
@@ -49,9 +50,9 @@ struct Slot {
 pub(super) fn map_all<R>(
     plan: &Plan,
     descriptors: &mut [Descriptor],
-    mut map: impl FnMut(BorrowedFd<'_>, usize, bool) -> io::Result<R>,
+    mut map: impl FnMut(BorrowedFd<'_>, usize, Role) -> io::Result<R>,
     report: &mut Report,
-) -> Result<Vec<Ring<R>>> {
+) -> Result<Vec<MappedRing<R>>> {
     let slots = assign(plan, descriptors);
     let loads: Vec<_> = slots.iter().map(|slot| slot.load).collect();
     let first_cap = plan.sizing.first_cap(&loads, &plan.host);
@@ -151,11 +152,11 @@ impl Slot {
     fn map<R>(
         &self,
         bytes: usize,
-        map: impl FnOnce(BorrowedFd<'_>, usize, bool) -> io::Result<R>,
-    ) -> io::Result<Ring<R>> {
+        map: impl FnOnce(BorrowedFd<'_>, usize, Role) -> io::Result<R>,
+    ) -> io::Result<MappedRing<R>> {
         let role = self.load.role;
-        Ok(Ring {
-            mapping: map(self.descriptors[0].as_fd(), bytes, role == Role::Overwrite)?,
+        Ok(MappedRing {
+            mapping: map(self.descriptors[0].as_fd(), bytes, role)?,
             cpu: self.cpu,
             role,
             bytes,

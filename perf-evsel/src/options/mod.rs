@@ -3,13 +3,13 @@
 mod branch;
 mod call_graph;
 mod clock;
-mod cpu_list;
 mod rate;
 mod registers;
 
 pub use branch::BranchFilter;
 pub use call_graph::CallGraph;
 pub use clock::Clock;
-pub use cpu_list::CpuList;
+pub(crate) use perf_data::CpuList;
 pub use rate::Rate;
-pub use registers::{Arch, Registers};
+pub(crate) use registers::Arch;
+pub use registers::Registers;

@@ -25,8 +25,7 @@ const AARCH64_VG: (&str, u64) = ("vg", 1 << 46);
 
 /// An instruction set, which decides the names of registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Arch {
+pub(crate) enum Arch {
     /// x86-64.
     X86_64,
     /// 64-bit Arm.
@@ -37,7 +36,7 @@ pub enum Arch {
 
 impl Arch {
     /// The one that this program was built for.
-    pub const CURRENT: Self = if cfg!(target_arch = "x86_64") {
+    pub(crate) const CURRENT: Self = if cfg!(target_arch = "x86_64") {
         Self::X86_64
     } else if cfg!(target_arch = "aarch64") {
         Self::Aarch64
@@ -67,12 +66,12 @@ impl Arch {
     }
 
     /// The names that [`registers`](Self::registers) takes.
-    pub fn register_names(self) -> Vec<&'static str> {
+    fn register_names(self) -> Vec<&'static str> {
         self.table().into_iter().map(|(name, _)| name).collect()
     }
 
     /// Reads a list such as `ax,bx`. An empty one means all general registers.
-    pub fn registers(self, list: &str) -> Result<Registers> {
+    pub(crate) fn registers(self, list: &str) -> Result<Registers> {
         if self == Self::Other {
             let message = "register names are known only for x86-64 and aarch64; \
                            leave out -I, --user-regs and --call-graph dwarf";
@@ -127,11 +126,28 @@ impl Registers {
     }
 }
 
-/// Reads a list of this machine's registers; see [`Arch::registers`].
+/// Reads a list of this machine's registers, such as `ax,bx`. An empty one means all general ones.
 impl FromStr for Registers {
     type Err = Error;
 
     fn from_str(list: &str) -> Result<Self> {
         Arch::CURRENT.registers(list)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Arch;
+
+    #[test]
+    fn names_give_the_bits_of_each_instruction_set() {
+        let bits = |arch: Arch, list| arch.registers(list).unwrap().bits();
+        assert_eq!(bits(Arch::X86_64, ""), 0xff0fff);
+        assert_eq!(bits(Arch::X86_64, "AX, %rsp,r8,xmm1"), 0xc_0001_0081);
+        assert_eq!(bits(Arch::Aarch64, ""), 0x1_ffff_ffff);
+        assert_eq!(bits(Arch::Aarch64, "fp,x30,pc"), 0x1_6000_0000);
+        let error = Arch::X86_64.registers("ax,,bx").unwrap_err();
+        assert!(error.is_usage());
+        assert!(error.to_string().contains("unknown register ''"), "{error}");
     }
 }

@@ -109,7 +109,7 @@ impl Plan {
     }
 
     /// Whether the launched command is the target. If not, it only sets the duration.
-    pub fn records_workload(&self) -> bool {
+    pub(crate) fn records_workload(&self) -> bool {
         self.scope() == Scope::Workload
     }
 
@@ -119,20 +119,8 @@ impl Plan {
     }
 
     /// The CPUs to sample on. The other online CPUs get a ring too, for their side band.
-    pub fn cpus(&self) -> &[u32] {
-        self.subject.cpus.as_slice()
-    }
-
-    /// Whether each thread gets a ring, instead of each CPU.
-    pub fn per_thread(&self) -> bool {
-        self.subject.per_thread
-    }
-
-    /// Whether any event writes to rings that overwrite themselves.
-    pub fn overwrites(&self) -> bool {
-        self.events
-            .iter()
-            .any(|planned| planned.role() == Role::Overwrite)
+    pub fn cpus(&self) -> &CpuList {
+        &self.subject.cpus
     }
 
     /// The events as a file would list them if the kernel took them as they are, without ids.
@@ -186,15 +174,8 @@ impl Configurer<'_> {
                     .filter_map(|event| event.cpus.as_ref())
                     .all(|cpus| cpus.contains(*cpu))
             };
-            let cpus: CpuList = self
-                .subject
-                .cpus
-                .as_slice()
-                .iter()
-                .copied()
-                .filter(serves)
-                .collect();
-            if cpus.as_slice().is_empty() {
+            let cpus: CpuList = self.subject.cpus.iter().filter(serves).collect();
+            if cpus.is_empty() {
                 homeless.push(group.events.swap_remove(0));
                 continue;
             }

@@ -139,7 +139,7 @@ fn locked_allowance(host: &Host) -> Option<usize> {
     let for_each_cpu = host
         .sysctl::<usize>("perf_event_mlock_kb")?
         .saturating_mul(1024);
-    let for_all = for_each_cpu.saturating_mul(host.online_cpus().ok()?.as_slice().len());
+    let for_all = for_each_cpu.saturating_mul(host.online_cpus().ok()?.iter().count());
     Some(for_all.saturating_add(host.locked_memory_limit()?))
 }
 

@@ -9,6 +9,7 @@ use crate::text::quoted;
 
 /// The kind of target that a [`Plan`](crate::Plan) records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// The launched command.
     Workload,
@@ -105,7 +106,7 @@ impl Subject {
         if self.per_thread {
             vec![None]
         } else {
-            cpus.as_slice().iter().copied().map(Some).collect()
+            cpus.iter().map(Some).collect()
         }
     }
 }
@@ -124,21 +125,14 @@ fn user_id(user: &str) -> Result<u32> {
 }
 
 fn usable(chosen: &CpuList, online: &CpuList, notes: &mut Vec<String>) -> Result<CpuList> {
-    let those = |on| {
-        chosen
-            .as_slice()
-            .iter()
-            .copied()
-            .filter(|&cpu| online.contains(cpu) == on)
-            .collect::<CpuList>()
-    };
-    let (usable, absent) = (those(true), those(false));
-    if usable.as_slice().is_empty() {
+    let absent = chosen.without(online);
+    let usable = chosen.without(&absent);
+    if usable.is_empty() {
         return Err(Error::usage(format!(
             "CPU {absent} is not online; choose from {online}"
         )));
     }
-    if !absent.as_slice().is_empty() {
+    if !absent.is_empty() {
         notes.push(format!("CPU {absent} is not online; recording on {usable}"));
     }
     Ok(usable)

@@ -2,14 +2,14 @@
 
 use std::os::fd::BorrowedFd;
 
-use perf_evsel::{Error, Host, OpenEvents, Plan, Request, Ring, Role};
+use perf_evsel::{Error, Host, MappedRing, OpenEvents, Plan, Request, Role};
 use perf_mmap::RingReader;
 use testkit::{GETPPID_EVENT, Gated, workload};
 
 const RECORD_SAMPLE: u32 = 9;
 
 pub(crate) struct Recording {
-    pub(crate) rings: Vec<Ring<perf_mmap::Ring>>,
+    pub(crate) rings: Vec<MappedRing<perf_mmap::Ring>>,
     pub(crate) events: OpenEvents,
 }
 
@@ -22,9 +22,9 @@ pub(crate) struct Sample {
 pub(crate) fn map(
     fd: BorrowedFd<'_>,
     bytes: usize,
-    overwrite: bool,
+    role: Role,
 ) -> std::io::Result<perf_mmap::Ring> {
-    if overwrite {
+    if role == Role::Overwrite {
         perf_mmap::Ring::overwrite(&fd, bytes)
     } else {
         perf_mmap::Ring::forward(&fd, bytes)

@@ -31,7 +31,8 @@ fn the_side_band_comes_from_every_cpu() {
     let online = Plan::new(&request, &Host::current())
         .unwrap()
         .cpus()
-        .to_vec();
+        .iter()
+        .collect::<Vec<_>>();
     request.target.cpus = Some(online[..1].iter().copied().collect());
     let recording = Recording::start(&request);
     let ids: Vec<_> = recording
@@ -99,8 +100,8 @@ fn rings_shrink_to_fit_unless_their_size_was_given() {
     let open = |request: &Request| {
         Plan::new(request, &Host::current())
             .unwrap()
-            .open(None, |fd, bytes, overwrite| match bytes {
-                ..=131072 => map(fd, bytes, overwrite),
+            .open(None, |fd, bytes, role| match bytes {
+                ..=131072 => map(fd, bytes, role),
                 _ => Err(io::Error::from_raw_os_error(libc::EPERM)),
             })
     };

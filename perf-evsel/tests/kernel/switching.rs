@@ -1,3 +1,4 @@
+use perf_data::Features;
 use perf_evsel::{ListStyle, Role};
 use testkit::require;
 
@@ -56,10 +57,10 @@ fn each_event_counts_its_own_losses() {
         .collect();
     assert_eq!(totals, [5000, 5000, 0, 5000, 5000]);
     assert!(losses.per_event[1] > 0);
-    assert_eq!(
-        recording.events.groups(),
-        [(String::new(), 1, 2), (String::new(), 3, 2)]
-    );
+    let (mut described, mut expected) = (Features::default(), Features::default());
+    recording.events.describe(&mut described);
+    expected.groups(&[(String::new(), 1, 2), (String::new(), 3, 2)]);
+    assert_eq!(described, expected);
 }
 
 #[test]

@@ -81,9 +81,9 @@ fn a_target_may_exit_before_its_rings_are_mapped() {
     require!(PerfEvents, Cc);
     let (mut workload, request) = gated("{cs,faults}:uS,cs/overwrite/u");
     let plan = Plan::new(&request, &Host::current()).unwrap();
-    let late = plan.open(None, |fd, bytes, overwrite| {
+    let late = plan.open(None, |fd, bytes, role| {
         workload.child.wait();
-        map(fd, bytes, overwrite)
+        map(fd, bytes, role)
     });
     let (events, _rings) = late.unwrap();
     events.start().unwrap();

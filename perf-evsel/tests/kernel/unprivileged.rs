@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use perf_data::SampleType;
 use perf_evsel::{CallGraph, ErrorKind, Request, Role};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use testkit::{Scratch, as_nobody, require, wait_until};
@@ -40,6 +41,12 @@ fn call_graphs_need_no_privilege() {
             let mut request = of_this_process();
             request.sampling.call_graph = Some(mode);
             let mut recording = Recording::start(&request);
+            let sampled = recording.events.events()[0].attr.sample_type();
+            assert!(sampled.contains(SampleType::CALLCHAIN));
+            assert_eq!(
+                sampled.contains(SampleType::STACK_USER),
+                mode == CallGraph::DWARF
+            );
             wait_until("a sample", || {
                 (0..100_000).for_each(|n| _ = std::hint::black_box(n));
                 !recording.samples(Role::Forward).is_empty()

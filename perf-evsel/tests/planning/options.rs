@@ -1,4 +1,4 @@
-use perf_evsel::{Arch, BranchFilter, CallGraph, Clock, CpuList, Rate};
+use perf_evsel::{BranchFilter, CallGraph, Clock, Rate};
 
 use crate::machine::assert_usage;
 
@@ -58,24 +58,4 @@ fn branch_filters() {
         "any_cal".parse::<BranchFilter>(),
         "did you mean 'any_call'?",
     );
-}
-
-#[test]
-fn registers() {
-    let bits = |arch: Arch, list| arch.registers(list).unwrap().bits();
-    assert_eq!(bits(Arch::X86_64, ""), 0xff0fff);
-    assert_eq!(bits(Arch::X86_64, "AX, %rsp,r8,xmm1"), 0xc_0001_0081);
-    assert_eq!(bits(Arch::Aarch64, ""), 0x1_ffff_ffff);
-    assert_eq!(bits(Arch::Aarch64, "fp,x30,pc"), 0x1_6000_0000);
-    assert_usage(Arch::X86_64.registers("ax,,bx"), "unknown register ''");
-}
-
-#[test]
-fn cpu_lists() {
-    let list: CpuList = " 4-5, 0,1 ,2-4,9,\n".parse().unwrap();
-    assert_eq!(list.as_slice(), [0, 1, 2, 3, 4, 5, 9]);
-    assert_eq!(list.to_string(), "0-5,9");
-    for text in ["", "3-1", "a", "0-99999999", "0 1"] {
-        assert_usage(text.parse::<CpuList>(), "not a CPU list");
-    }
 }

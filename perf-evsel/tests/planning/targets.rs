@@ -46,7 +46,7 @@ fn the_narrowest_target_wins() {
             (plan.scope(), attr.has(Flag::INHERIT), plan.notes().len()),
             (scope, inherits, notes)
         );
-        assert_eq!(attr.has(Flag::ENABLE_ON_EXEC), plan.records_workload());
+        assert_eq!(attr.has(Flag::ENABLE_ON_EXEC), scope == Scope::Workload);
         assert!(attr.sample_type().contains(SampleType::TIME));
     }
     assert_usage(
@@ -64,8 +64,10 @@ fn only_online_cpus_are_recorded() {
         })
     };
     let plan = on("2-9").unwrap();
-    assert_eq!(plan.cpus(), [2, 3]);
+    assert_eq!(plan.cpus().to_string(), "2-3");
     assert_eq!(plan.notes(), ["CPU 4-9 is not online; recording on 2-3"]);
+    let notes = on("3,70000").unwrap().notes().to_vec();
+    assert_eq!(notes, ["CPU 70000 is not online; recording on 3"]);
     assert_usage(on("8"), "choose from 0-3");
 }
 

@@ -84,7 +84,7 @@ fn describe(measured: &ReplaySummary) -> String {
         ),
         format!(
             "CPU:            {cpu:.3} s, {:.3} s per GB offered",
-            cpu * f64::from(1 << 30) / measured.offered_bytes.max(1) as f64
+            cpu * 1e9 / measured.offered_bytes.max(1) as f64
         ),
         format!(
             "slowest submit: {:.3} ms",

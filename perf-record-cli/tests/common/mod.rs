@@ -84,3 +84,11 @@ pub fn rotated_files(dir: &Scratch) -> Vec<PathBuf> {
     files.sort();
     files
 }
+
+/// The length of a file, or of the files in a directory; 0 if there is none.
+pub fn size(path: &Path) -> u64 {
+    match path.read_dir() {
+        Ok(entries) => entries.flatten().map(|entry| size(&entry.path())).sum(),
+        Err(_) => path.metadata().map_or(0, |metadata| metadata.len()),
+    }
+}

@@ -84,13 +84,7 @@ fn replay() -> Replay {
     attr.set(AttrFlags::SAMPLE_ID_ALL, true);
     let mut records = Vec::new();
     for time in 1..=SAMPLES {
-        let sample = Sample {
-            ip: 0x1000,
-            pid: 7,
-            tid: 7,
-            time,
-            ..Sample::default()
-        };
+        let sample = Sample::new(7, 7, 0x1000, time);
         Encoder::new(&attr).sample(&mut records, &sample);
     }
     let header = Header::new(

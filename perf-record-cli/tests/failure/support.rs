@@ -8,6 +8,9 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use testkit::{ChildGuard, Gated, NUMBERED_EVENT, ReadBack, Scratch};
 
+pub(crate) use crate::common::size;
+pub(crate) use testkit::names;
+
 /// Large samples make bulk with few calls, and no test outlasts rings of this size.
 pub(crate) const BULKY: &str = "--call-graph dwarf,4096 -m 32M";
 /// With [`BULKY`], some 30 MB a second for far longer than any test waits.
@@ -127,24 +130,6 @@ pub(crate) fn only_line(output: &Output) -> String {
     );
     assert_eq!(message.lines().count(), 1, "{message}");
     message
-}
-
-/// The names in a directory, hidden ones too, sorted.
-pub(crate) fn names(directory: impl AsRef<Path>) -> Vec<String> {
-    let entries = directory.as_ref().read_dir().unwrap();
-    let mut names: Vec<_> = entries
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
-    names.sort();
-    names
-}
-
-/// The length of a file, or of the files in a directory; 0 if there is none.
-pub(crate) fn size(path: &Path) -> u64 {
-    match path.read_dir() {
-        Ok(entries) => entries.flatten().map(|entry| size(&entry.path())).sum(),
-        Err(_) => path.metadata().map_or(0, |metadata| metadata.len()),
-    }
 }
 
 /// Every writer, combined with each of `others`.

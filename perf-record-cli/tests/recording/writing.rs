@@ -80,13 +80,13 @@ fn lanes_are_pinned_and_each_ring_has_a_file_without_round_markers() {
         .unwrap();
     assert_eq!(
         lane_affinities(recording.child.id()),
-        online.as_slice().iter().map(u32::to_string).collect()
+        online.iter().map(|cpu| cpu.to_string()).collect()
     );
     recording.burst(100);
     assert!(recording.child.wait().success());
     assert_eq!(
         dir.join("perf.data").read_dir().unwrap().count(),
-        1 + online.as_slice().len()
+        1 + online.iter().count()
     );
     assert!(
         !testkit::script(dir.join("perf.data"), &["--show-round-events"])

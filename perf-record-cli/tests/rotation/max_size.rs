@@ -1,7 +1,7 @@
 //! `--max-size`.
 
-use crate::common::{WRITERS, recorder_of, stderr};
-use crate::reading::{by_file, numbers_of, run_of, size};
+use crate::common::{WRITERS, recorder_of, size, stderr};
+use crate::reading::{by_file, numbers_of, run_of};
 use crate::rig::Rig;
 use testkit::{NUMBERED_EVENT, Scratch, require};
 

@@ -1,7 +1,7 @@
 //! The flight recorder.
 
-use crate::common::{check, record};
-use crate::reading::{FIELDS, by_file, calls, numbers_of, only, parse_calls, run_of, size};
+use crate::common::{check, record, size};
+use crate::reading::{FIELDS, by_file, calls, numbers_of, only, parse_calls, run_of};
 use crate::rig::{A_WHILE, Rig, assert_idle};
 use std::{fs, thread};
 use testkit::{GETPPID_EVENT, NUMBERED_EVENT, Scratch, assert_exactly, require};

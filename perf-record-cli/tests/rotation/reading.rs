@@ -1,6 +1,5 @@
 //! What readers find in one recording, given nothing else.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use testkit::{Printed, ReadBack};
 
@@ -70,12 +69,4 @@ pub(crate) fn perf_says(words: &[&str], path: &Path) -> String {
         testkit::perf().args(words).arg("-i").arg(path),
     ))
     .clean()
-}
-
-/// The length of a file, or of all files in a directory.
-pub(crate) fn size(path: &Path) -> u64 {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| size(&entry.unwrap().path())).sum(),
-        Err(_) => fs::metadata(path).unwrap().len(),
-    }
 }

@@ -32,7 +32,10 @@ pub(crate) struct Rig {
 impl Rig {
     /// Launches the gated workload, and records its numbered calls.
     pub(crate) fn launch(flags: &str) -> Self {
-        Self::launch_any(&format!("-e {NUMBERED_EVENT} {ONLY_NUMBERED} {flags}"), "gated")
+        Self::launch_any(
+            &format!("-e {NUMBERED_EVENT} {ONLY_NUMBERED} {flags}"),
+            "gated",
+        )
     }
 
     pub(crate) fn launch_any(flags: &str, workload: &str) -> Self {
@@ -45,7 +48,9 @@ impl Rig {
     pub(crate) fn attach(flags: &str) -> Self {
         let work = Gated::spawn(&mut testkit::workload("gated"));
         let pid = work.child.id();
-        let (dir, mut command) = prepare(&format!("-e {NUMBERED_EVENT} {ONLY_NUMBERED} -p {pid} {flags}"));
+        let (dir, mut command) = prepare(&format!(
+            "-e {NUMBERED_EVENT} {ONLY_NUMBERED} -p {pid} {flags}"
+        ));
         let mut recorder = ChildGuard::spawn(command.stdout(Stdio::piped()));
         let mut pipe = recorder.stdout.take().unwrap();
         let mut copy = File::create(dir.join("stream")).unwrap();

@@ -1,7 +1,7 @@
 //! What ends a file.
 
-use crate::common::{recorder_of, stderr};
-use crate::reading::{by_file, numbers_of, run_of, size};
+use crate::common::{recorder_of, size, stderr};
+use crate::reading::{by_file, numbers_of, run_of};
 use crate::rig::{A_WHILE, Rig};
 use testkit::{GETPPID_EVENT, Scratch, require};
 

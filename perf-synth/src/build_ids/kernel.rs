@@ -20,12 +20,9 @@ pub(super) struct KernelIds {
 
 impl KernelIds {
     fn add(&mut self, path: &[u8], id: BuildId) {
-        let path = path.to_vec();
-        self.entries.push(BuildIdEntry {
-            id,
-            path,
-            kernel: true,
-        });
+        let mut entry = BuildIdEntry::new(id, path);
+        entry.kernel = true;
+        self.entries.push(entry);
     }
 }
 

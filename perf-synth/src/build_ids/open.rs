@@ -89,6 +89,7 @@ fn is_same(file: &File, recorded: FileId) -> bool {
                 || sys::generation(file).is_none_or(|found| u64::from(found) == generation);
             found.ino() == inode && same_device && same_generation
         }),
+        _ => false,
     }
 }
 

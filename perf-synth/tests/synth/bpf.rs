@@ -92,15 +92,9 @@ fn loaded_programs_get_the_kernels_own_names() {
             kallsyms.contains(&format!("{ip:x} t {name}\t[bpf]")),
             "{ip:x} {name}"
         );
-        encoder().sample(
-            &mut samples,
-            &Sample {
-                ip,
-                kernel: true,
-                time: 1,
-                ..Sample::default()
-            },
-        );
+        let mut sample = Sample::new(0, 0, ip, 1);
+        sample.kernel = true;
+        encoder().sample(&mut samples, &sample);
         expected.push(format!("{ip:x} {name}"));
     }
     let directory = Scratch::new();

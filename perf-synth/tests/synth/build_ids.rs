@@ -87,16 +87,7 @@ fn stock_perf_resolves_a_deleted_program() {
         .unwrap();
     let (pid, ips) = (own.pid, own.start..own.start + own.len);
     for ip in ips.step_by(16) {
-        encoder().sample(
-            &mut data,
-            &Sample {
-                ip,
-                pid,
-                tid: pid,
-                time: 1,
-                ..Sample::default()
-            },
-        );
+        encoder().sample(&mut data, &Sample::new(pid, pid, ip, 1));
     }
     let mut features = Machine::current().features();
     features.build_ids(&ids.entries());

@@ -158,13 +158,7 @@ impl World {
     fn sample(&mut self, pid: u32, tid: u32) {
         let process = &self.processes[&pid];
         if let Some((page, file)) = self.rng.choice(&process.files_by_page) {
-            let sample = Sample {
-                ip: page * PAGE,
-                pid,
-                tid,
-                time: self.time,
-                ..Sample::default()
-            };
+            let sample = Sample::new(pid, tid, page * PAGE, self.time);
             let line = format!(
                 "{} {pid}/{tid} {:x} ({file})",
                 process.names[&tid], sample.ip

@@ -138,15 +138,9 @@ fn stock_perf_resolves_this_kernel() {
     assert!(machine.kernel_maps(&encoder(), &mut data).is_empty());
     let image = mappings(&data)[0];
     assert!(image.start + image.len >= kernel_symbol("_etext").unwrap());
-    encoder().sample(
-        &mut data,
-        &Sample {
-            ip,
-            kernel: true,
-            time: 1,
-            ..Sample::default()
-        },
-    );
+    let mut sample = Sample::new(0, 0, ip, 1);
+    sample.kernel = true;
+    encoder().sample(&mut data, &sample);
     let mut features = machine.features();
     features.build_ids(&BuildIds::new(&machine).cache(None).entries());
     let file = write_recording(&directory, event(), features, &data);
@@ -198,14 +192,9 @@ fn stock_perf_decodes_a_tracepoint() {
     (event.attr.kind, event.attr.config) = (Attr::TYPE_TRACEPOINT, id);
     let raw = [id, 0, 0x2a].map(u64::to_ne_bytes).concat();
     let (directory, mut data) = (Scratch::new(), Vec::new());
-    Encoder::new(&event.attr).sample(
-        &mut data,
-        &Sample {
-            raw: &raw,
-            time: 1,
-            ..Sample::default()
-        },
-    );
+    let mut sample = Sample::new(0, 0, 0, 1);
+    sample.raw = &raw;
+    Encoder::new(&event.attr).sample(&mut data, &sample);
     let file = write_recording(&directory, event, features, &data);
     assert_eq!(
         testkit::script(file, &["-F", "trace:trace"]).trim(),

@@ -232,15 +232,7 @@ fn without_times_records_may_overtake_their_fork() {
     model.forget(50, |_| None);
     let (directory, mut data) = (Scratch::new(), replay(&model));
     for (pid, ip) in [(2, 0x1000), (2, 0x2000), (3, 0x1000)] {
-        encoder.sample(
-            &mut data,
-            &Sample {
-                ip,
-                pid,
-                tid: pid,
-                ..Sample::default()
-            },
-        );
+        encoder.sample(&mut data, &Sample::new(pid, pid, ip, 0));
     }
     let file = write_recording(
         &directory,

@@ -37,7 +37,8 @@ pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)>
         .event
         .attr
         .has(AttrFlags::INHERIT);
-    let births = inherits.then(|| Births::new(&host, opener.plan.subject.online.as_slice()));
+    let births =
+        inherits.then(|| Births::new(&host, &Vec::from_iter(opener.plan.subject.online.iter())));
     let mut attacher = Attacher {
         opener,
         host,
@@ -191,7 +192,7 @@ impl Attacher<'_> {
             return Ok(());
         }
         let needed = threads.len() * self.opener.descriptors_a_task();
-        let to_watch = threads.len() * (self.opener.plan.subject.online.as_slice().len() + 1);
+        let to_watch = threads.len() * (self.opener.plan.subject.online.iter().count() + 1);
         if self.births.is_none() || limit::reserve(needed + to_watch, &self.host).is_err() {
             self.births = None;
             limit::reserve(needed, &self.host)?;

@@ -83,6 +83,7 @@ impl Task {
 
 /// What identifies a mapped file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum FileId {
     /// Only its path does.
     #[default]
@@ -258,6 +259,7 @@ impl<'a> Ksymbol<'a> {
 
 /// Records that did not fit a ring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Lost {
     /// The descriptor that wrote next, which need not be the one that lost them.
     pub id: u64,
