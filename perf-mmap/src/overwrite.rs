@@ -58,12 +58,13 @@ impl<M: Memory> Overwrite<M> {
 /// How many of `fresh` bytes, from the newest record on, are whole records.
 ///
 /// Pausing does not wait for a write in progress, which lands on the oldest bytes of the ring
-/// before the head shows it. So the range stops short of a full ring by the largest record seen.
+/// before the head shows it. So the range stops short of a full ring by the largest record seen,
+/// and in all but a tiny ring by enough for a whole call chain.
 fn whole_len(fresh: usize, size: usize, record_len: impl Fn(usize) -> Option<usize>) -> usize {
-    let (mut whole, mut largest) = (0, 0);
+    let (mut whole, mut largest) = (0, (size / 64).min(2048));
     while whole + HEADER_LEN <= fresh {
         let Some(len) = record_len(whole) else { break };
-        if whole + len > fresh || whole + len + largest.max(if whole == 0 { 0 } else { len }) > size
+        if whole + len > fresh || whole + len + if whole == 0 { 0 } else { largest.max(len) } > size
         {
             break;
         }
@@ -86,7 +87,8 @@ impl<M: Memory> RingReader for Overwrite<M> {
         let (head, len) = self.freeze()?;
         self.taken = head;
         // SAFETY: the ring stays paused until the window is empty, and `whole_len` left out the
-        // bytes that a write in progress lands on.
+        // bytes that a write in progress lands on, unless that is larger than any it saw and
+        // stalls for the whole walk above; then the oldest records read as garbage, in bounds.
         unsafe { self.window.open(head, len) };
         self.resume_when_read()?;
         Ok(len)

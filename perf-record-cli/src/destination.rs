@@ -27,22 +27,26 @@ pub(crate) struct Opened {
 impl Place {
     pub(crate) fn choose(flags: &Flags) -> Result<Self, Usage> {
         let is_fifo = |file: &Stat| FileType::from_raw_mode(file.st_mode) == FileType::Fifo;
-        let stdout_fifo = fstat(io::stdout()).ok().filter(is_fifo);
+        let stdout = fstat(io::stdout()).ok();
         let path = flags.output.output.clone().unwrap_or(
-            if stdout_fifo.is_some() {
+            if stdout.as_ref().is_some_and(is_fifo) {
                 "-"
             } else {
                 "perf.data"
             }
             .into(),
         );
-        let named_fifo = stat(&path).ok().filter(is_fifo);
-        let same_fifo = named_fifo
-            .zip(stdout_fifo)
-            .is_some_and(|(a, b)| (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino));
-        let is_stdout = path == Path::new("-") || same_fifo;
+        let is_dash = path == Path::new("-");
+        // Sharing a device, such as /dev/null, harms nobody.
+        let named = stat(&path)
+            .ok()
+            .filter(|file| FileType::from_raw_mode(file.st_mode) != FileType::CharacterDevice);
+        let is_stdout = is_dash
+            || named
+                .zip(stdout)
+                .is_some_and(|(a, b)| (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino));
         let format = match flags.draining.threads {
-            _ if is_stdout || named_fifo.is_some() => Format::Pipe,
+            _ if is_dash || named.as_ref().is_some_and(is_fifo) => Format::Pipe,
             Some(_) if !flags.draining.single_file => Format::Directory,
             _ => Format::File,
         };

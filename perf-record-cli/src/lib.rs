@@ -12,6 +12,8 @@ mod status;
 mod tools;
 mod writers;
 
+pub use perf_aio;
+
 use console::Console;
 use flags::{Parsed, Usage};
 use perf_aio::{AsyncWriter, Destination};

@@ -8,8 +8,7 @@ use crate::lane::{self, Ring, Sorting};
 use crate::output::{Begun, Overwriting};
 use crate::preface::Preface;
 use crate::shared::Shared;
-use crate::{Config, Error, Handle, Summary};
-use perf_aio::Pool;
+use crate::{Config, Error, Handle, Notice, Summary};
 use perf_data::{Attr, AttrFlags, Event, Format, Layouts};
 use perf_evsel::Role;
 use perf_synth::Machine;
@@ -61,15 +60,25 @@ impl Pipeline {
         handle: Handle,
     ) -> Result<Self, Error> {
         let overwriting = overwriting(&rings, events);
+        let snapshot_bytes: usize = rings
+            .iter()
+            .filter(|ring| ring.role == Role::Overwrite)
+            .map(|ring| ring.bytes)
+            .sum();
+        if snapshot_bytes > config.buffer_bytes {
+            let size = snapshot_bytes.div_ceil(1 << 20);
+            let text = format!(
+                "the overwrite rings hold more than the buffer, so a snapshot may lose samples; try --buffer-size {size}M"
+            );
+            handle.tell(Message::Notice(Notice::Warning(text)));
+        }
         let (assignments, streams) = lane::assign(rings, config, format, &Machine::current())?;
-        let pool = Pool::new(
-            batch_len(config, streams.max(assignments.len())),
-            config.buffer_bytes,
-        );
+        let batch_len = batch_len(config, streams.max(assignments.len()));
         let shared = Arc::new(Shared::new(
             handle,
             Layouts::new(events),
-            pool,
+            batch_len,
+            config.buffer_bytes,
             assignments.len(),
             streams,
         )?);

@@ -13,9 +13,11 @@ pub(crate) struct Shared {
     pub(crate) handle: Handle,
     pub(crate) layouts: Layouts,
     pub(crate) pool: Pool,
+    pub(crate) most_batches: usize,
     /// One eventfd for each lane, which makes it drain and deliver at once.
     pub(crate) wakers: Vec<OwnedFd>,
-    /// Where each stream ends, as a hint that lets a lane align its next batch with the file.
+    /// Where each stream will end once all that is delivered is written, as far as that is known.
+    /// A lane that aligns its next batch with it spares the direct writer a move.
     pub(crate) stream_ends: Vec<AtomicU64>,
     /// The memory that delivered side band takes until the output thread has read it.
     pub(crate) side_band_queued: AtomicUsize,
@@ -37,7 +39,8 @@ impl Shared {
     pub(crate) fn new(
         handle: Handle,
         layouts: Layouts,
-        pool: Pool,
+        batch_len: usize,
+        buffer_bytes: usize,
         lanes: usize,
         streams: usize,
     ) -> Result<Self, Error> {
@@ -45,7 +48,8 @@ impl Shared {
         Ok(Self {
             handle,
             layouts,
-            pool,
+            pool: Pool::new(batch_len, buffer_bytes),
+            most_batches: buffer_bytes / batch_len,
             wakers: wakers
                 .collect::<Result<_, _>>()
                 .map_err(Error::system("create an eventfd"))?,

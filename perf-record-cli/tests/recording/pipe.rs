@@ -83,3 +83,39 @@ fn mmap_flush_holds_a_trickle_back_until_the_end() {
     assert!(wakeups("") > 10);
     assert_eq!(wakeups("--mmap-flush 64K"), 1);
 }
+
+#[test]
+fn the_workload_cannot_write_into_a_file_that_is_our_stdout() {
+    require!(Perf, Tracefs);
+    let dir = Scratch::new();
+    let mut command = recorder_of(
+        &dir,
+        &format!("-o /dev/stdout -e {NUMBERED_EVENT}"),
+        "trickle 20",
+    );
+    command.stdout(std::fs::File::create(dir.join("out.data")).unwrap());
+    succeeded(&ChildGuard::spawn(command.stderr(Stdio::piped())).output());
+    testkit::assert_numbered(dir.join("out.data"), 0..20);
+}
+
+#[test]
+fn a_ring_below_mmap_flush_does_not_keep_a_reader_from_the_others() {
+    require!(Perf, Tracefs);
+    let dir = Scratch::new();
+    let flags = format!("-q --writer=write --checkpoint=off --mmap-flush=16K -e {NUMBERED_EVENT}");
+    let mut recording = testkit::Gated::spawn(&mut recorder_of(&dir, &flags, "gated"));
+    for (cpu, calls) in [
+        (0, 1),
+        (
+            std::thread::available_parallelism().unwrap().get() - 1,
+            1000,
+        ),
+    ] {
+        recording.request(&format!("cpu {cpu}"));
+        recording.burst(calls);
+    }
+    let marker = perf_data::record::FINISHED_ROUND;
+    testkit::wait_until("a round marker", || {
+        std::fs::read(dir.join("perf.data")).is_ok_and(|bytes| bytes.ends_with(&marker))
+    });
+}

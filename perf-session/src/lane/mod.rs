@@ -67,6 +67,8 @@ struct Lane {
     outbox: Outbox,
     pinning: Pinning,
     obeyed: Orders,
+    /// One ring was drained and another left below `flush_bytes`, so no round can end.
+    rounds_held_up: bool,
 }
 
 /// Starts lane number `index`, and returns once it runs at its priority.
@@ -101,6 +103,7 @@ pub(crate) fn spawn(
             outbox,
             pinning,
             obeyed: Orders::default(),
+            rounds_held_up: false,
         };
         drop(report);
         if let Err(cause) = lane.run(index, priority) {
@@ -145,7 +148,7 @@ impl Lane {
         let snapshot = orders.snapshots != self.obeyed.snapshots;
         let census = orders.censuses != self.obeyed.censuses;
         let urgent = wake.ordered || snapshot || census || orders.stop;
-        let flush = urgent || (wake.tick && self.settings.tick_flushes);
+        let flush = urgent || (wake.tick && (self.settings.tick_flushes || self.rounds_held_up));
         self.obeyed = orders;
 
         let began = self.shared.now();
@@ -176,6 +179,7 @@ impl Lane {
             .gauges
             .wakeups
             .fetch_add(found.into(), Relaxed);
+        self.rounds_held_up = !complete && (found || self.rounds_held_up);
         let census = census.then(|| self.take_census());
         self.outbox.end_pass(outbox::PassEnd {
             complete_at: complete.then_some(began),

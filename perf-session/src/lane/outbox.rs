@@ -35,13 +35,13 @@ pub(super) struct Outbox {
     sender: Sender<Delivery>,
     /// By stream.
     open: Vec<Option<OpenChunk>>,
-    /// By stream: where the next batch will lie in the file, if this pass has delivered one.
-    next_position: Vec<Option<u64>>,
     side_band: Vec<u8>,
     dropped: Vec<u64>,
     side_band_dropped: u64,
     /// When the last complete pass began.
     drained_until: Moment,
+    /// The output had not dealt with earlier passes when this one began.
+    behind: bool,
     starved: bool,
     /// No more samples will come, so waiting for a batch loses nothing.
     last_pass: bool,
@@ -56,11 +56,11 @@ impl Outbox {
             shared,
             sender,
             open: (0..streams).map(|_| None).collect(),
-            next_position: vec![None; streams],
             side_band: Vec::new(),
             dropped: Vec::new(),
             side_band_dropped: 0,
             drained_until: Moment::ZERO,
+            behind: false,
             starved: false,
             last_pass: false,
             closed: false,
@@ -73,7 +73,7 @@ impl Outbox {
 
     pub(super) fn begin_pass(&mut self, last: bool) {
         self.last_pass = last;
-        self.next_position.fill(None);
+        self.behind = self.sender.backlog() > BEHIND * self.shared.lanes() as u64;
         self.retry_pool();
     }
 
@@ -96,10 +96,7 @@ impl Outbox {
         }
         if self.open[stream].is_none() {
             let mut batch = self.take_batch()?;
-            let position = self.next_position[stream]
-                .unwrap_or_else(|| self.shared.stream_ends[stream].load(Relaxed));
-            batch.align_for(position);
-            self.next_position[stream] = Some(position);
+            batch.align_for(self.shared.stream_ends[stream].load(Relaxed));
             let chunk = Chunk {
                 stream,
                 batch,
@@ -115,7 +112,14 @@ impl Outbox {
         self.open_chunk(stream)
     }
 
-    pub(super) fn deliver_chunk(&mut self, stream: usize) {
+    /// Lets the open chunk go early, unless batches are scarce: samples matter more than order.
+    pub(super) fn deliver_chunk_if_affordable(&mut self, stream: usize) {
+        if self.open[stream].is_some() && self.shared.pool.in_use() * 4 < self.shared.most_batches {
+            self.deliver_chunk(stream);
+        }
+    }
+
+    fn deliver_chunk(&mut self, stream: usize) {
         if let Some(open) = self.open[stream].take() {
             self.deliver(vec![open.chunk], |_| ());
         }
@@ -162,15 +166,14 @@ impl Outbox {
 
     pub(super) fn end_pass(&mut self, end: PassEnd) {
         self.drained_until = end.complete_at.unwrap_or(self.drained_until);
-        let behind = self.sender.backlog() > BEHIND * self.shared.lanes() as u64;
         // A batch that would only wait is better filled first: a stall then costs what it holds.
-        if behind && !end.urgent {
+        if self.behind && !end.urgent {
             return;
         }
         if self.last_pass {
             self.drained_until = Moment::MAX;
         }
-        let chunks = if behind && !end.snapshot && !self.last_pass {
+        let chunks = if self.behind && !end.snapshot && !self.last_pass {
             Vec::new()
         } else {
             self.take_open_chunks()
@@ -196,8 +199,7 @@ impl Outbox {
                 .gauges
                 .backlog_bytes
                 .fetch_add(len, Relaxed);
-            self.next_position[chunk.stream] =
-                self.next_position[chunk.stream].map(|position| position + len);
+            self.shared.stream_ends[chunk.stream].fetch_add(len, Relaxed);
         }
         self.shared
             .side_band_queued

@@ -88,7 +88,7 @@ impl Sorter {
                 // Side band is written before the samples that it travels with. Where readers have
                 // no times to sort by, earlier samples must leave first.
                 if self.layouts.time(record).is_none() {
-                    outbox.deliver_chunk(stream);
+                    outbox.deliver_chunk_if_affordable(stream);
                 }
                 outbox.keep_side_band(record.bytes());
             }

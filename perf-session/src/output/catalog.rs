@@ -6,6 +6,7 @@ use perf_synth::BuildIds;
 use rustc_hash::FxHashSet;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 type Job = Box<dyn FnOnce(&mut BuildIds) + Send>;
 
@@ -61,6 +62,12 @@ impl Catalog {
         if !new.is_empty() {
             self.run(move |build_ids| new.into_iter().for_each(|pid| build_ids.sampled(pid)));
         }
+    }
+
+    pub(super) fn catches_up_within(&self, patience: Duration) -> bool {
+        let (reply, answer) = mpsc::channel();
+        self.run(move |_| _ = reply.send(()));
+        answer.recv_timeout(patience).is_ok()
     }
 
     /// Waits for the thread to catch up.

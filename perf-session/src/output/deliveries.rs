@@ -100,6 +100,7 @@ impl Output {
     fn take_chunk(&mut self) -> (Chunk, Moment) {
         let delivery = &mut self.inbox[0];
         let chunk = delivery.chunks.remove(0);
+        self.foreseen_ends[chunk.stream] += chunk.batch.len() as u64;
         self.shared
             .handle
             .gauges
@@ -211,8 +212,12 @@ impl Output {
         }
         let took_samples = segment.newest_sample.is_some();
         self.complete_names(segment, Duration::ZERO)?;
-        if took_samples && self.overwriting != Overwriting::None && self.format != Format::Directory
-        {
+        // With forward rings too, late samples can follow. Only a live reader is worth that.
+        let flushes_reader = matches!(
+            (self.overwriting, self.format),
+            (Overwriting::All, Format::File) | (Overwriting::All | Overwriting::Some, Format::Pipe)
+        );
+        if took_samples && flushes_reader {
             // Two markers make a reader deliver all that it has.
             segment.append(0, &[FINISHED_ROUND; 2].concat(), self.shared.now())?;
         }
@@ -226,8 +231,10 @@ impl Output {
     }
 
     pub(super) fn submit(&mut self, segment: &mut Segment) -> Result<(), Error> {
-        for (stream, end) in segment.streams.iter().zip(&self.shared.stream_ends) {
-            end.store(stream.end(), Relaxed);
+        // Tell the lanes of the bytes that were not theirs: markers, side band, a new file's header.
+        for (index, stream) in segment.streams.iter().enumerate() {
+            let foreseen = std::mem::replace(&mut self.foreseen_ends[index], stream.end());
+            self.shared.stream_ends[index].fetch_add(stream.end().wrapping_sub(foreseen), Relaxed);
         }
         self.shared
             .handle

@@ -1,5 +1,6 @@
 //! A segment's begin, checkpoints and finish. Rotation, snapshots and the exit all come here.
 
+use super::catalog::Catalog;
 use super::rounds::Rounds;
 use super::segment::Segment;
 use super::stream::Stream;
@@ -7,6 +8,7 @@ use super::{Output, Overwriting};
 use crate::Error;
 use perf_aio::Destination;
 use perf_data::{BuildIdEntry, Encoder, Features, Format};
+use std::time::Duration;
 
 impl Output {
     /// `tasks` names what exists now.
@@ -67,6 +69,19 @@ impl Output {
             stream.flush()?;
             Ok(stream.end())
         })?;
+        Ok(())
+    }
+
+    /// Finishing waits for the build ids, and a large binary can take seconds to reach the cache.
+    /// A kill meanwhile should not hide the last samples.
+    pub(super) fn checkpoint_if_build_ids_are_slow(
+        &mut self,
+        segment: &mut Segment,
+    ) -> Result<(), Error> {
+        let slow = |catalog: &Catalog| !catalog.catches_up_within(Duration::from_millis(100));
+        if self.checkpoint_due(segment).is_some() && self.catalog.as_ref().is_some_and(slow) {
+            self.checkpoint(segment)?;
+        }
         Ok(())
     }
 

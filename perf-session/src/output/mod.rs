@@ -74,6 +74,8 @@ struct Output {
     inbox: VecDeque<Delivery>,
     reach: Vec<Reach>,
     lanes_done_with_snapshot: usize,
+    /// Where the lanes expect each stream to end, after the chunks that were taken from the inbox.
+    foreseen_ends: Vec<u64>,
 
     compressors: Option<Compressors>,
     /// Only kept if a later file or snapshot will need it.
@@ -135,6 +137,7 @@ impl Begun {
             inbox: VecDeque::new(),
             reach: vec![Reach::default(); shared.lanes()],
             lanes_done_with_snapshot: 0,
+            foreseen_ends: vec![0; shared.stream_ends.len()],
             compressors,
             tasks,
             catalog: build_ids
@@ -181,8 +184,9 @@ impl Output {
     fn write_segments(&mut self, mut segment: Segment) -> Result<Ending, Error> {
         loop {
             let cut = self.fill(&mut segment).and_then(|cut| {
-                self.complete_names(&mut segment, Duration::ZERO)
-                    .map(|()| cut)
+                self.complete_names(&mut segment, Duration::ZERO)?;
+                self.checkpoint_if_build_ids_are_slow(&mut segment)?;
+                Ok(cut)
             });
             let finished = self.finish_segment(segment);
             let cut = cut?;

@@ -4,7 +4,6 @@ use super::Output;
 use super::segment::Segment;
 use crate::Error;
 use crate::delivery::{Delivery, Moment};
-use std::collections::VecDeque;
 use std::mem::take;
 use std::thread;
 use std::time::Duration;
@@ -51,7 +50,7 @@ impl Output {
             return Ok(());
         }
         let mut inbox = take(&mut self.inbox);
-        self.write_side_band_ahead(segment, &mut inbox, 0)?;
+        self.write_side_band_ahead(segment, inbox.iter_mut(), newest)?;
         if !self.has_side_band_until(newest) {
             thread::sleep(pause);
             self.shared.wake_lanes();
@@ -61,21 +60,26 @@ impl Output {
             if !self.receiver.receive(&mut inbox, None) {
                 break;
             }
-            self.write_side_band_ahead(segment, &mut inbox, seen)?;
+            self.write_side_band_ahead(segment, inbox.range_mut(seen..), newest)?;
         }
         self.inbox = inbox;
         Ok(())
     }
 
-    fn write_side_band_ahead(
+    /// Goes no further than it must: every later file would open with the names of a whole backlog.
+    fn write_side_band_ahead<'a>(
         &mut self,
         segment: &mut Segment,
-        inbox: &mut VecDeque<Delivery>,
-        from: usize,
+        deliveries: impl Iterator<Item = &'a mut Delivery>,
+        until: Moment,
     ) -> Result<(), Error> {
-        inbox
-            .range_mut(from..)
-            .try_for_each(|delivery| self.write_side_band(segment, 0, delivery))
+        for delivery in deliveries {
+            if self.has_side_band_until(until) {
+                break;
+            }
+            self.write_side_band(segment, 0, delivery)?;
+        }
+        Ok(())
     }
 
     fn has_side_band_until(&self, moment: Moment) -> bool {

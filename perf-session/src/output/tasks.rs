@@ -23,6 +23,8 @@ pub(super) struct Tasks {
     machine: Machine,
     /// The time of the newest record, on the events' clock.
     latest: u64,
+    /// When the newest delivery so far was sealed, which is long ago if the output is behind.
+    sealed: Moment,
     /// When the current step began, and `latest` then.
     step: (Moment, u64),
     /// All records up to this time are in the model, and written unless an overwrite ring has them.
@@ -53,6 +55,7 @@ impl Tasks {
             model,
             machine,
             latest: 0,
+            sealed: Moment::ZERO,
             step: (Moment::ZERO, 0),
             settled: 0,
             last_roll_call: Moment::ZERO,
@@ -65,6 +68,7 @@ impl Tasks {
         let times = records(side_band)
             .map(|record| layouts.time(record).unwrap_or(sealed.as_nanos() as u64));
         self.latest = times.fold(self.latest, u64::max);
+        self.sealed = self.sealed.max(sealed);
         self.model.observe(side_band);
     }
 
@@ -82,7 +86,7 @@ impl Tasks {
             return;
         }
         let forgettable = std::mem::replace(&mut self.settled, latest + 1);
-        self.step = (shared.now(), self.latest);
+        self.step = (self.sealed, self.latest);
         self.model.settle(self.settled);
         if began > self.last_roll_call + ROLL_CALL {
             self.last_roll_call = began;
