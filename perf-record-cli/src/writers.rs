@@ -42,13 +42,14 @@ impl Writers {
     pub(crate) fn choose(&self, flags: &Flags, console: &Console) -> Result<Choice, Usage> {
         let output = &flags.output;
         let in_flight = output.aio.filter(|&writes| writes > 0);
+        let level = output.compression_level.filter(|&level| level != 0);
+        let directory = flags.draining.threads.is_some() && !flags.draining.single_file;
         let writer = match (&output.writer, in_flight) {
             (Some(name), _) => self.named(name)?,
             (None, Some(_)) => Writer::BuiltIn(WriterKind::Uring),
-            // A directory's files must end on a record at every instant, and a direct batch is three writes.
-            (None, None) if flags.draining.threads.is_some() && !flags.draining.single_file => {
-                Writer::BuiltIn(WriterKind::Write)
-            }
+            // Compressed records cannot be padded to whole blocks, so a direct batch would be three
+            // writes, and a kill between them would tear the directory.
+            (None, None) if directory && level.is_some() => Writer::BuiltIn(WriterKind::Write),
             (None, None) => Writer::BuiltIn(WriterKind::Direct),
         };
         if let Writer::BuiltIn(kind) = writer {
@@ -61,7 +62,7 @@ impl Writers {
                 console.warn("--mmap-window has no effect without --writer=mmap");
             }
         }
-        let level = output.compression_level.filter(|&level| level != 0);
+
         Ok(Choice {
             writer,
             named: output.writer.is_some(),

@@ -1,5 +1,6 @@
 //! What a lane hands to the output thread.
 
+use crate::padding;
 use perf_aio::Batch;
 use perf_data::Layouts;
 use perf_data::record::{Kind, Record, records};
@@ -44,6 +45,12 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
+    /// How many more bytes of records it takes.
+    #[inline]
+    pub(crate) fn room(&self) -> usize {
+        padding::room_for_records(&self.batch)
+    }
+
     /// The bytes that go into the file.
     pub(crate) fn stored(&self) -> &[u8] {
         self.compressed.as_deref().unwrap_or(&self.batch)

@@ -10,6 +10,7 @@ mod handle;
 mod handoff;
 mod lane;
 mod output;
+mod padding;
 mod pipeline;
 mod preface;
 #[cfg(feature = "replay")]

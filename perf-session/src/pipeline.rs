@@ -81,6 +81,7 @@ impl Pipeline {
             config.buffer_bytes,
             assignments.len(),
             streams,
+            format,
         )?);
         let settings = lane::Settings {
             tick: tick(config, format),

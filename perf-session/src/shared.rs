@@ -3,10 +3,13 @@
 use crate::delivery::Moment;
 use crate::{Error, Handle};
 use perf_aio::Pool;
-use perf_data::Layouts;
+use perf_data::{Format, Layouts};
 use rustix::event::{EventfdFlags, eventfd};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64, AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::time::Instant;
 
 pub(crate) struct Shared {
@@ -17,8 +20,9 @@ pub(crate) struct Shared {
     /// One eventfd for each lane, which makes it drain and deliver at once.
     pub(crate) wakers: Vec<OwnedFd>,
     /// Where each stream will end once all that is delivered is written, as far as that is known.
-    /// A lane that aligns its next batch with it spares the direct writer a move.
     pub(crate) stream_ends: Vec<AtomicU64>,
+    /// Whether large batches are [padded](crate::padding) to whole blocks.
+    pub(crate) pads_batches: bool,
     /// The memory that delivered side band takes until the output thread has read it.
     pub(crate) side_band_queued: AtomicUsize,
     began: Instant,
@@ -43,6 +47,7 @@ impl Shared {
         buffer_bytes: usize,
         lanes: usize,
         streams: usize,
+        format: Format,
     ) -> Result<Self, Error> {
         let wakers = (0..lanes).map(|_| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
         Ok(Self {
@@ -54,6 +59,7 @@ impl Shared {
                 .collect::<Result<_, _>>()
                 .map_err(Error::system("create an eventfd"))?,
             stream_ends: (0..streams).map(|_| AtomicU64::new(0)).collect(),
+            pads_batches: format == Format::Directory,
             side_band_queued: AtomicUsize::new(0),
             began: Instant::now(),
             stop: AtomicBool::new(false),
@@ -68,6 +74,15 @@ impl Shared {
 
     pub(crate) fn lanes(&self) -> usize {
         self.wakers.len()
+    }
+
+    /// A lane that aligns its next batch with this spares the direct writer a move.
+    pub(crate) fn next_batch_position(&self, stream: usize) -> u64 {
+        if self.pads_batches {
+            0
+        } else {
+            self.stream_ends[stream].load(Relaxed)
+        }
     }
 
     pub(crate) fn orders(&self) -> Orders {

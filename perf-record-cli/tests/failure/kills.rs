@@ -1,6 +1,6 @@
 //! SIGKILL at seeded random moments.
 
-use crate::common::{check, rotated_files, succeeded};
+use crate::common::{check, recorder_of, rotated_files, succeeded};
 use crate::support::*;
 use rustix::time::{ClockId, clock_gettime};
 use std::fs;
@@ -131,22 +131,35 @@ fn a_killed_directory_opens_or_is_mended() {
     assert!(whole.contains(&true));
 }
 
+/// Kills a recorder that has to fight its workload for the CPUs. Returns whether it left no damage.
+fn kill_an_overloaded_directory(flags: &str, seed: u64) -> bool {
+    let (dir, mut rng) = (Scratch::new(), Rng::with_seed(seed));
+    let flags = format!("-N --threads -F 10000 --call-graph dwarf,16384 {flags}");
+    let victim = Victim::spawn(&mut recorder_of(&dir, &flags, "deep 2 60000"));
+    wait_until("the recording", || dir.join("perf.data").exists());
+    sleep(Duration::from_millis(rng.u64(400..800)));
+    victim.kill();
+    tool(&dir, "--check perf.data").status.success()
+}
+
 #[test]
 #[ignore = "a soak of some minutes"]
 fn killed_directories_nearly_always_open() {
     require!(Perf, Root, Tracefs, Cc);
-    let seeds: Vec<_> = (0..50).collect();
-    let share = |flags: &str| {
-        let whole = in_parallel(2, &seeds, |seed| kill_a_directory(flags, *seed));
-        let count = whole.iter().filter(|&&whole| whole).count();
-        println!("{flags:16} {count} of {} open without repair", seeds.len());
-        count
+    let seeds: Vec<_> = (0..100).collect();
+    let shares = |flags: &str| {
+        let counts = [kill_a_directory, kill_an_overloaded_directory].map(|kill| {
+            let whole = in_parallel(2, &seeds, |seed| kill(flags, *seed));
+            whole.iter().filter(|&&whole| whole).count()
+        });
+        println!("{flags:16} {counts:?} of 100 open without repair, [light, overloaded]");
+        counts
     };
-    let by_default = share("");
+    let by_default = [shares(""), shares("-z")];
     each_writer_with(&[""])
         .iter()
-        .for_each(|flags| _ = share(flags));
-    assert!(by_default * 10 >= seeds.len() * 9);
+        .for_each(|flags| _ = shares(flags));
+    assert!(by_default.as_flattened().iter().all(|&count| count >= 90));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Writers that cannot serve, and how threads are laid out.
 
 use crate::common::{WRITERS, record, recorder_of};
+use perf_data::record::{Kind, records};
 use std::collections::BTreeSet;
 use testkit::{Gated, NUMBERED_EVENT, Scratch, require};
 
@@ -43,6 +44,34 @@ fn many_writes_in_flight_fit_a_small_buffer() {
         "numbered 1 40000",
     );
     testkit::assert_numbered(dir.join("perf.data"), 0..40000);
+}
+
+#[test]
+fn large_batches_of_a_directory_are_whole_blocks() {
+    require!(Perf, Tracefs);
+    let dir = Scratch::new();
+    record(
+        &dir,
+        &format!("-B -e {NUMBERED_EVENT} --threads -m 32M --checkpoint off --mmap-flush 8M"),
+        "numbered 1 60000",
+    );
+    testkit::assert_numbered(dir.join("perf.data"), 0..60000);
+    let mut fillers = 0;
+    for file in dir.join("perf.data").read_dir().unwrap() {
+        let path = file.unwrap().path();
+        if path.extension().is_none() {
+            continue;
+        }
+        let mut end = 0;
+        for record in records(&std::fs::read(path).unwrap()) {
+            end += record.bytes().len();
+            if record.kind() == Kind::FILLER {
+                assert_eq!(end % 4096, 0);
+                fillers += 1;
+            }
+        }
+    }
+    assert!(fillers >= 4, "{fillers}");
 }
 
 /// The CPUs that each lane of a running recorder may use.

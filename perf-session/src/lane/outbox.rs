@@ -90,13 +90,13 @@ impl Outbox {
     pub(super) fn chunk_with_room(&mut self, stream: usize, len: usize) -> Option<&mut Chunk> {
         if self
             .open_chunk(stream)
-            .is_some_and(|chunk| chunk.batch.room() < len)
+            .is_some_and(|chunk| chunk.room() < len)
         {
             self.deliver_chunk(stream);
         }
         if self.open[stream].is_none() {
             let mut batch = self.take_batch()?;
-            batch.align_for(self.shared.stream_ends[stream].load(Relaxed));
+            batch.align_for(self.shared.next_batch_position(stream));
             let chunk = Chunk {
                 stream,
                 batch,

@@ -53,7 +53,7 @@ impl Sorter {
 
     /// Takes the leading samples that need no change and fit the chunk, with one copy.
     fn take_plain_samples(&self, bytes: &[u8], chunk: &mut Chunk) -> usize {
-        let fitting = &bytes[..bytes.len().min(chunk.batch.room())];
+        let fitting = &bytes[..bytes.len().min(chunk.room())];
         let (mut rest, mut tally, mut last_pid) = (fitting, Tally::default(), None);
         while let Some(sample) = Record::first(rest).filter(|record| record.kind() == Kind::SAMPLE)
         {

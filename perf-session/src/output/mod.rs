@@ -4,7 +4,7 @@
 mod catalog;
 mod compressors;
 mod deliveries;
-mod files;
+mod lifecycle;
 mod losses;
 mod names;
 mod rounds;

@@ -3,6 +3,7 @@
 use super::rounds::Rounds;
 use super::stream::Stream;
 use crate::delivery::{Moment, Tally};
+use crate::padding::{MOST_PADDING, SMALLEST_PADDED};
 use crate::{Compression, Error};
 use perf_aio::{Batch, Pool};
 
@@ -10,6 +11,7 @@ pub(super) struct Segment {
     pub(super) streams: Vec<Stream>,
     /// Batches for bytes that do not come from a lane. Writers hold few, so it needs no cap.
     pub(super) spare: Pool,
+    pub(super) pads_batches: bool,
     pub(super) rounds: Rounds,
     pub(super) tally: Tally,
     pub(super) compression: Compression,
@@ -37,6 +39,7 @@ impl Segment {
         Self {
             streams,
             spare,
+            pads_batches: false,
             rounds,
             tally: Tally::default(),
             compression: Compression::default(),
@@ -94,7 +97,17 @@ impl Segment {
         sealed: Moment,
     ) -> Result<(), Error> {
         self.wrote(sealed);
-        self.streams[stream].push(batch).map_err(Error::Write)
+        let padded_end = self.len() + (batch.len() + MOST_PADDING) as u64;
+        let stream = &mut self.streams[stream];
+        if self.pads_batches
+            && batch.len() >= SMALLEST_PADDED
+            && padded_end <= self.limit.min(self.ripe_len)
+        {
+            stream.push_padded(batch, &self.spare)
+        } else {
+            stream.push(batch)
+        }
+        .map_err(Error::Write)
     }
 
     fn wrote(&mut self, sealed: Moment) {

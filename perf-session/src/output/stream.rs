@@ -1,6 +1,7 @@
 //! One file's worth of records, on their way into an `AsyncWriter`.
 
 use crate::delivery::whole_records_within;
+use crate::padding;
 use perf_aio::{AsyncWriter, Batch, Pool};
 use perf_data::StreamEnd;
 use std::collections::VecDeque;
@@ -41,6 +42,14 @@ impl Stream {
         self.submit()?;
         self.open = Some(batch);
         Ok(())
+    }
+
+    /// Appends a lane's batch as one write of whole blocks.
+    pub(super) fn push_padded(&mut self, mut batch: Batch, spare: &Pool) -> io::Result<()> {
+        self.append(&padding::after(self.end()), spare)?;
+        batch.extend_from_slice(&padding::after(batch.len() as u64));
+        self.push(batch)?;
+        self.submit()
     }
 
     /// Appends a copy of whole records. No batch ends inside one, so neither does a killed file.

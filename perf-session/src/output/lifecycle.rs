@@ -46,6 +46,7 @@ impl Output {
         let now = self.shared.now();
         let mut segment = Segment::new(streams, self.spare.clone(), Rounds::new(markers, now), now);
         segment.named = named;
+        segment.pads_batches = self.shared.pads_batches;
         if named && at_end {
             segment.tail.clone_from(&tasks);
         }

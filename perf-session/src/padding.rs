@@ -1,0 +1,51 @@
+//! Filler records that turn a large batch into whole blocks of its file.
+//!
+//! Readers take a directory's files to their ends, so a kill must not leave part of a batch. It can
+//! cut a write through the page cache short at any page. Whole blocks can go in one direct write,
+//! which the kernel completes first.
+
+use perf_aio::Batch;
+use perf_data::record::{MIN_FILLER_LEN, filler};
+
+const BLOCK: usize = 4096;
+
+/// Smaller batches go through the page cache anyway, and padding would be much of their size.
+pub(crate) const SMALLEST_PADDED: usize = 120 << 10;
+
+/// The most that the fillers before and after one batch take.
+pub(crate) const MOST_PADDING: usize = 2 * (BLOCK + MIN_FILLER_LEN);
+
+/// The room for records that still lets a filler reach a block boundary within the batch.
+#[inline]
+pub(crate) fn room_for_records(batch: &Batch) -> usize {
+    batch.room().saturating_sub(MIN_FILLER_LEN)
+}
+
+/// What has to follow `position` to end on a block boundary.
+pub(crate) fn after(position: u64) -> Vec<u8> {
+    let gap = (position.wrapping_neg() % BLOCK as u64) as usize;
+    match gap {
+        0 => Vec::new(),
+        MIN_FILLER_LEN.. => filler(gap as u16),
+        _ => filler((gap + BLOCK) as u16),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use perf_aio::Pool;
+    use perf_data::record::Record;
+
+    #[test]
+    fn any_fill_of_a_batch_can_be_padded_to_whole_blocks() {
+        let empty = Pool::new(2 * BLOCK, usize::MAX).take().unwrap();
+        for len in (0..=room_for_records(&empty)).step_by(8) {
+            let padding = after(len as u64);
+            assert_eq!((len + padding.len()) % BLOCK, 0);
+            assert!(len + padding.len() <= empty.room() && 2 * padding.len() <= MOST_PADDING);
+            let framed = Record::first(&padding).map_or(0, |record| record.bytes().len());
+            assert_eq!(framed, padding.len());
+        }
+    }
+}
