@@ -94,6 +94,11 @@ const DELIBERATE: &[Difference] = &[
         reason: "Without a PMU, a command's default is task-clock, as in perf 6.12 but not 6.1",
     },
     Difference {
+        lines: |line| !line.contains("-e"),
+        facts: &["event: name: cycles", "event: exclude_guest: 1"],
+        reason: "The default event is perf 6.12's; 6.1 names it otherwise, and on Intel leaves out guests",
+    },
+    Difference {
         lines: |line| line.contains("--per-thread"),
         facts: &["event: sample_type: TIME"],
         reason: "Readers need times to merge the rings of threads, and samply cannot do without them",

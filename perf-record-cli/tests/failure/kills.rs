@@ -135,7 +135,7 @@ fn a_killed_directory_opens_or_is_mended() {
 fn kill_an_overloaded_directory(flags: &str, seed: u64) -> bool {
     let (dir, mut rng) = (Scratch::new(), Rng::with_seed(seed));
     let flags = format!("-N --threads -F 10000 --call-graph dwarf,16384 {flags}");
-    let victim = Victim::spawn(&mut recorder_of(&dir, &flags, "deep 2 60000"));
+    let victim = Victim::spawn(&mut recorder_of(&dir, &flags, "deep 2 60"));
     wait_until("the recording", || dir.join("perf.data").exists());
     sleep(Duration::from_millis(rng.u64(400..800)));
     victim.kill();
