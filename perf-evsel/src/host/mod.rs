@@ -8,6 +8,7 @@ mod tracepoint_ids;
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -150,7 +151,11 @@ fn unescape(field: &[u8]) -> OsString {
 }
 
 fn read(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().into())
+    // Files in `/proc` claim to be empty, so `fs::read` would take them in many small steps.
+    let mut bytes = Vec::with_capacity(1024);
+    let mut file = fs::File::open(path).ok()?.take(u64::MAX);
+    file.read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim().into())
 }
 
 fn read_value<T: FromStr>(path: &Path) -> Option<T> {
