@@ -105,7 +105,7 @@ impl Sizing {
         }
     }
 
-    /// The cap to try first. It leaves half of the user's locked memory to other profilers.
+    /// The cap to try first.
     pub(crate) fn first_cap(&self, loads: &[Load], host: &Host) -> usize {
         let total = |cap| {
             loads
@@ -117,12 +117,8 @@ impl Sizing {
         if self.is_fixed {
             return cap;
         }
-        let share = if cap > SMALLEST {
-            locked_allowance(host).map(|bytes| bytes / 2)
-        } else {
-            None
-        };
-        while cap > SMALLEST && share.is_some_and(|share| total(cap) > share)
+        let allowance = (cap > SMALLEST).then(|| locked_allowance(host)).flatten();
+        while cap > SMALLEST && allowance.is_some_and(|allowance| total(cap) > allowance)
             || cap > self.for_one_sample.max(SIDE_BAND_ONLY.0) && total(cap) > MOST_IN_ALL
         {
             cap /= 2;
@@ -131,7 +127,9 @@ impl Sizing {
     }
 }
 
-/// What this user may lock in rings, unless there is no limit.
+/// What this process may lock in rings, unless there is no limit. Taking it all costs other
+/// profilers nothing: even the smallest rings use up the user's share, and each process has a
+/// `ulimit -l` of its own on top of that.
 fn locked_allowance(host: &Host) -> Option<usize> {
     if host.has(Capability::IpcLock) || host.paranoid()? < 0 {
         return None;

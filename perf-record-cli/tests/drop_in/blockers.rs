@@ -97,6 +97,20 @@ fn locked_memory_with_the_largest_ring_that_fits() {
 }
 
 #[test]
+fn the_largest_rings_are_chosen_and_leave_room_for_another_recorder() {
+    require!(Root);
+    let Some(user) = Stranger::new(3) else { return };
+    let heavy = "-N -F 10000 --call-graph dwarf,64000";
+    let refusal = assert_refused(&mut user.recorder("-m 256M true"), 255, "locked memory");
+    let (_, advice) = refusal.rsplit_once("-m ").unwrap();
+    let (largest, _) = advice.split_once(';').unwrap();
+    let nested = format!("-v {heavy} ./perf-record {heavy} -o inner.data true");
+    let messages = succeeded(&output(&mut user.recorder(&nested)));
+    assert_has(&messages, &format!("rings of up to {largest}"));
+    assert_has(&messages, "inner.data (");
+}
+
+#[test]
 fn a_seccomp_filter() {
     require!(Cc);
     let dir = Scratch::new();
