@@ -85,6 +85,7 @@ impl Pipeline {
         )?);
         let settings = lane::Settings {
             tick: tick(config, format),
+            unbuffered: config.request.sampling.no_buffering,
             flush_bytes: config.flush_bytes,
             tick_flushes: config.checkpoint.is_some() && format != Format::Pipe,
             realtime: config.realtime,

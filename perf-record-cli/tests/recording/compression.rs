@@ -68,3 +68,16 @@ fn the_largest_records_survive() {
         Some(samples)
     );
 }
+
+#[test]
+fn small_rings_do_not_make_small_frames() {
+    require!(Perf, Tracefs);
+    const FRAME_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let dir = Scratch::new();
+    // A ring holds seven of these samples, so a frame for each pass would make 85 or more.
+    let flags = format!("-B -z -e {NUMBERED_EVENT} --call-graph dwarf,64000 -m 512K");
+    record(&dir, &flags, "numbered 1 600 500 every 1");
+    let bytes = std::fs::read(dir.join("perf.data")).unwrap();
+    let frames = bytes.windows(4).filter(|w| *w == FRAME_MAGIC).count();
+    assert!((1..40).contains(&frames), "{frames}");
+}

@@ -50,8 +50,10 @@ pub(crate) struct Ring {
 
 #[derive(Clone)]
 pub(crate) struct Settings {
-    /// The longest that a record waits in a ring below its wake-up mark.
+    /// The longest that a record waits in a ring below its wake-up mark, or in an unfilled batch.
     pub(crate) tick: Duration,
+    /// Every pass delivers what it found.
+    pub(crate) unbuffered: bool,
     pub(crate) flush_bytes: usize,
     /// Whether a tick overrides `flush_bytes`.
     pub(crate) tick_flushes: bool,
@@ -184,6 +186,7 @@ impl Lane {
         self.outbox.end_pass(outbox::PassEnd {
             complete_at: complete.then_some(began),
             urgent,
+            may_linger: !wake.tick && !self.settings.unbuffered,
             snapshot,
             census,
         });

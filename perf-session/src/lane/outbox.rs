@@ -19,6 +19,8 @@ pub(super) struct PassEnd {
     pub(super) complete_at: Option<Moment>,
     /// Somebody waits for this pass.
     pub(super) urgent: bool,
+    /// Samples may wait for the next tick.
+    pub(super) may_linger: bool,
     pub(super) snapshot: bool,
     pub(super) census: Option<Census>,
 }
@@ -167,7 +169,9 @@ impl Outbox {
     pub(super) fn end_pass(&mut self, end: PassEnd) {
         self.drained_until = end.complete_at.unwrap_or(self.drained_until);
         // A batch that would only wait is better filled first: a stall then costs what it holds.
-        if self.behind && !end.urgent {
+        // Full batches also write and compress more cheaply, which matters with small rings.
+        let only_samples = self.side_band.is_empty() && self.dropped.is_empty();
+        if !end.urgent && (self.behind || end.may_linger && only_samples) {
             return;
         }
         if self.last_pass {

@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 /// How long a lane may keep a CPU from others before it is looked at.
 const REVIEW_PERIOD: Duration = Duration::from_millis(100);
 
+/// The least that the kernel grants.
+const SHORTEST_TURN: Duration = Duration::from_micros(100);
+
 pub(super) enum Priority {
     /// The user chose it, or we may not change it.
     Fixed,
@@ -40,6 +43,9 @@ impl Priority {
                 cpu_time: thread_cpu_time(),
                 realtime: true,
             });
+        }
+        if ordinary {
+            shorten_turns();
         }
         Ok(Self::Fixed)
     }
@@ -86,6 +92,26 @@ fn set_realtime(priority: u8) -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// Anyone may ask for shorter turns on the CPU, which since Linux 6.12 come sooner after a
+/// wake-up. The thread's share stays the same, and older kernels ignore the wish.
+fn shorten_turns() {
+    let Ok(nice) = rustix::process::getpriority_process(None) else {
+        return;
+    };
+    let wish = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_OTHER as u32,
+        sched_flags: 0,
+        sched_nice: nice,
+        sched_priority: 0,
+        sched_runtime: SHORTEST_TURN.as_nanos() as u64,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel reads `size` bytes of `wish`, which outlives the call.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0) };
 }
 
 fn thread_cpu_time() -> Duration {
