@@ -130,10 +130,9 @@ fn the_second_reader_accounts_for_every_call_of_a_stopped_recorder() {
     assert!(gated.child.wait().success());
     let found = ReadBack::file(dir.join("perf.data"));
     assert!(found.total_lost() > 0);
-    assert_eq!(
-        found.samples[GETPPID_EVENT] + found.lost[GETPPID_EVENT],
-        5000
-    );
+    // Stock perf's count includes the workload's EXIT record, if that finds the ring still full.
+    let accounted = found.samples[GETPPID_EVENT] + found.lost[GETPPID_EVENT];
+    assert!((5000..=5001).contains(&accounted), "{accounted}");
     assert_eq!(found.times.len() as u64, found.total_samples());
     assert_eq!(found.build_ids[workload_path()].len(), 40);
 }

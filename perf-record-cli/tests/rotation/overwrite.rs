@@ -3,6 +3,7 @@
 use crate::common::{check, record, size};
 use crate::reading::{FIELDS, by_file, calls, numbers_of, only, parse_calls, run_of};
 use crate::rig::{A_WHILE, Rig, assert_idle};
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use std::{fs, thread};
 use testkit::{GETPPID_EVENT, NUMBERED_EVENT, Scratch, assert_exactly, require};
 
@@ -241,11 +242,16 @@ fn samples_without_times_have_names_too() {
     require!(Perf, PerfEvents, Cc);
     for flags in ["", "--overwrite", "--switch-output=50ms"] {
         let dir = Scratch::new();
-        record(
-            &dir,
-            &format!("-N -e cpu-clock:u --no-timestamp --timestamp-filename {flags}"),
-            "split 20",
-        );
+        let flags = format!("-N -e cpu-clock:u --no-timestamp --timestamp-filename {flags}");
+        // Without times, nothing orders one CPU's samples after another's names.
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut here = CpuSet::new();
+                here.set(sched_getcpu());
+                sched_setaffinity(None, &here).unwrap();
+                record(&dir, &flags, "split 20");
+            });
+        });
         let scripts = crate::common::rotated_files(&dir).into_iter();
         let script: String = scripts
             .map(|file| testkit::script(file, &["-F", "comm,ip,sym"]))
