@@ -17,7 +17,7 @@ const RUNS: usize = 5;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!(
-        "| Rings | Output | CPU s per GB (least to most) | Peak buffer MiB (cap 256) | Lost |\n|---|---|---|---|---|"
+        "| Rings | Output | CPU s per GiB (least to most) | Peak buffer MiB (cap 256) | Lost |\n|---|---|---|---|---|"
     );
     for (rings, layout) in [
         (1, "file"),

@@ -56,9 +56,10 @@ impl Pipeline {
         events: &[Event],
         excludes_recorder: Vec<bool>,
         config: &Config,
-        format: Format,
+        backend: &Backend,
         handle: Handle,
     ) -> Result<Self, Error> {
+        let format = backend.data.format();
         let overwriting = overwriting(&rings, events);
         let snapshot_bytes: usize = rings
             .iter()
@@ -85,7 +86,7 @@ impl Pipeline {
         )?);
         let settings = lane::Settings {
             tick: tick(config, format),
-            unbuffered: config.request.sampling.no_buffering,
+            linger_below: linger_below(config, backend, batch_len),
             flush_bytes: config.flush_bytes,
             tick_flushes: config.checkpoint.is_some() && format != Format::Pipe,
             realtime: config.realtime,
@@ -214,6 +215,16 @@ fn batch_len(config: &Config, streams: usize) -> usize {
         .map_or(usize::MAX, |bytes| (bytes / 4) as usize);
     let wanted = (config.buffer_bytes / (8 * streams)).min(rotation);
     1 << wanted.clamp(SMALLEST_BATCH, LARGEST_BATCH).ilog2()
+}
+
+/// Full batches compress better and take fewer writes. But after a large pass that saves little,
+/// and the round marker that would follow within the next pass puts its batches out of alignment.
+fn linger_below(config: &Config, backend: &Backend, batch_len: usize) -> usize {
+    match backend.new_compressor {
+        _ if config.request.sampling.no_buffering => 0,
+        Some(_) => usize::MAX,
+        None => batch_len,
+    }
 }
 
 /// A record waits up to one tick in its ring, and a pipe's reader needs two more to deliver it.

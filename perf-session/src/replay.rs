@@ -116,7 +116,7 @@ impl Replay {
             &self.header.events,
             Vec::new(),
             config,
-            format,
+            &backend,
             handle.clone(),
         )?;
         let pipeline = pipeline

@@ -136,13 +136,12 @@ impl Session {
             cpu: ring.cpu,
             descriptors: ring.descriptors,
         });
-        let format = backend.data.format();
         let pipeline = Pipeline::start(
             rings.collect(),
             &events.events(),
             events.excludes_recorder(),
             config,
-            format,
+            &backend,
             self.handle(),
         )?;
 

@@ -52,8 +52,8 @@ pub(crate) struct Ring {
 pub(crate) struct Settings {
     /// The longest that a record waits in a ring below its wake-up mark, or in an unfilled batch.
     pub(crate) tick: Duration,
-    /// Every pass delivers what it found.
-    pub(crate) unbuffered: bool,
+    /// A pass that finds fewer bytes leaves its unfilled batches for the next pass to fill.
+    pub(crate) linger_below: usize,
     pub(crate) flush_bytes: usize,
     /// Whether a tick overrides `flush_bytes`.
     pub(crate) tick_flushes: bool,
@@ -155,7 +155,7 @@ impl Lane {
 
         let began = self.shared.now();
         self.outbox.begin_pass(orders.stop);
-        let (mut found, mut found_much, mut complete) = (false, false, true);
+        let (mut found_bytes, mut found_much, mut complete) = (0, false, true);
         for index in 0..self.rings.len() {
             let ring = &mut self.rings[index].ring;
             if ring.role == Role::Overwrite && !snapshot && !orders.stop {
@@ -172,10 +172,11 @@ impl Lane {
                 complete = false;
                 continue;
             }
-            found = true;
+            found_bytes += len;
             found_much |= len >= ring.bytes / 4;
             self.drain(index)?;
         }
+        let found = found_bytes > 0;
         self.shared
             .handle
             .gauges
@@ -186,7 +187,7 @@ impl Lane {
         self.outbox.end_pass(outbox::PassEnd {
             complete_at: complete.then_some(began),
             urgent,
-            may_linger: !wake.tick && !self.settings.unbuffered,
+            may_linger: !wake.tick && found_bytes < self.settings.linger_below,
             snapshot,
             census,
         });

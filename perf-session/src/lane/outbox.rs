@@ -169,7 +169,6 @@ impl Outbox {
     pub(super) fn end_pass(&mut self, end: PassEnd) {
         self.drained_until = end.complete_at.unwrap_or(self.drained_until);
         // A batch that would only wait is better filled first: a stall then costs what it holds.
-        // Full batches also write and compress more cheaply, which matters with small rings.
         let only_samples = self.side_band.is_empty() && self.dropped.is_empty();
         if !end.urgent && (self.behind || end.may_linger && only_samples) {
             return;
