@@ -76,6 +76,7 @@ pub struct CpuTopology {
 
 /// Where one CPU is, with -1 for unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct CpuPlace {
     /// The core's id.
     pub core: i32,
@@ -83,6 +84,13 @@ pub struct CpuPlace {
     pub die: i32,
     /// The package's id.
     pub package: i32,
+}
+
+impl CpuPlace {
+    /// A CPU of this core, die and package.
+    pub fn new(core: i32, die: i32, package: i32) -> Self {
+        Self { core, die, package }
+    }
 }
 
 /// One memory node.

@@ -83,18 +83,6 @@ pub const FINISHED_ROUND: [u8; HEADER_LEN] = {
     [a, b, c, d, 0, 0, e, f]
 };
 
-/// Newer readers complain about a shorter filler.
-pub const MIN_FILLER_LEN: usize = 80;
-
-/// A record that readers skip. Its length is `len`, raised to [`MIN_FILLER_LEN`] if need be.
-pub fn filler(len: u16) -> Vec<u8> {
-    let len = len.max(MIN_FILLER_LEN as u16);
-    let mut record = vec![0; len.into()];
-    record[..4].copy_from_slice(&Kind::FILLER.0.to_ne_bytes());
-    record[6..HEADER_LEN].copy_from_slice(&len.to_ne_bytes());
-    record
-}
-
 /// One whole record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a>(&'a [u8]);

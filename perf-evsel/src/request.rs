@@ -158,4 +158,7 @@ pub struct Sampling {
     /// The data bytes of each ring (`-m`), rounded up to a power of two and at least a page.
     /// By default this follows the expected data rate.
     pub ring_bytes: Option<usize>,
+    /// Without `ring_bytes`, the most that all rings together should hold, if less than 256 MiB.
+    /// A ring still gets 64 KiB, and room for a sample.
+    pub ring_budget: Option<usize>,
 }

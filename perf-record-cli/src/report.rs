@@ -59,7 +59,7 @@ fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let taken = summary.samples + summary.lost();
     if summary.lost() * 100 > taken {
         let cure = match summary.dropped * 2 > summary.lost() {
-            true => "the output was too slow; try -z, a larger --buffer-size or a faster disk",
+            true => "the buffer was full; try a larger --buffer-size or, if the output is slow, -z",
             false => {
                 "the kernel could not put them into the rings; try a larger -m, or fewer samples"
             }

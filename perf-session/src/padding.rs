@@ -5,9 +5,11 @@
 //! which the kernel completes first.
 
 use perf_aio::Batch;
-use perf_data::record::{MIN_FILLER_LEN, filler};
+use perf_data::record::{HEADER_LEN, Kind};
 
 const BLOCK: usize = 4096;
+/// Newer readers complain about a shorter filler.
+const MIN_FILLER_LEN: usize = 80;
 
 /// Smaller batches go through the page cache anyway, and padding would be much of their size.
 pub(crate) const SMALLEST_PADDED: usize = 120 << 10;
@@ -29,6 +31,13 @@ pub(crate) fn after(position: u64) -> Vec<u8> {
         MIN_FILLER_LEN.. => filler(gap as u16),
         _ => filler((gap + BLOCK) as u16),
     }
+}
+
+fn filler(len: u16) -> Vec<u8> {
+    let mut record = vec![0; len.into()];
+    record[..4].copy_from_slice(&Kind::FILLER.0.to_ne_bytes());
+    record[6..HEADER_LEN].copy_from_slice(&len.to_ne_bytes());
+    record
 }
 
 #[cfg(test)]

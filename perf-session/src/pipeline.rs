@@ -61,20 +61,15 @@ impl Pipeline {
     ) -> Result<Self, Error> {
         let format = backend.data.format();
         let overwriting = overwriting(&rings, events);
-        let snapshot_bytes: usize = rings
-            .iter()
-            .filter(|ring| ring.role == Role::Overwrite)
-            .map(|ring| ring.bytes)
-            .sum();
-        if snapshot_bytes > config.buffer_bytes {
-            let size = snapshot_bytes.div_ceil(1 << 20);
-            let text = format!(
-                "the overwrite rings hold more than the buffer, so a snapshot may lose samples; try --buffer-size {size}M"
-            );
-            handle.tell(Message::Notice(Notice::Warning(text)));
-        }
+        let buffer_warning = snapshot_exceeds_buffer(&rings, config);
         let (assignments, streams) = lane::assign(rings, config, format, &Machine::current())?;
         let batch_len = batch_len(config, streams.max(assignments.len()));
+        for text in [buffer_warning, limit_prevents_rotation(config, batch_len)]
+            .into_iter()
+            .flatten()
+        {
+            handle.tell(Message::Notice(Notice::Warning(text)));
+        }
         let shared = Arc::new(Shared::new(
             handle,
             Layouts::new(events),
@@ -204,6 +199,27 @@ fn overwriting(rings: &[Ring], events: &[Event]) -> Overwriting {
     } else {
         Overwriting::All
     }
+}
+
+fn snapshot_exceeds_buffer(rings: &[Ring], config: &Config) -> Option<String> {
+    let overwritten = rings.iter().filter(|ring| ring.role == Role::Overwrite);
+    let bytes: usize = overwritten.map(|ring| ring.bytes).sum();
+    (bytes > config.buffer_bytes).then(|| {
+        let size = bytes.div_ceil(1 << 20);
+        format!(
+            "the overwrite rings hold more than the buffer, so a snapshot may lose samples; try --buffer-size {size}M"
+        )
+    })
+}
+
+fn limit_prevents_rotation(config: &Config, batch_len: usize) -> Option<String> {
+    let largest_file = config.rotation?.bytes?.saturating_add(batch_len as u64);
+    (config.max_bytes? < largest_file).then(|| {
+        let size = largest_file.div_ceil(1 << 10);
+        format!(
+            "a file can reach {size}K before it is rotated, so --max-size may end the recording first; to bound the disk, use --switch-max-files"
+        )
+    })
 }
 
 /// Large batches make cheap writes; but each stream needs a few under the cap, and a file passes

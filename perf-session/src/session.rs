@@ -27,7 +27,10 @@ impl Session {
     /// Set `config.request.target.launches` if [`run`](Self::run) will get a workload.
     pub fn new(mut config: Config) -> Result<Self, Error> {
         check_sizes(&config)?;
-        config.request.sampling.start_disabled |= config.delay.is_some();
+        let sampling = &mut config.request.sampling;
+        sampling.start_disabled |= config.delay.is_some();
+        // What one pass takes from the rings has to fit the pool, however fast the output is.
+        sampling.ring_budget.get_or_insert(config.buffer_bytes);
         let plan = Plan::new(&config.request, &Host::current())?;
         let (handle, messages) = Handle::new();
         Ok(Self {

@@ -144,7 +144,7 @@ fn cpu_topology(topology: &Topology) -> CpuTopology {
     stored.dies = lists(&topology.dies);
     stored.cores = lists(&topology.cores);
     stored.cpus = places
-        .map(|((core, die), package)| CpuPlace { core, die, package })
+        .map(|((core, die), package)| CpuPlace::new(core, die, package))
         .collect();
     stored
 }

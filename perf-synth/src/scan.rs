@@ -145,9 +145,12 @@ impl TaskScan {
             )
         });
         let denied = affected(process::Gap::Denied).map(|whom| {
+            let cure = match rustix::process::geteuid().is_root() {
+                true => "a security policy or a missing CAP_SYS_PTRACE keeps even root out",
+                false => "record as root or with CAP_SYS_PTRACE",
+            };
             format!(
-                "not allowed to read the mappings of {whom}, so their symbols will not resolve; \
-                 record as root or with CAP_SYS_PTRACE"
+                "not allowed to read the mappings of {whom}, so some symbols will not resolve; {cure}"
             )
         });
         slow.into_iter().chain(denied).collect()

@@ -18,10 +18,12 @@ use zerocopy::{Immutable, IntoBytes};
 use super::{Format, MAGIC};
 use crate::features::TABLE_ENTRY_LEN;
 use crate::header::put_attr;
-use crate::record::{FINISHED_ROUND, HEADER_LEN, Kind, MIN_FILLER_LEN};
+use crate::record::{FINISHED_ROUND, HEADER_LEN, Kind};
 use crate::wire::{Put, put_record};
 use crate::{Feature, Features, Header};
 
+/// Newer readers complain about a shorter filler.
+const MIN_FILLER_LEN: usize = 80;
 const DIRECTORY_VERSION: u64 = 1;
 
 #[derive(Clone, Copy, Debug, Default, IntoBytes, Immutable)]

@@ -278,13 +278,7 @@ fn perf_understands_every_synthesized_record() {
 fn perf_understands_every_feature() {
     require!(Perf);
     let lists = |lists: &[&str]| lists.iter().map(|&list| list.to_owned()).collect();
-    let cpus = [5, 6]
-        .map(|core| CpuPlace {
-            core,
-            die: 1,
-            package: 2,
-        })
-        .into();
+    let cpus = [5, 6].map(|core| CpuPlace::new(core, 1, 2)).into();
     let mut topology = CpuTopology::default();
     topology.packages = lists(&["0-1"]);
     topology.dies = lists(&["0,1"]);

@@ -36,6 +36,7 @@ pub(crate) struct Sizing {
     pub(crate) is_fixed: bool,
     forward: usize,
     overwrite: usize,
+    most_in_all: usize,
     /// Context switch records make the side band as busy as a tracepoint.
     busy_side_band: bool,
     /// The smallest ring that holds the largest sample.
@@ -81,6 +82,7 @@ impl Sizing {
             is_fixed: fixed.is_some(),
             forward: size(Role::Forward),
             overwrite: size(Role::Overwrite),
+            most_in_all: options.ring_budget.unwrap_or(usize::MAX).min(MOST_IN_ALL),
             busy_side_band: options.switch_events,
             // The kernel never fills a ring's last byte.
             for_one_sample: (largest_sample.unwrap_or(0) as usize + 1).next_power_of_two(),
@@ -119,7 +121,7 @@ impl Sizing {
         }
         let allowance = (cap > SMALLEST).then(|| locked_allowance(host)).flatten();
         while cap > SMALLEST && allowance.is_some_and(|allowance| total(cap) > allowance)
-            || cap > self.for_one_sample.max(SIDE_BAND_ONLY.0) && total(cap) > MOST_IN_ALL
+            || cap > self.for_one_sample.max(SIDE_BAND_ONLY.0) && total(cap) > self.most_in_all
         {
             cap /= 2;
         }

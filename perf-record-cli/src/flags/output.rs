@@ -49,7 +49,7 @@ pub(crate) struct OutputFlags {
     /// Compress with zstd, at a level from 1 (the default) to 22, or a negative one for speed
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = OPTIONAL, require_equals = true, default_missing_value = "1", value_parser = values::compression_level)]
     pub(crate) compression_level: Option<i32>,
-    /// How bytes reach the file: direct (the default), write (the default for a directory), mmap, uring or threads
+    /// How bytes reach the file: direct (the default), write, mmap, uring or threads
     #[arg(long, value_name = "NAME")]
     pub(crate) writer: Option<String>,
     /// Write asynchronously with N in flight (default 4): by io_uring, or threads where it is blocked

@@ -101,6 +101,15 @@ fn a_stalled_output_costs_memory_and_no_samples() {
 }
 
 #[test]
+fn default_rings_fit_the_buffer() {
+    require!(Tracefs);
+    let dir = Scratch::new();
+    let flags = format!("-v -e {GETPPID_EVENT} --per-thread --buffer-size 2M true");
+    let messages = succeeded(&testkit::output(&mut recorder(&dir, &flags)));
+    assert!(messages.contains("1 rings of up to 2M"), "{messages}");
+}
+
+#[test]
 fn at_the_cap_samples_are_counted_and_names_are_kept() {
     require!(Perf, Tracefs);
     let dir = Scratch::new();

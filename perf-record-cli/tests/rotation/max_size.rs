@@ -1,6 +1,6 @@
 //! `--max-size`.
 
-use crate::common::{WRITERS, recorder_of, size, stderr};
+use crate::common::{WRITERS, record, recorder_of, size, stderr};
 use crate::reading::{by_file, numbers_of, run_of};
 use crate::rig::Rig;
 use testkit::{NUMBERED_EVENT, Scratch, require};
@@ -81,4 +81,14 @@ fn with_rotation_it_is_for_each_file_and_ends_the_recording() {
     let files = rig.files();
     assert!(files.len() == 4 && files.iter().all(|file| size(file) <= LIMIT));
     assert_eq!(by_file(&files[..3]).concat(), run_of(0..1800));
+}
+
+#[test]
+fn a_limit_that_can_come_before_the_rotation_gets_a_warning() {
+    require!(PerfEvents, Cc);
+    for (limit, warns) in [("1100K", true), ("1280K", false)] {
+        let flags = format!("-N --switch-output=1M --max-size {limit}");
+        let messages = record(&Scratch::new(), &flags, "getppid 1 1");
+        assert_eq!(messages.contains("can reach 1280K"), warns, "{messages}");
+    }
 }

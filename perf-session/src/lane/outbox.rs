@@ -116,9 +116,13 @@ impl Outbox {
 
     /// Lets the open chunk go early, unless batches are scarce: samples matter more than order.
     pub(super) fn deliver_chunk_if_affordable(&mut self, stream: usize) {
-        if self.open[stream].is_some() && self.shared.pool.in_use() * 4 < self.shared.most_batches {
+        if self.open[stream].is_some() && self.batches_are_plenty() {
             self.deliver_chunk(stream);
         }
+    }
+
+    fn batches_are_plenty(&self) -> bool {
+        self.shared.pool.in_use() * 4 < self.shared.most_batches
     }
 
     fn deliver_chunk(&mut self, stream: usize) {
@@ -168,9 +172,13 @@ impl Outbox {
 
     pub(super) fn end_pass(&mut self, end: PassEnd) {
         self.drained_until = end.complete_at.unwrap_or(self.drained_until);
+        // A lingering batch fills in the middle of a pass, and another must be free by then.
+        let lingers = end.may_linger
+            && self.side_band.is_empty()
+            && self.dropped.is_empty()
+            && self.batches_are_plenty();
         // A batch that would only wait is better filled first: a stall then costs what it holds.
-        let only_samples = self.side_band.is_empty() && self.dropped.is_empty();
-        if !end.urgent && (self.behind || end.may_linger && only_samples) {
+        if !end.urgent && (self.behind || lingers) {
             return;
         }
         if self.last_pass {
