@@ -1,12 +1,12 @@
 //! When checkpoints are written, and reading a file that grows.
 
-use crate::common::{check, succeeded};
+use crate::common::{check, recorder, succeeded};
 use crate::support::*;
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
-use testkit::{ReadBack, Scratch, require};
+use testkit::{Gated, NUMBERED_EVENT, ReadBack, Scratch, require};
 
 /// Many times the interval of the tests that show that nothing happens.
 const A_WHILE: Duration = Duration::from_millis(300);
@@ -162,4 +162,31 @@ fn fsync_brackets_each_write_of_the_header_and_is_off_by_default() {
         "{synced}"
     );
     assert!(!calls_with("").contains('S'));
+}
+
+#[test]
+fn a_checkpoint_has_the_names_that_another_lane_holds() {
+    require!(Perf, Root, Tracefs, Cc);
+    // For one of the CPUs, the exec is likely to have been on the other.
+    in_parallel(2, &[0, 1], |cpu| {
+        let dir = Scratch::new();
+        let (path, copy) = (dir.join("perf.data"), dir.join("copy"));
+        let flags = format!(
+            "-N -e {NUMBERED_EVENT} {ONLY_NUMBERED} --threads --single-file -m 64K -- sh -c"
+        );
+        // After a second of rest, the first samples get a checkpoint at once.
+        let mut command = recorder(&dir, &flags);
+        command
+            .args([r#"sleep 1.02; exec "$@""#, "sh"])
+            .args(testkit::workload_argv("gated"));
+        let mut work = Gated::spawn(command.stderr(Stdio::null()));
+        work.request(&format!("cpu {cpu}"));
+        work.burst(500);
+        wait_for_samples(&path, 1);
+        work.child.stop();
+        fs::copy(&path, &copy).unwrap();
+        work.child.resume();
+        assert!(!read_by_all(&copy).is_empty());
+        assert!(work.child.wait().success());
+    });
 }

@@ -210,8 +210,8 @@ impl Output {
         if self.config.rotation.is_some() {
             return Ok(Some(Cut::SnapshotTaken));
         }
-        let took_samples = segment.newest_sample.is_some();
         self.complete_names(segment, Duration::ZERO)?;
+        let took_samples = segment.newest_sample.take().is_some();
         // With forward rings too, late samples can follow. Only a live reader is worth that.
         let flushes_reader = matches!(
             (self.overwriting, self.format),

@@ -231,6 +231,7 @@ impl Output {
                 .checkpoint_due(segment)
                 .is_some_and(|due| due <= self.shared.now())
             {
+                self.complete_names_for_checkpoint(segment)?;
                 self.checkpoint(segment)?;
             }
             self.submit(segment)?;

@@ -4,6 +4,7 @@ use super::Output;
 use super::segment::Segment;
 use crate::Error;
 use crate::delivery::{Delivery, Moment};
+use perf_data::{Event, Format, SampleType};
 use std::mem::take;
 use std::thread;
 use std::time::Duration;
@@ -43,7 +44,7 @@ impl Output {
         segment: &mut Segment,
         pause: Duration,
     ) -> Result<(), Error> {
-        let Some(newest) = segment.newest_sample.take() else {
+        let Some(newest) = segment.newest_sample else {
             return Ok(());
         };
         if self.has_side_band_until(newest) {
@@ -63,6 +64,19 @@ impl Output {
             self.write_side_band_ahead(segment, inbox.range_mut(seen..), newest)?;
         }
         self.inbox = inbox;
+        Ok(())
+    }
+
+    /// A killed file ends at its last checkpoint, so that needs the names too. But without times,
+    /// names that overtake samples would be taken for theirs.
+    pub(super) fn complete_names_for_checkpoint(
+        &mut self,
+        segment: &mut Segment,
+    ) -> Result<(), Error> {
+        let has_time = |event: &Event| event.attr.sample_type().contains(SampleType::TIME);
+        if self.format == Format::File && self.header.events.iter().all(has_time) {
+            self.complete_names(segment, Duration::ZERO)?;
+        }
         Ok(())
     }
 
