@@ -11,6 +11,8 @@ use crate::trial::{Measure, Scene};
 /// Without it, perf spends up to a second at exit waiting for its BPF thread.
 const PERF_AT_ITS_BEST: &str = "--no-bpf-event";
 const LARGE_BYTES: f64 = 2e9;
+/// A long recording grows more slowly than the short one that it is planned from.
+const SIZE_MARGIN: f64 = 1.25;
 const SMALL_SECONDS: f64 = 0.25;
 const LONGEST_SECONDS: f64 = 30.0;
 
@@ -42,7 +44,7 @@ pub(super) fn exit(lab: &Lab) -> Result<Report> {
     };
     let [small, perf_small] = record_for(SMALL_SECONDS)?;
     // The duration comes from our own data rate, because we trim stacks and perf does not.
-    let seconds = 1.08 * SMALL_SECONDS * LARGE_BYTES / small.spread(Measure::SIZE).median;
+    let seconds = SIZE_MARGIN * SMALL_SECONDS * LARGE_BYTES / small.spread(Measure::SIZE).median;
     ensure!(
         seconds <= LONGEST_SECONDS,
         "2 GB would take {seconds:.0} s here; is the machine busy, or kernel.perf_event_max_sample_rate low?"
