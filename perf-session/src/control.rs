@@ -22,12 +22,11 @@ const SILENCE: Timespec = Timespec {
     tv_nsec: 50_000_000,
 };
 
-/// The pause after a read that held no command, so that a flood cannot keep us busy.
-const BACK_OFF: Duration = Duration::from_millis(20);
+/// The pause after a read that was full or held no command, so that a flood cannot keep us busy.
+const BACK_OFF: Duration = Duration::from_millis(50);
 
-/// Of the commands that one read brings, each beyond this many earns a pause, for the same reason.
-const BURST: u32 = 64;
-const PAUSE_PER_COMMAND: Duration = Duration::from_millis(2);
+/// The pause after each command of a full read. A controller that awaits replies never fills one.
+const PAUSE_PER_COMMAND: Duration = Duration::from_millis(5);
 
 /// A channel on which another program steers a session.
 ///
@@ -86,35 +85,46 @@ impl Server<'_> {
                     self.obey(&line);
                     return Ok(());
                 }
-                Ok(len) => match self.obey_whole_lines(&mut line, &buffer[..len]) {
-                    0 => pause(BACK_OFF, session_over),
-                    1..=BURST => {}
-                    count => pause(PAUSE_PER_COMMAND * (count - BURST), session_over),
-                },
+                Ok(len) => {
+                    let (flooded, mut obeyed) = (len == buffer.len(), false);
+                    self.obey_whole_lines(&mut line, &buffer[..len], || {
+                        obeyed = true;
+                        if flooded {
+                            pause(PAUSE_PER_COMMAND, session_over);
+                        }
+                    });
+                    if flooded || !obeyed {
+                        pause(BACK_OFF, session_over);
+                    }
+                }
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Err(cause) => return Err(cause.into()),
             }
         }
     }
 
-    /// Returns how many of them were commands.
-    fn obey_whole_lines(&mut self, line: &mut Vec<u8>, bytes: &[u8]) -> u32 {
-        let mut obeyed = 0;
+    fn obey_whole_lines(
+        &mut self,
+        line: &mut Vec<u8>,
+        bytes: &[u8],
+        mut after_command: impl FnMut(),
+    ) {
         for &byte in bytes {
             if byte == b'\n' || byte == 0 {
-                obeyed += u32::from(self.obey(line));
+                if self.obey(line) {
+                    after_command();
+                }
                 line.clear();
             } else if line.len() <= LONGEST_COMMAND {
                 line.push(byte);
             }
         }
-        obeyed
     }
 
     fn obey(&mut self, line: &[u8]) -> bool {
         let text = String::from_utf8_lossy(line);
         let Some(action) = parse(&text).filter(|_| line.len() <= LONGEST_COMMAND) else {
-            if !text.trim().is_empty() {
+            if self.warnings < MOST_WARNINGS && !text.trim().is_empty() {
                 let start: String = text.chars().take(40).collect();
                 self.warn(format!("unknown control command {start:?}; use enable, disable, snapshot, evlist, ping or stop"));
             }

@@ -207,7 +207,8 @@ fn acknowledgements_are_optional() {
 #[test]
 fn an_endless_flood_costs_little() {
     require!(Perf, Tracefs, Cc);
-    for text in ["y\n", "x", "ping\n"] {
+    let mixed = format!("ping\n{}\n", "x".repeat(100));
+    for text in [&mixed, "y\n", "x", "ping\n"] {
         let (run, mut commands, mut acks) = OnDescriptors::start("--control fd:0,1");
         commands.write_all(b"ping\n").unwrap();
         expect_ack(&mut acks);
