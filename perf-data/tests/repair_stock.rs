@@ -36,7 +36,10 @@ fn record_and_kill(path: &Path, flags: &[&str]) {
         &[flags, &["--no-buffering"]].concat(),
         "gated",
     ));
+    // Stock perf can repeat samples that arrive while it drains.
+    recorder.child.stop();
     recorder.burst(1000);
+    recorder.child.resume();
     testkit::wait_until("perf to write the samples", || report(path).samples >= 1000);
     recorder.child.kill().unwrap();
     recorder.child.wait();

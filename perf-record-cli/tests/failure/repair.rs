@@ -97,7 +97,10 @@ fn what_a_killed_stock_perf_leaves_is_mended() {
             .args(flags.split_whitespace())
             .args(workload_argv("gated"));
         let mut stock = Gated::spawn(command.stderr(Stdio::null()));
+        // Stock perf can repeat samples that arrive while it drains.
+        stock.child.stop();
         stock.burst(300);
+        stock.child.resume();
         wait_for_samples(&dir.join("perf.data"), 300);
         stock.child.signal(libc::SIGKILL);
         stock.child.wait();
