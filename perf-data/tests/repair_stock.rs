@@ -22,12 +22,12 @@ fn stock(path: &Path, flags: &[&str], workload: &str) -> Command {
     command
 }
 
-fn record_to_end(path: &Path, flags: &[&str]) {
-    assert!(
-        testkit::output(&mut stock(path, flags, "numbered 2 500"))
-            .status
-            .success()
-    );
+/// Returns stock perf's stdout.
+fn record_to_end(path: &Path, flags: &[&str]) -> Vec<u8> {
+    let flags = [flags, &testkit::DRAIN_AT_EXIT].concat();
+    let recorded = testkit::output(&mut stock(path, &flags, "numbered 2 500"));
+    assert!(recorded.status.success());
+    recorded.stdout
 }
 
 fn record_and_kill(path: &Path, flags: &[&str]) {
@@ -51,8 +51,7 @@ const LAYOUTS: [&[&str]; 4] = [&[], &["-z"], &["--threads"], &["--threads", "-z"
 fn finished_recordings_check_and_convert() {
     require!(Perf, Root, Tracefs, Cc);
     let dir = Scratch::new();
-    let piped = testkit::output(&mut stock(Path::new("-"), &["-z"], "numbered 2 500"));
-    std::fs::write(dir.join("4"), piped.stdout).unwrap();
+    std::fs::write(dir.join("4"), record_to_end(Path::new("-"), &["-z"])).unwrap();
     for (index, flags) in LAYOUTS.iter().enumerate() {
         record_to_end(&dir.join(index.to_string()), flags);
     }

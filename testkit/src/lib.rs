@@ -18,5 +18,5 @@ pub use process::{ChildGuard, PATIENCE, output, wait_timeout, wait_until};
 pub use scratch::{Scratch, Tmpfs, names};
 #[cfg(feature = "second-reader")]
 pub use second_reader::ReadBack;
-pub use stock::{Printed, perf, script, script_lenient, script_stdin};
+pub use stock::{DRAIN_AT_EXIT, Printed, perf, script, script_lenient, script_stdin};
 pub use workload::{Gated, workload, workload_argv, workload_path};

@@ -6,6 +6,10 @@ use std::process::{Command, ExitStatus, Output};
 
 use crate::process::{capture, output};
 
+/// Flags that make `perf record` drain a small recording only at its end. It can repeat samples
+/// that arrive while it drains, so a test that counts them needs these.
+pub const DRAIN_AT_EXIT: [&str; 2] = ["-m2M", "--mmap-flush=512K"];
+
 /// Stock perf (`$PERF`, else `perf`), cut off from the user's configuration, `~/.debug` and debuginfod.
 ///
 /// Its build-id cache is a path that cannot exist. Set `HOME` on the command to give it one.

@@ -7,15 +7,10 @@ use testkit::*;
 
 fn recorder(dir: &Scratch, flags: &str, words: &str) -> Command {
     let mut command = perf();
-    command.current_dir(dir).args([
-        "record",
-        "-q",
-        "-N",
-        "--no-bpf-event",
-        "-m2M",
-        "-o",
-        "perf.data",
-    ]);
+    command
+        .current_dir(dir)
+        .args(["record", "-q", "-N", "--no-bpf-event", "-o", "perf.data"]);
+    command.args(DRAIN_AT_EXIT);
     command.args(flags.split(' ')).args(workload_argv(words));
     command
 }

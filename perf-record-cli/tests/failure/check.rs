@@ -82,6 +82,7 @@ fn every_layout_of_ours_and_of_stock_perf_is_counted() {
             command
                 .current_dir(&dir)
                 .args(stock.then_some("record"))
+                .args(testkit::DRAIN_AT_EXIT)
                 .args(flags.split_whitespace());
             let recorded = testkit::output(command.args(workload_argv("range 0 300")));
             succeeded(&recorded);
