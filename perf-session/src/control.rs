@@ -53,9 +53,7 @@ impl Control {
             warnings: 0,
         };
         if let Err(cause) = server.read_commands(session_over) {
-            server.warn(format!(
-                "cannot read control commands: {cause}; the recording goes on"
-            ));
+            server.warn(|| format!("cannot read control commands: {cause}; the recording goes on"));
         }
     }
 }
@@ -124,9 +122,11 @@ impl Server<'_> {
     fn obey(&mut self, line: &[u8]) -> bool {
         let text = String::from_utf8_lossy(line);
         let Some(action) = parse(&text).filter(|_| line.len() <= LONGEST_COMMAND) else {
-            if self.warnings < MOST_WARNINGS && !text.trim().is_empty() {
-                let start: String = text.chars().take(40).collect();
-                self.warn(format!("unknown control command {start:?}; use enable, disable, snapshot, evlist, ping or stop"));
+            if !text.trim().is_empty() {
+                self.warn(|| {
+                    let start: String = text.chars().take(40).collect();
+                    format!("unknown control command {start:?}; use enable, disable, snapshot, evlist, ping or stop")
+                });
             }
             return false;
         };
@@ -151,10 +151,11 @@ impl Server<'_> {
         }
     }
 
-    fn warn(&mut self, text: String) {
+    /// The text is made only if it is shown, since a flood asks for one at every line.
+    fn warn(&mut self, text: impl FnOnce() -> String) {
         self.warnings += 1;
         if self.warnings <= MOST_WARNINGS {
-            self.handle.tell(Message::Notice(Notice::Warning(text)));
+            self.handle.tell(Message::Notice(Notice::Warning(text())));
         }
     }
 }
