@@ -79,11 +79,10 @@ fn every_layout_of_ours_and_of_stock_perf_is_counted() {
                 Command::new(RECORDER)
             };
             let flags = format!("-N -B --no-bpf-event -e {NUMBERED_EVENT} {zstd} {layout} --");
-            command
-                .current_dir(&dir)
-                .args(stock.then_some("record"))
-                .args(testkit::DRAIN_AT_EXIT)
-                .args(flags.split_whitespace());
+            if stock {
+                command.arg("record").args(testkit::DRAIN_AT_EXIT);
+            }
+            command.current_dir(&dir).args(flags.split_whitespace());
             let recorded = testkit::output(command.args(workload_argv("range 0 300")));
             succeeded(&recorded);
             let report = match format {
