@@ -4,6 +4,7 @@ mod console;
 mod control;
 mod destination;
 mod flags;
+mod losses;
 mod record;
 mod report;
 mod resolve;
