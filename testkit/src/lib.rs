@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod guest;
 mod needs;
 mod nobody;
 mod numbered;
@@ -11,6 +12,7 @@ mod stock;
 mod workload;
 
 pub use fastrand::Rng;
+pub use guest::{Arch, Guest, GuestRun, Kernel};
 pub use needs::{Need, skip};
 pub use nobody::{NOBODY, as_nobody, as_nobody_with_perfmon};
 pub use numbered::{GETPPID_EVENT, NUMBERED_EVENT, assert_exactly, assert_numbered, numbers};

@@ -20,6 +20,8 @@ pub enum Need {
     Mount,
     /// A C compiler named `cc`, which builds the workloads.
     Cc,
+    /// QEMU and the default kernel of a [`Guest`](crate::Guest). For others, see [`check`](crate::Guest::check).
+    Guest,
 }
 
 impl Need {
@@ -37,6 +39,7 @@ impl Need {
                     .contains(rustix::thread::CapabilitySet::SYS_ADMIN)
             }),
             Self::Cc => succeeds(Command::new("cc").arg("--version")),
+            Self::Guest => crate::Guest::new().is_available(),
         }
     }
 
@@ -52,6 +55,7 @@ impl Need {
                 Self::PerfEvents => "perf_event_open",
                 Self::Mount => "permission to mount",
                 Self::Cc => "a C compiler",
+                Self::Guest => "QEMU, cpio and the kernel from .ci/fetch-guest",
             });
         }
         met
@@ -88,7 +92,7 @@ pub fn skip(what: &str) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-fn succeeds(command: &mut Command) -> bool {
+pub(crate) fn succeeds(command: &mut Command) -> bool {
     let quiet = command.stdout(Stdio::null()).stderr(Stdio::null());
     quiet.status().is_ok_and(|status| status.success())
 }

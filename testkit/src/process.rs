@@ -42,7 +42,7 @@ pub(crate) fn capture(command: &mut Command) -> Output {
     ChildGuard::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped())).output()
 }
 
-fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+pub(crate) fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
         if start.elapsed() > limit {
