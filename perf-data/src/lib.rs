@@ -27,6 +27,6 @@ pub use layout::Layouts;
 pub use side_band::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
 pub use stack::UserStack;
 pub use write::{
-    DataWriter, DirectoryWriter, Error, FileWriter, Finished, Format, Output, PipeWriter,
+    DataWriter, DirectoryWriter, Error, Fate, FileWriter, Finished, Format, Output, PipeWriter,
     Recording, Stream, StreamEnd,
 };

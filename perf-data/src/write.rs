@@ -104,16 +104,50 @@ impl StreamEnd {
     }
 }
 
+/// What others did to a recording while it was being written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// Nothing.
+    InPlace,
+    /// It or its folder was renamed, and it stays there.
+    Moved,
+    /// It was deleted, or replaced by another file.
+    Deleted,
+    /// Files in its directory were.
+    PartlyDeleted,
+}
+
+impl Fate {
+    /// Whether its samples cannot be counted on. That does not stand in the way of the next recording.
+    pub fn is_lost(self) -> bool {
+        self.loss().is_some()
+    }
+
+    fn loss(self) -> Option<&'static str> {
+        match self {
+            Self::InPlace | Self::Moved => None,
+            Self::Deleted => Some("deleted or replaced while it was being written"),
+            Self::PartlyDeleted => Some("partly deleted while it was being written"),
+        }
+    }
+}
+
 /// A recording that has been closed.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finished {
-    /// Where it is.
+    /// Where it is, or else where it was last seen.
     pub path: PathBuf,
     /// Its size, all files together.
     pub bytes: u64,
-    /// Why it is incomplete, if a stream was torn or finishing failed. What fitted is readable.
+    /// Why it is incomplete, if a stream was torn or finishing failed. What fitted is readable,
+    /// unless it [is lost](Fate::is_lost), which this then tells.
     pub failure: Option<io::Error>,
+    /// Whether someone moved or deleted it.
+    pub fate: Fate,
+    /// What else the user should know, a line each. A writer says each thing once.
+    pub warnings: Vec<String>,
 }
 
 impl Finished {
@@ -123,6 +157,8 @@ impl Finished {
             path,
             bytes,
             failure,
+            fate: Fate::InPlace,
+            warnings: Vec::new(),
         }
     }
 }

@@ -3,12 +3,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::Escaped;
+
 /// A failure to open or to repair a recording.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The system refused to open it.
-    #[error("cannot open {}: {error}", path.display())]
+    #[error("cannot open {}: {error}", Escaped::path(path))]
     Open {
         /// The file or directory.
         path: PathBuf,
@@ -19,13 +21,17 @@ pub enum Error {
     #[error(transparent)]
     Damaged(#[from] Damage),
     /// This is the `data` file of a directory, whose samples are in the files beside it.
-    #[error("{} is only the head of a directory recording: give the directory", .0.display())]
+    #[error("{} is only the head of a directory recording: give the directory", Escaped::path(.0))]
     PartOfDirectory(PathBuf),
     /// A stream holds the file format, which keeps its features at the end.
-    #[error("{} is in perf's file format, which cannot be read as a stream: give the file's path", .0.display())]
+    #[error("{} is in perf's file format, which cannot be read as a stream: give the file's path", Escaped::path(.0))]
     NotPipeFormat(PathBuf),
     /// Writing a repair's output would change, move or delete its input.
-    #[error("writing {} would replace or change the input {}; choose another output", output.display(), input.display())]
+    #[error(
+        "writing {} would replace or change the input {}; choose another output",
+        Escaped::path(output),
+        Escaped::path(input)
+    )]
     OutputIsInput {
         /// The recording to repair.
         input: PathBuf,
@@ -48,7 +54,7 @@ impl Error {
 
 /// A place in a recording that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}, offset {offset}: {cause}", path.display())]
+#[error("{}, offset {offset}: {cause}", Escaped::path(path))]
 #[non_exhaustive]
 pub struct Damage {
     /// The file, which in a directory is one of several.

@@ -3,12 +3,14 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use crate::Escaped;
+
 /// Why a recording cannot be written. Each message is one line with the cause and the cure.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The system refused.
-    #[error("cannot write {}: {cause}{}", path.display(), cure(cause))]
+    #[error("cannot write {}: {cause}{}", Escaped::path(path), cure(cause))]
     Io {
         /// The output.
         path: PathBuf,
@@ -16,10 +18,10 @@ pub enum Error {
         cause: io::Error,
     },
     /// The output's folder is missing.
-    #[error("the folder {} does not exist; create it, or choose another output", .0.display())]
+    #[error("the folder {} does not exist; create it, or choose another output", Escaped::path(.0))]
     NoFolder(PathBuf),
     /// The path cannot be an output, or cannot be replaced.
-    #[error("{} {reason}; choose another output", path.display())]
+    #[error("{} {reason}; choose another output", Escaped::path(path))]
     #[non_exhaustive]
     Unsuitable {
         /// The path.
@@ -28,16 +30,19 @@ pub enum Error {
         reason: &'static str,
     },
     /// A directory is in the way.
-    #[error("{} is a directory and not a recording; move it away, or choose another output", .0.display())]
+    #[error("{} is a directory and not a recording; move it away, or choose another output", Escaped::path(.0))]
     ForeignDirectory(PathBuf),
     /// A recording that would be replaced holds someone's file.
-    #[error("{} is not part of the recording around it; move it away, or choose another output", .0.display())]
+    #[error("{} is not part of the recording around it; move it away, or choose another output", Escaped::path(.0))]
     ForeignFile(PathBuf),
     /// Another recorder holds the lock.
-    #[error("another recorder is writing {}; wait for it to end, or choose another output", .0.display())]
+    #[error("another recorder is writing {}; wait for it to end, or choose another output", Escaped::path(.0))]
     InUse(PathBuf),
     /// The name leaves no room for its suffix.
-    #[error("the name of {} is too long; choose one of at most {max} bytes", path.display())]
+    #[error(
+        "the name of {} is too long; choose one of at most {max} bytes",
+        Escaped::path(path)
+    )]
     #[non_exhaustive]
     NameTooLong {
         /// The output.
@@ -47,7 +52,8 @@ pub enum Error {
     },
     /// An event has more descriptors than pipe format can announce.
     #[error(
-        "{event} is open {count} times and a pipe can describe {max}; write to a file, or record fewer threads or CPUs"
+        "{} is open {count} times and a pipe can describe {max}; write to a file, or record fewer threads or CPUs",
+        Escaped::new(event)
     )]
     #[non_exhaustive]
     TooManyIds {

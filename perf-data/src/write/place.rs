@@ -4,7 +4,8 @@ use std::io;
 use std::path::Path;
 
 use super::container::Medium;
-use super::{Error, Finished, Format, NOT_BEGUN, Output};
+use super::{Error, Fate, Finished, Format, NOT_BEGUN, Output};
+use crate::Escaped;
 
 mod archive;
 mod draft;
@@ -13,7 +14,7 @@ mod occupant;
 mod resolve;
 
 use archive::Archive;
-use draft::Draft;
+use draft::{Draft, Whereabouts};
 use entry::Entry;
 use occupant::Occupant;
 
@@ -28,6 +29,9 @@ pub(super) struct Place {
     medium: Medium,
     archive: Option<Archive>,
     draft: Option<Draft>,
+    has_finished_one: bool,
+    /// For the first [`Finished`].
+    warnings: Vec<String>,
 }
 
 impl Place {
@@ -43,10 +47,10 @@ impl Place {
         if renames {
             target.check_room_for(archive::SUFFIX_LEN)?;
         }
-        if renames || !matches!(occupant, Occupant::Device | Occupant::Reusable(_)) {
-            target
-                .check_folder_is_writable()
-                .map_err(Error::at(target.path()))?;
+        let needs_folder = renames || !matches!(occupant, Occupant::Device | Occupant::Reusable(_));
+        if needs_folder && !target.folder_is_surely_writable() {
+            // Only trying tells. The draft removes itself.
+            Draft::temporary(&target, format).map_err(Error::at(target.path()))?;
         }
         occupant.check(&target)?;
         let archive = renames.then(|| Archive::new(output.keep_newest));
@@ -56,6 +60,8 @@ impl Place {
             medium,
             archive,
             draft: None,
+            has_finished_one: false,
+            warnings: Vec::new(),
         })
     }
 
@@ -70,7 +76,7 @@ impl Place {
     /// Makes an empty file or directory for `fill`, and undoes that if it fails.
     pub(super) fn begin<T>(
         &mut self,
-        fill: impl FnOnce(&Draft) -> io::Result<T>,
+        fill: impl FnOnce(&mut Draft) -> io::Result<T>,
     ) -> Result<T, Error> {
         if self.draft.is_some() {
             return Err(Error::Misuse("the last recording is not finished"));
@@ -85,8 +91,8 @@ impl Place {
             Occupant::Reusable(lock) => Draft::in_place(&self.target, self.format, lock),
             _ => Draft::temporary(&self.target, self.format),
         };
-        let draft = draft.map_err(Error::at(self.path()))?;
-        let filled = fill(&draft).map_err(Error::at(self.path()))?;
+        let mut draft = draft.map_err(Error::at(self.path()))?;
+        let filled = fill(&mut draft).map_err(Error::at(self.path()))?;
         self.draft = Some(draft);
         Ok(filled)
     }
@@ -111,6 +117,9 @@ impl Place {
                 })?;
         }
         draft.publish();
+        if !self.has_finished_one {
+            self.warnings = draft.warnings();
+        }
         sync_names(draft, self.medium).map_err(Error::at(self.target.path()))
     }
 
@@ -121,26 +130,44 @@ impl Place {
         mut failure: Option<io::Error>,
     ) -> Result<Finished, Error> {
         let mut draft = self.draft.take().ok_or(NOT_BEGUN)?;
-        let path = match draft.moved_to() {
-            Ok(Some(path)) => path,
-            Ok(None) => {
-                if let Some(archive) = &mut self.archive {
-                    let named = archive.add(&mut draft, &self.target);
-                    failure =
-                        failure.or(named.and_then(|()| sync_names(&draft, self.medium)).err());
-                }
-                draft.entry().path().to_owned()
+        self.has_finished_one = true;
+        let last_name = draft.entry().path().to_owned();
+        if let Some(archive) = &mut self.archive
+            && draft.has_its_name()
+        {
+            let named = archive.add(&mut draft, &self.target);
+            // It may have been taken away just now.
+            if draft.has_its_name() {
+                failure = failure.or(named.and_then(|()| sync_names(&draft, self.medium)).err());
             }
-            Err(cause) => {
-                failure = failure.or(Some(cause));
-                self.path().to_owned()
+        }
+        let (path, fate, news) = match draft.whereabouts() {
+            Whereabouts::Deleted => (last_name.clone(), Fate::Deleted, None),
+            Whereabouts::Unknown => {
+                let news = "was moved while it was being written, and its new name is not known";
+                (last_name.clone(), Fate::Moved, Some(news.to_owned()))
+            }
+            Whereabouts::At(path) if draft.lacks_members() => (path, Fate::PartlyDeleted, None),
+            Whereabouts::At(path) if path == draft.entry().path() => (path, Fate::InPlace, None),
+            Whereabouts::At(path) => {
+                let news = format!("was moved, and is now {}", Escaped::path(&path));
+                // A folder that has moved would be reported for each file.
+                (path, Fate::Moved, (!draft.has_its_name()).then_some(news))
             }
         };
-        Ok(Finished::new(path, bytes, failure))
+        let loss = fate
+            .loss()
+            .map(|loss| io::Error::new(io::ErrorKind::NotFound, loss));
+        let mut finished = Finished::new(path, bytes, loss.or(failure));
+        finished.fate = fate;
+        finished.warnings = std::mem::take(&mut self.warnings);
+        let news = news.map(|news| format!("{} {news}", Escaped::path(&last_name)));
+        finished.warnings.extend(news);
+        Ok(finished)
     }
 
     fn has_rotated(&self) -> bool {
-        self.archive.as_ref().is_some_and(Archive::has_begun)
+        self.archive.is_some() && self.has_finished_one
     }
 }
 

@@ -29,10 +29,6 @@ impl Archive {
         }
     }
 
-    pub(super) fn has_begun(&self) -> bool {
-        self.last_stamp.is_some()
-    }
-
     /// Renames a finished recording after `target` and the time.
     pub(super) fn add(&mut self, draft: &mut Draft, target: &Entry) -> io::Result<()> {
         let now = ZonedDateTime::now().datetime();

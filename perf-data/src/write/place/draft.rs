@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::fs::{OFlags, fchmod};
+use rustix::fs::{self, AtFlags, OFlags, fchmod};
 
 use super::entry::{DIRECTORY_MODE, Entry, FILE_MODE, Identity, Lock, open_in, remove_members};
-use crate::Format;
+use crate::{Escaped, Format};
 
 const CREATE_NEW: OFlags = OFlags::RDWR.union(OFlags::CREATE).union(OFlags::EXCL);
 
@@ -23,6 +23,14 @@ enum Origin {
     Device,
 }
 
+/// Where a recording is, whatever others have done to its name.
+pub(super) enum Whereabouts {
+    At(PathBuf),
+    /// It has a name, but the kernel does not tell which.
+    Unknown,
+    Deleted,
+}
+
 /// Undoes itself if it is dropped before it is published.
 #[derive(Debug)]
 pub(in crate::write) struct Draft {
@@ -31,6 +39,8 @@ pub(in crate::write) struct Draft {
     identity: Identity,
     format: Format,
     origin: Origin,
+    /// The files that were made in a directory.
+    members: Vec<(String, Identity)>,
     published: bool,
 }
 
@@ -57,11 +67,10 @@ impl Draft {
         Self::new(target.clone(), lock, format, Origin::InPlace)
     }
 
-    /// Any number of recorders may share a device, so its lock is not taken.
     pub(super) fn device(target: &Entry) -> io::Result<Self> {
         Self::new(
             target.clone(),
-            Lock(target.open(OFlags::RDWR)?),
+            Lock::needless(target.open(OFlags::RDWR)?),
             Format::File,
             Origin::Device,
         )
@@ -75,6 +84,7 @@ impl Draft {
             identity,
             format,
             origin,
+            members: Vec::new(),
             published: false,
         })
     }
@@ -85,16 +95,15 @@ impl Draft {
     }
 
     /// A new file in the directory, opened twice like [`open_file`](Self::open_file).
-    pub(in crate::write) fn create_member(&self, name: &str) -> io::Result<(File, File)> {
+    pub(in crate::write) fn create_member(&mut self, name: &str) -> io::Result<(File, File)> {
         if self.origin == Origin::Device {
             return self.open_file();
         }
         let directory = &self.lock.0;
         let ours = open_in(directory, name.as_ref(), CREATE_NEW)?;
-        let theirs = same(
-            open_in(directory, name.as_ref(), OFlags::RDWR)?,
-            Identity::of(&ours)?,
-        )?;
+        let identity = Identity::of(&ours)?;
+        let theirs = same(open_in(directory, name.as_ref(), OFlags::RDWR)?, identity)?;
+        self.members.push((name.to_owned(), identity));
         if self.origin == Origin::InPlace {
             // Whoever made the directory means to read it. Only root can grant that.
             let owner = directory.metadata()?;
@@ -143,18 +152,56 @@ impl Draft {
         Ok(())
     }
 
-    /// Where someone else has moved the recording, if they have. It is an error if they deleted it.
-    pub(super) fn moved_to(&self) -> io::Result<Option<PathBuf>> {
-        if self.entry.is(self.identity) {
-            return Ok(None);
+    /// Whether it still has the name that we gave it.
+    pub(super) fn has_its_name(&self) -> bool {
+        self.entry.is(self.identity)
+    }
+
+    pub(super) fn whereabouts(&self) -> Whereabouts {
+        let leads_here =
+            |path: &Path| fs::stat(path).is_ok_and(|stat| Identity::from(&stat) == self.identity);
+        let ours = self.entry.path();
+        if leads_here(ours) {
+            return Whereabouts::At(ours.to_owned());
         }
-        if self.lock.0.metadata()?.nlink() == 0 {
-            return Err(io::Error::new(
-                ErrorKind::NotFound,
-                "deleted while it was being written",
-            ));
+        let link = std::fs::read_link(format!("/proc/self/fd/{}", self.lock.0.as_raw_fd()));
+        match link.ok().filter(|path| leads_here(path)) {
+            Some(path) if is_kept_until_closed(&path) => Whereabouts::Deleted,
+            Some(path) => Whereabouts::At(path),
+            None if self.has_its_name() => Whereabouts::At(ours.to_owned()),
+            None if self.lock.0.metadata().is_ok_and(|file| file.nlink() > 0) => {
+                Whereabouts::Unknown
+            }
+            None => Whereabouts::Deleted,
         }
-        std::fs::read_link(format!("/proc/self/fd/{}", self.lock.0.as_raw_fd())).map(Some)
+    }
+
+    /// Whether someone took a file out of the directory, or put another in its place.
+    pub(super) fn lacks_members(&self) -> bool {
+        self.members.iter().any(|(name, identity)| {
+            let stat = fs::statat(&self.lock.0, name, AtFlags::SYMLINK_NOFOLLOW);
+            !stat.is_ok_and(|stat| Identity::from(&stat) == *identity)
+        })
+    }
+
+    /// The protections that the file system did not give.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let path = Escaped::path(self.entry.path());
+        let unlocked = self.lock.failure().map(|cause| {
+            format!(
+                "cannot lock {path}: {cause}; another recorder with the same output would go unnoticed"
+            )
+        });
+        // The mode of what another user made for us is theirs to choose.
+        let is_exposed = |file: std::fs::Metadata| {
+            file.mode() & 0o044 != 0
+                && (self.is_temporary() || file.uid() == rustix::process::geteuid().as_raw())
+        };
+        let exposed = self.origin != Origin::Device && self.lock.0.metadata().is_ok_and(is_exposed);
+        let exposed = exposed.then(|| {
+            format!("cannot make {path} private, so its mode lets other users read it; choose another file system if that matters")
+        });
+        unlocked.into_iter().chain(exposed).collect()
     }
 
     pub(super) fn sync_names(&self) -> io::Result<()> {
@@ -178,6 +225,12 @@ impl Drop for Draft {
             let _ = self.undo();
         }
     }
+}
+
+/// NFS and FUSE delete an open file by giving it such a name.
+fn is_kept_until_closed(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b".nfs") || name.starts_with(b".fuse_hidden")
 }
 
 fn same(file: File, expected: Identity) -> io::Result<File> {

@@ -103,9 +103,11 @@ impl Entry {
             &to.name,
             RenameFlags::NOREPLACE,
         ) {
-            // NFS and some FUSE file systems lack the flag.
-            Err(Errno::INVAL | Errno::NOSYS) if to.stat()?.is_some() => Err(Errno::EXIST.into()),
-            Err(Errno::INVAL | Errno::NOSYS) => self.rename_over(to),
+            // NFS and some FUSE file systems lack the flag, and old seccomp profiles the call.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP | Errno::PERM) => match to.stat()? {
+                Some(_) => Err(Errno::EXIST.into()),
+                None => self.rename_over(to),
+            },
             result => Ok(result?),
         }
     }
@@ -129,13 +131,10 @@ impl Entry {
         open_in(&self.folder, ".".as_ref(), OFlags::DIRECTORY)?.sync_all()
     }
 
-    pub(super) fn check_folder_is_writable(&self) -> io::Result<()> {
-        Ok(fs::accessat(
-            &self.folder,
-            ".",
-            Access::WRITE_OK | Access::EXEC_OK,
-            AtFlags::EACCESS,
-        )?)
+    /// A no proves nothing: a seccomp filter may have refused the question.
+    pub(super) fn folder_is_surely_writable(&self) -> bool {
+        let access = Access::WRITE_OK | Access::EXEC_OK;
+        fs::accessat(&self.folder, ".", access, AtFlags::EACCESS).is_ok()
     }
 
     /// In a folder such as `/tmp`, only a file's owner may rename it.
@@ -194,13 +193,23 @@ impl From<&Stat> for Identity {
 
 /// An open file or directory that no other recorder will touch.
 #[derive(Debug)]
-pub(super) struct Lock(pub(super) File);
+pub(super) struct Lock(pub(super) File, Option<Errno>);
 
 impl Lock {
     /// `None` if another holds it. A file system without locks is no reason to refuse.
     pub(super) fn take(file: File) -> Option<Self> {
         let taken = fs::flock(&file, FlockOperation::NonBlockingLockExclusive);
-        (taken != Err(Errno::WOULDBLOCK)).then(|| Self(file))
+        (taken != Err(Errno::WOULDBLOCK)).then(|| Self(file, taken.err()))
+    }
+
+    /// For what any number of recorders may share.
+    pub(super) fn needless(file: File) -> Self {
+        Self(file, None)
+    }
+
+    /// Why it keeps no one out, if the system would not lock.
+    pub(super) fn failure(&self) -> Option<Errno> {
+        self.1
     }
 }
 
