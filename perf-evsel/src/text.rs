@@ -1,5 +1,7 @@
 //! Numbers and names as people type them.
 
+use perf_data::Escaped;
+
 /// Longer words are no typing mistake, and comparing them would be slow.
 const LONGEST_NAME: usize = 128;
 
@@ -53,22 +55,21 @@ pub(crate) fn nearest<S: AsRef<str>>(
 pub(crate) fn choices<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let names: Vec<_> = names.into_iter().collect();
     match nearest(typed, &names) {
-        Some(name) => format!("did you mean '{name}'?"),
-        None => format!("choose from {}", names.join(", ")),
+        Some(name) => format!("did you mean '{}'?", Escaped::new(name)),
+        None => format!("choose from {}", Escaped::new(&names.join(", "))),
     }
 }
 
 /// The user's text in quotes, on one line and short enough for a message.
 pub(crate) fn quoted(text: &str) -> String {
-    let visible = |c: char| if c.is_control() { ' ' } else { c };
     let mut characters = text.trim().chars();
-    let start: String = characters.by_ref().take(80).map(visible).collect();
+    let start: String = characters.by_ref().take(80).collect();
     let more = if characters.next().is_some() {
         "..."
     } else {
         ""
     };
-    format!("'{start}{more}'")
+    format!("'{}{more}'", Escaped::new(&start))
 }
 
 /// A name with shell wildcards, which matches whatever the case and the kind of dash.

@@ -94,6 +94,13 @@ pub(super) fn tracepoint(system: &str, name: &str, tracefs: &Tracefs) -> Error {
 }
 
 pub(super) fn pmu(name: &str, host: &Host) -> Error {
+    if host.lacks_sysfs() {
+        let message = format!(
+            "cannot look for the PMU {}: /sys is not mounted\nmount it: sudo mount -t sysfs sysfs /sys",
+            quoted(name)
+        );
+        return Error::new(ErrorKind::Unsupported, message);
+    }
     let pmus = host.pmus();
     if fold(name).starts_with("cpu") && !pmus.iter().any(|pmu| pmu.is_core) && !name.contains('-') {
         let message = format!(

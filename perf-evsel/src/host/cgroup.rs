@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Host, Mount, entries};
+use perf_data::Escaped;
+
+use super::{Host, MOUNT_PROC, Mount, entries};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{nearest, quoted};
 
@@ -27,11 +29,15 @@ impl Host {
         let cure = match nearest(&last, siblings) {
             Some(sibling) => format!(
                 "did you mean '{}'?",
-                Path::new(name).with_file_name(sibling).display()
+                Escaped::path(&Path::new(name).with_file_name(sibling))
             ),
             None => "/proc/PID/cgroup names the one that a process is in".into(),
         };
-        let message = format!("no cgroup {} under {}; {cure}", quoted(name), top.display());
+        let message = format!(
+            "no cgroup {} under {}; {cure}",
+            quoted(name),
+            Escaped::path(&top)
+        );
         Err(Error::new(ErrorKind::NoTarget, message))
     }
 
@@ -47,8 +53,15 @@ impl Host {
         };
         let unified = || mounts.iter().find(|mount| mount.kind == "cgroup2");
         let mount = mounts.iter().find(has_controller).or_else(unified).ok_or_else(|| {
-            let message = "-G needs a cgroup hierarchy with the perf_event controller, and none is mounted\n\
-                           mount one: sudo mount -t cgroup2 none /sys/fs/cgroup";
+            let message = if self.lacks_proc() {
+                format!("-G finds the cgroups through /proc, which is not mounted\n{MOUNT_PROC}")
+            } else {
+                format!(
+                    "-G needs a cgroup hierarchy with the perf_event controller, and none is mounted\n\
+                     mount one: {}",
+                    self.mount_command("-t cgroup2 none /sys/fs/cgroup")
+                )
+            };
             Error::new(ErrorKind::Unsupported, message)
         })?;
         Ok(mount.path.clone())

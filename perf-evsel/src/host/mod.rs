@@ -1,6 +1,7 @@
 //! What a machine says about itself in `/proc`, `/sys` and tracefs.
 
 mod cgroup;
+mod cpus;
 mod pmu;
 mod tasks;
 mod tracefs;
@@ -13,13 +14,15 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use rustix::thread::{SecureComputingMode, secure_computing_mode};
+
 pub(crate) use pmu::{Field, Pmu};
 pub(crate) use tasks::Thread;
 pub(crate) use tracefs::Tracefs;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::CpuList;
 use crate::sys;
+
+pub(crate) const MOUNT_PROC: &str = "mount it: sudo mount -t proc proc /proc";
 
 /// A capability, by its bit number.
 #[derive(Clone, Copy)]
@@ -71,13 +74,27 @@ impl Host {
         self.sysctl("perf_event_paranoid")
     }
 
-    pub(crate) fn online_cpus(&self) -> Result<CpuList> {
-        let path = self.path("/sys/devices/system/cpu/online");
-        let online = read_value(&path).filter(|cpus: &CpuList| cpus.iter().next().is_some());
-        online.ok_or_else(|| {
-            let message = format!("no CPU list in {}; is sysfs mounted?", path.display());
-            Error::new(ErrorKind::System, message)
-        })
+    /// Whether system calls reach the same kernel as the files do.
+    fn is_current(&self) -> bool {
+        self.root == Path::new("/")
+    }
+
+    pub(crate) fn lacks_proc(&self) -> bool {
+        self.is_current() && !self.path("/proc/self").exists()
+    }
+
+    pub(crate) fn lacks_sysfs(&self) -> bool {
+        self.is_current() && !self.path("/sys/devices").exists()
+    }
+
+    /// The command that mounts something under `/sys`, after sysfs itself if that is missing.
+    pub(crate) fn mount_command(&self, arguments: &str) -> String {
+        let first = if self.lacks_sysfs() {
+            "sudo mount -t sysfs sysfs /sys && "
+        } else {
+            ""
+        };
+        format!("{first}sudo mount {arguments}")
     }
 
     /// A line of `/proc/<task>/status`.
@@ -95,7 +112,11 @@ impl Host {
         let initial = map.is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
         let held = self
             .status("self", "CapEff")
-            .and_then(|bits| crate::text::hex(&bits));
+            .and_then(|bits| crate::text::hex(&bits))
+            .or_else(|| {
+                let sets = rustix::thread::capabilities(None).ok();
+                Some(sets.filter(|_| self.is_current())?.effective.bits())
+            });
         initial && held.is_some_and(|bits| bits >> capability as u32 & 1 == 1)
     }
 
@@ -104,8 +125,15 @@ impl Host {
     }
 
     pub(crate) fn has_seccomp_filter(&self) -> bool {
-        self.status("self", "Seccomp")
-            .is_some_and(|mode| mode != "0")
+        match self.status("self", "Seccomp") {
+            Some(mode) => mode != "0",
+            None => self.is_current() && secure_computing_mode() == Ok(SecureComputingMode::Filter),
+        }
+    }
+
+    /// Root may still lack capabilities, as in a container.
+    pub(crate) fn is_root(&self) -> bool {
+        self.is_current() && rustix::process::geteuid().is_root()
     }
 
     /// The soft limit on locked memory in bytes, if there is one.

@@ -121,7 +121,7 @@ impl Pmu {
         };
         let text = read(&path).unwrap_or_default();
         Field::parse(&text).map(Some).ok_or_else(|| {
-            let (path, text) = (path.display(), quoted(&text));
+            let (path, text) = (perf_data::Escaped::path(&path), quoted(&text));
             let message =
                 format!("cannot use the format {text} in {path}; set the bits with config=");
             Error::new(ErrorKind::Unsupported, message)

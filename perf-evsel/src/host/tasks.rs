@@ -2,7 +2,10 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use super::{Host, entries, read};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+use super::{Host, MOUNT_PROC, entries, read};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Thread {
@@ -14,6 +17,28 @@ impl Host {
     /// The process that a thread belongs to.
     pub(crate) fn process_of(&self, tid: u32) -> Option<u32> {
         self.status(tid, "Tgid")?.parse().ok()
+    }
+
+    /// Asks the kernel, which also knows the tasks that `/proc` hides.
+    pub(crate) fn has_task(&self, tid: u32) -> bool {
+        let task = tid.try_into().ok().and_then(Pid::from_raw);
+        self.is_current() && task.is_some_and(|task| test_kill_process(task) != Err(Errno::SRCH))
+    }
+
+    /// Whether there are processes that `/proc` does not show. Process 1 always exists.
+    pub(crate) fn hides_processes(&self) -> bool {
+        self.is_current() && self.process_of(1).is_none()
+    }
+
+    /// Why `/proc` does not show a task that exists, and the cure.
+    pub(crate) fn why_hidden(&self, whom: &str) -> (String, &'static str) {
+        if self.lacks_proc() {
+            return ("/proc is not mounted".into(), MOUNT_PROC);
+        }
+        (
+            format!("/proc hides {whom}"),
+            "record with CAP_SYS_PTRACE, or mount /proc without hidepid",
+        )
     }
 
     pub(crate) fn threads_of(&self, pid: u32) -> impl Iterator<Item = Thread> {

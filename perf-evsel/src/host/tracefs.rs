@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use perf_data::Escaped;
 use rustix::mount::{MountFlags, mount};
 
 use super::{Host, entries, read_value};
@@ -52,7 +53,8 @@ impl Tracefs {
         }
         let message = format!(
             "tracepoints need tracefs, which is not mounted\n\
-             mount it: sudo mount -t tracefs nodev {USUAL_PLACE}"
+             mount it: {}",
+            host.mount_command(&format!("-t tracefs nodev {USUAL_PLACE}"))
         );
         Err(Error::new(ErrorKind::Unsupported, message))
     }
@@ -135,7 +137,7 @@ impl Tracefs {
     }
 
     pub(crate) fn forbidden(&self) -> Error {
-        let path = self.path.display();
+        let path = Escaped::path(&self.path);
         let message = format!(
             "no permission to read the tracepoints in {path}\n\
              run as root, or let your group in: sudo mount -o remount,mode=750,gid=$(id -g) {path}"

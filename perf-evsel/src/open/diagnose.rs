@@ -5,8 +5,10 @@ use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
 use super::old_kernel;
 use super::opener::Refusal;
 use crate::error::{Error, ErrorKind};
+use crate::host::Capability;
 use crate::plan::{Plan, Planned, Purpose, Scope, tracking};
 use crate::sys::Site;
+use crate::text::quoted;
 
 /// A cause and a cure.
 type Finding = (String, String);
@@ -35,7 +37,7 @@ pub(super) fn explain(plan: &Plan, refusal: &Refusal) -> Error {
     };
     let what = match case.planned.purpose {
         Purpose::Tracking => "cannot record".into(),
-        _ => format!("cannot open '{}'", case.planned.event.name),
+        _ => format!("cannot open {}", quoted(&case.planned.event.name)),
     };
     Error::new(kind, format!("{what}: {cause}\n{cure}"))
 }
@@ -68,20 +70,62 @@ impl Case<'_> {
         self.opens(&attr, self.refusal.tid)
     }
 
+    fn way_to_get(&self, capability: &str) -> String {
+        if self.plan.host.is_root() {
+            format!("grant it (for a container, --cap-add {capability})")
+        } else {
+            "run as root".into()
+        }
+    }
+
+    /// The level that lets the whole plan through, so that one change to it is enough.
+    fn highest_paranoid_level(&self) -> i32 {
+        let whole_cpus = self.plan.scope() == Scope::System;
+        let level = |planned: &Planned| {
+            let attr = &planned.event.attr;
+            // Anyone may see the system calls of their own tasks.
+            let is_guarded =
+                |(system, _): &(String, String)| whole_cpus || !system.ends_with("syscalls");
+            match () {
+                () if planned.event.tracepoint.as_ref().is_some_and(is_guarded) => -1,
+                () if whole_cpus => 0,
+                () if attr.has(Flag::EXCLUDE_USER)
+                    || attr.sample_type().contains(Field::PHYS_ADDR) =>
+                {
+                    1
+                }
+                () => 2,
+            }
+        };
+        self.plan.events.iter().map(level).min().unwrap_or(2)
+    }
+
     fn denied(&self) -> Finding {
         let host = &self.plan.host;
         let (paranoid, privileged) = (host.paranoid().unwrap_or(2), host.is_privileged());
-        let needs = |what: &str, level: i32| {
+        let needs_capability = |what: &str, capability: &str, level: i32| {
+            let now = match host.paranoid() {
+                Some(now) => now.to_string(),
+                None => format!("above {level}"),
+            };
             finding(
-                format!("{what} needs CAP_PERFMON while kernel.perf_event_paranoid is {paranoid}"),
-                format!("run as root, or: sudo sysctl kernel.perf_event_paranoid={level}"),
+                format!("{what} needs CAP_{capability} while kernel.perf_event_paranoid is {now}"),
+                format!(
+                    "{}, or: sudo sysctl kernel.perf_event_paranoid={}",
+                    self.way_to_get(capability),
+                    level.min(self.highest_paranoid_level())
+                ),
             )
         };
+        let needs = |what, level| needs_capability(what, "PERFMON", level);
         // Thread 0 is the caller, whom anyone may record unless the call itself is blocked.
         if !self.opens(&tracking::dummy(), Some(0)) {
             return match () {
                 () if host.has_seccomp_filter() && self.refusal.errno() == libc::EPERM => seccomp(),
-                () if paranoid > 2 && !privileged => needs("any recording", 2),
+                // Debian and Ubuntu add these levels, and CAP_PERFMON does not lift them.
+                () if paranoid > 2 && !host.has(Capability::SysAdmin) => {
+                    needs_capability("any recording", "SYS_ADMIN", 2)
+                }
                 () => security_module(),
             };
         }
@@ -91,11 +135,15 @@ impl Case<'_> {
             None if forbids(0) => needs("recording whole CPUs", 0),
             Some(tid) if !self.opens(&tracking::dummy(), Some(tid)) => finding(
                 format!("task {tid} is another user's, or does not let itself be traced"),
-                "run as root, or with CAP_PERFMON and CAP_SYS_PTRACE",
+                if host.is_root() {
+                    "run with CAP_PERFMON and CAP_SYS_PTRACE"
+                } else {
+                    "run as root, or with CAP_PERFMON and CAP_SYS_PTRACE"
+                },
             ),
             _ if attr.has(Flag::NAMESPACES) && !privileged => finding(
                 "--namespaces needs CAP_PERFMON",
-                "run as root, or leave it out",
+                format!("{}, or leave it out", self.way_to_get("PERFMON")),
             ),
             _ if attr.kind == Attr::TYPE_TRACEPOINT
                 && forbids(-1)

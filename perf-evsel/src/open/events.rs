@@ -270,7 +270,7 @@ impl OpenEvents {
             sys::set_enabled(&descriptor.fd, on).map_err(|cause| {
                 let name = &self.plan.events[descriptor.event].event.name;
                 Error::system(
-                    format_args!("switch '{name}' {}", if on { "on" } else { "off" }),
+                    format_args!("switch {} {}", quoted(name), if on { "on" } else { "off" }),
                     &cause,
                 )
             })?;

@@ -10,6 +10,7 @@ use super::opener::{Opener, Refusal};
 use crate::event::{Selected, names};
 use crate::options::BranchFilter;
 use crate::plan::Scope;
+use crate::text::quoted;
 
 impl Opener {
     /// Changes the plan so that the refused event may open, and says whether it found a way.
@@ -61,7 +62,7 @@ impl Opener {
             attr.set(Flag::EXCLUDE_CALLCHAIN_KERNEL, true);
             self.report
                 .details
-                .push(format!("'{}' leaves out kernel frames", event.name));
+                .push(format!("{} leaves out kernel frames", quoted(&event.name)));
         }
         walks_kernel
     }
@@ -84,8 +85,8 @@ impl Opener {
             letters.insert(0, 'u');
         }
         let change = format!(
-            "no counter can sample '{}' here, so using {clock}",
-            event.name
+            "no counter can sample {} here, so using {clock}",
+            quoted(&event.name)
         );
         if !event.is_named_by_user {
             event.name = if letters.is_empty() {
@@ -154,8 +155,8 @@ impl Opener {
         let event = &mut self.plan.events[refusal.event].event;
         event.attr = attr;
         self.report.details.push(format!(
-            "'{}' opens with precise_ip {}, exclude_guest {}",
-            event.name,
+            "{} opens with precise_ip {}, exclude_guest {}",
+            quoted(&event.name),
             attr.precise_ip(),
             u8::from(attr.has(Flag::EXCLUDE_GUEST))
         ));
@@ -184,9 +185,9 @@ impl Opener {
                 attr.set(Flag::FREQ, leader.has(Flag::FREQ));
             }
         }
-        let name = &events[first].event.name;
+        let name = quoted(&events[first].event.name);
         self.report.note(format!(
-            "the weak group of '{name}' does not fit its PMU, so its events are recorded apart"
+            "the weak group of {name} does not fit its PMU, so its events are recorded apart"
         ));
         true
     }

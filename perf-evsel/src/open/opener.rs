@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Plan, Scope};
 use crate::sys::{self, Site};
 use crate::text::quoted;
+use perf_data::Escaped;
 
 /// How often a group is opened again when its task may have forked or exited in the middle.
 const GROUP_RETRIES: usize = 8;
@@ -50,7 +51,7 @@ impl Opener {
             .iter()
             .filter_map(|planned| planned.event.cgroup.as_ref())
         {
-            let action = format_args!("open the cgroup {}", path.display());
+            let action = format!("open the cgroup {}", Escaped::path(path));
             cgroups.insert(
                 path.clone(),
                 File::open(path).map_err(|cause| Error::system(action, &cause))?,
@@ -192,11 +193,11 @@ pub(super) fn set_filters(plan: &Plan, descriptors: &[Descriptor]) -> Result<()>
                     .unwrap_or_default()
                     .join(format!("events/{system}/{name}/format"));
                 let message = format!(
-                    "the kernel does not take the filter {} for '{}': {cause}\n\
+                    "the kernel does not take the filter {} for {}: {cause}\n\
                      compare a field with a value, as in 'common_pid != 1'; {} lists the fields",
                     quoted(filter),
-                    event.name,
-                    format.display()
+                    quoted(&event.name),
+                    Escaped::path(&format)
                 );
                 Error::new(ErrorKind::Usage, message)
             })?;

@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::plan::sizing::{Load, page_size, spell};
 use crate::plan::{Plan, Purpose};
 use crate::sys;
+use crate::text::quoted;
 
 /// What a [`MappedRing`] is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,8 +99,8 @@ pub(super) fn map_all<R>(
         let owner = &rings[descriptor.ring].descriptors[0];
         if !Arc::ptr_eq(owner, &descriptor.fd) {
             let action = format_args!(
-                "share a ring with '{}'",
-                plan.events[descriptor.event].event.name
+                "share a ring with {}",
+                quoted(&plan.events[descriptor.event].event.name)
             );
             sys::set_output(&descriptor.fd, owner)
                 .map_err(|cause| Error::system(action, &cause))?;

@@ -233,10 +233,18 @@ fn a_refusal_names_the_blocker() {
             accept(attr, site)
         }
     };
-    let cases: [(&str, i32, OpenEvent, Request, &str); 6] = [
+    let cases: [(&str, i32, OpenEvent, Request, &str); 8] = [
         ("Seccomp: 2", 2, eperm, launch(""), "a seccomp filter"),
         ("Seccomp: 2", 4, eacces, launch(""), "perf_event_paranoid=2"),
-        ("CapEff: 4000000000", 4, eacces, launch(""), "SELinux"),
+        (
+            "CapEff: 4000000000",
+            4,
+            eacces,
+            launch(""),
+            "needs CAP_SYS_ADMIN",
+        ),
+        ("CapEff: 200000", 4, eacces, launch(""), "SELinux"),
+        ("", 3, eacces, Request::default(), "perf_event_paranoid=0"),
         (
             "",
             2,

@@ -208,7 +208,10 @@ impl Configurer<'_> {
             return Ok(hertz);
         };
         let problem = format!("{hertz} Hz is above the kernel's limit of {limit} Hz");
-        let cure = format!("sudo sysctl kernel.perf_event_max_sample_rate={hertz}");
+        let cure = format!(
+            "sudo sysctl kernel.perf_event_max_sample_rate={}",
+            hertz.min(i32::MAX as u64)
+        );
         if self.sampling.strict_freq {
             return Err(Error::usage(format!(
                 "{problem}\nuse -F max, or raise the limit: {cure}"

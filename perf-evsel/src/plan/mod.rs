@@ -19,6 +19,7 @@ use crate::event::{self, Group, Resolver, Selected};
 use crate::host::{Host, Tracefs};
 use crate::options::CpuList;
 use crate::request::Request;
+use crate::text::quoted;
 
 /// The tracking event comes first among a plan's events, then the sampled ones, then triggers.
 pub(crate) const TRACKER: usize = 0;
@@ -196,8 +197,9 @@ impl Configurer<'_> {
         }
         for event in homeless {
             let problem = format!(
-                "the PMU of '{}' serves none of CPUs {}",
-                event.name, self.subject.cpus
+                "the PMU of {} serves none of CPUs {}",
+                quoted(&event.name),
+                self.subject.cpus
             );
             if placed.is_empty() {
                 let cpus = event.cpus.unwrap_or_default();

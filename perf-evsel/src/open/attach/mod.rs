@@ -12,6 +12,7 @@
 mod births;
 mod family;
 pub(super) mod settle;
+mod targets;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -20,11 +21,12 @@ use perf_data::AttrFlags;
 
 use self::births::{Births, now};
 use self::family::{Cover, Covers, Window};
+use self::targets::Targets;
 use super::opener::Opener;
 use super::{Descriptor, limit};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::host::{Host, Thread};
-use crate::plan::{Running, TRACKER};
+use crate::plan::TRACKER;
 
 /// How long to go on with a target that never holds still, after the first round.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -33,6 +35,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)> {
     let host = opener.plan.host.clone();
     let targets = Targets::find(&opener.plan.subject.running, &host)?;
+    if let Some(note) = targets.note_on_hidden(&host) {
+        opener.report.note(note);
+    }
     let inherits = opener.plan.events[TRACKER]
         .event
         .attr
@@ -48,54 +53,7 @@ pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)>
         denial: None,
     };
     attacher.run(&targets)?;
-    attacher.finish()
-}
-
-struct Targets {
-    processes: Vec<u32>,
-    threads: Vec<Thread>,
-    user: Option<u32>,
-}
-
-impl Targets {
-    fn find(running: &Running, host: &Host) -> Result<Self> {
-        let find = |tid: u32, what: &str| {
-            let pid = host.process_of(tid).ok_or_else(|| {
-                let message =
-                    format!("no {what} has the id {tid}; 'ps -eLf' lists the running ones");
-                Error::new(ErrorKind::NoTarget, message)
-            })?;
-            Ok(Thread { pid, tid })
-        };
-        Ok(Self {
-            processes: running
-                .pids
-                .iter()
-                .map(|&pid| Ok(find(pid, "process")?.pid))
-                .collect::<Result<_>>()?,
-            threads: running
-                .tids
-                .iter()
-                .map(|&tid| find(tid, "thread"))
-                .collect::<Result<_>>()?,
-            user: running.user,
-        })
-    }
-
-    fn list(&self, host: &Host) -> Vec<Thread> {
-        let mut processes = self.user.map_or(Vec::new(), |user| host.processes_of(user));
-        // Recording ourselves would never end.
-        processes.retain(|&pid| pid != std::process::id());
-        processes.extend(&self.processes);
-        let mut threads: Vec<_> = processes
-            .into_iter()
-            .flat_map(|pid| host.threads_of(pid))
-            .collect();
-        threads.extend(&self.threads);
-        threads.sort_unstable_by_key(|thread| thread.tid);
-        threads.dedup();
-        threads
-    }
+    attacher.finish(&targets)
 }
 
 struct Attachment {
@@ -258,12 +216,11 @@ impl Attacher<'_> {
         Ok(false)
     }
 
-    fn finish(self) -> Result<(Vec<Descriptor>, Vec<u32>)> {
+    fn finish(self, targets: &Targets) -> Result<(Vec<Descriptor>, Vec<u32>)> {
         if self.attached.is_empty() {
-            let message = "the target has no running thread; check that it is alive with 'ps -eLf'";
             return Err(self
                 .denial
-                .unwrap_or_else(|| Error::new(ErrorKind::NoTarget, message)));
+                .unwrap_or_else(|| targets.none_found(&self.host)));
         }
         let covers = self.covers();
         let threads = covers

@@ -1,0 +1,62 @@
+//! Which CPUs are online, also where sysfs is not mounted.
+
+use perf_data::{Attr, AttrFlags};
+use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
+
+use super::{Host, read, read_value};
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::CpuList;
+use crate::sys::Site;
+
+/// The most that Linux can be built for.
+const MOST_CPUS: u32 = 8192;
+
+impl Host {
+    pub(crate) fn online_cpus(&self) -> Result<CpuList> {
+        let any = |cpus: &CpuList| !cpus.is_empty();
+        read_value(&self.path("/sys/devices/system/cpu/online"))
+            .filter(any)
+            .or_else(|| self.cpus_with_statistics().filter(any))
+            .or_else(|| self.is_current().then(|| self.cpus_that_take_events()))
+            .ok_or_else(|| {
+                let message = "neither /sys nor /proc lists the CPUs; mount one of them";
+                Error::new(ErrorKind::System, message)
+            })
+    }
+
+    fn cpus_with_statistics(&self) -> Option<CpuList> {
+        let cpu = |line: &str| {
+            line.strip_prefix("cpu")?
+                .split(' ')
+                .next()?
+                .parse::<u32>()
+                .ok()
+        };
+        Some(
+            read(&self.path("/proc/stat"))?
+                .lines()
+                .filter_map(cpu)
+                .collect(),
+        )
+    }
+
+    /// Our own affinity would not do: the target's may be wider.
+    fn cpus_that_take_events(&self) -> CpuList {
+        let mut attr = Attr::new(Attr::TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY.into());
+        attr.set(AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL, true);
+        let refusal = |tid, cpu| {
+            let site = Site {
+                tid,
+                cpu: Some(cpu),
+                ..Site::default()
+            };
+            (self.open_event)(&attr, site).err()?.raw_os_error()
+        };
+        // A task's event opens on any possible CPU. If none does, the recording will say why.
+        let possible = (1..MOST_CPUS).take_while(|&cpu| refusal(Some(0), cpu).is_none());
+        std::iter::once(0)
+            .chain(possible)
+            .filter(|&cpu| refusal(None, cpu) != Some(libc::ENODEV))
+            .collect()
+    }
+}
