@@ -28,7 +28,22 @@ pub(super) fn regular(path: &Path) -> io::Result<File> {
     }
     // Without NONBLOCK, opening would wait for the holder of a lease.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(descriptor_path(&handle), flags, Mode::empty())?.into())
+    match rustix::fs::open(descriptor_path(&handle), flags, Mode::empty()) {
+        // Without `/proc` there is only the name, which may lead elsewhere by now.
+        Err(rustix::io::Errno::NOENT) => {
+            let file = File::from(rustix::fs::open(
+                path,
+                flags | OFlags::NOCTTY,
+                Mode::empty(),
+            )?);
+            let identity = |file: &File| file.metadata().map(|found| (found.dev(), found.ino()));
+            if identity(&file)? != identity(&handle)? {
+                return Err(io::Error::other("replaced while it was being opened"));
+            }
+            Ok(file)
+        }
+        file => Ok(file?.into()),
+    }
 }
 
 /// A path that leads to an open file, whatever has become of its name.
