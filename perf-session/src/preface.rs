@@ -64,6 +64,8 @@ impl Subject<'_> {
             .timeout(self.config.synthesis.timeout)
             .threads(self.config.synthesis.threads);
         warnings.extend(self.scan_tasks(&scan, &encoder, &mut task_records));
+        // A missing `/proc` is the one cause of both gaps.
+        warnings.dedup();
         warnings
             .into_iter()
             .for_each(|warning| notify(Notice::Warning(warning)));

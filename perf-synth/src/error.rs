@@ -3,12 +3,17 @@
 use std::io;
 use std::path::PathBuf;
 
+use perf_data::Escaped;
+
 /// A request that cannot be met.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A file that describes tracepoints could not be read.
-    #[error("cannot read {path:?}: {source}; recording tracepoints needs read access to tracefs")]
+    #[error(
+        "cannot read {}: {source}; recording tracepoints needs read access to tracefs",
+        Escaped::path(path)
+    )]
     #[non_exhaustive]
     Tracefs {
         /// The file.
@@ -18,8 +23,9 @@ pub enum Error {
     },
     /// A part of a thread layout is not well formed.
     #[error(
-        "{0:?} is not a thread layout; give cpu, core, package, numa, \
-         or <cpus>/<affinity> pairs such as 0,2-4/2-4:1,5-7/5-7"
+        "\"{}\" is not a thread layout; give cpu, core, package, numa, \
+         or <cpus>/<affinity> pairs such as 0,2-4/2-4:1,5-7/5-7",
+        Escaped::new(.0)
     )]
     BadThreadSpec(String),
     /// Two threads of a layout name the same CPU.

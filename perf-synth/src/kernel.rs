@@ -2,7 +2,7 @@
 
 use perf_data::{Encoder, Ksymbol, Mapping};
 
-use crate::machine::Uname;
+use crate::machine::{NO_PROC, Uname};
 use crate::{Machine, text};
 
 mod bpf_sys;
@@ -18,9 +18,11 @@ const X86_MODULES: u64 = 0xffff_ffff_c000_0000;
 /// Longer than the text of any kernel, and too short to reach the lower place.
 const X86_TEXT_BOUND: u64 = 256 << 20;
 
-const HIDDEN: &str = "kernel symbols will not resolve: /proc/kallsyms is missing or hides its \
-    addresses; record as root or with CAP_SYSLOG and kernel.kptr_restrict below 2, or run \
+const HIDDEN: &str = "kernel symbols will not resolve: /proc/kallsyms hides its addresses; \
+    record as root or with CAP_SYSLOG and kernel.kptr_restrict below 2, or run \
     `sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`";
+const MISSING: &str = "kernel symbols will not resolve: /proc/kallsyms is missing or empty; \
+    record outside the container that masks it, or on a kernel with CONFIG_KALLSYMS";
 
 /// A line of `/proc/kallsyms`.
 struct Symbol {
@@ -32,7 +34,12 @@ impl Machine {
     /// Appends the MMAP records of the kernel and its modules, and returns warnings.
     pub fn kernel_maps(&self, encoder: &Encoder, out: &mut Vec<u8>) -> Vec<String> {
         let Some((start, mut end)) = self.kernel_text() else {
-            return vec![HIDDEN.to_owned()];
+            let warning = match self.symbols().next() {
+                Some(_) => HIDDEN,
+                None if self.lacks_proc() => NO_PROC,
+                None => MISSING,
+            };
+            return vec![warning.to_owned()];
         };
         let modules = self.modules();
         let above = modules.iter().filter(|module| module.start > start.address);

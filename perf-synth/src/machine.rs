@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use crate::text;
 
+pub(crate) const NO_PROC: &str = "/proc is not mounted, so the kernel and the tasks that were \
+    already running have no symbols; mount it: sudo mount -t proc proc /proc";
+
 /// A machine, as its `/proc` and `/sys` show it. Files that are missing or make no sense are
 /// passed over, since a recording is still useful without what they would have told.
 #[derive(Clone, Debug)]
@@ -28,6 +31,11 @@ impl Machine {
     /// Whether system calls reach the same kernel as the files do.
     pub(crate) fn is_current(&self) -> bool {
         *self.root == *Path::new("/")
+    }
+
+    pub(crate) fn lacks_proc(&self) -> bool {
+        let is_proc = |found: rustix::fs::StatFs| found.f_type == rustix::fs::PROC_SUPER_MAGIC;
+        self.is_current() && !rustix::fs::statfs("/proc").is_ok_and(is_proc)
     }
 
     /// Where to find the machine's `path`, with or without its leading slash.

@@ -6,19 +6,25 @@ use std::thread;
 use std::time::Duration;
 
 use perf_data::Encoder;
+use rustix::thread::{CapabilitySet, capabilities};
 
+use crate::machine::NO_PROC;
 use crate::{Machine, text};
 
 pub(crate) mod maps;
 mod process;
+mod sharing;
 
 use process::Scanner;
+use sharing::Lenders;
 
 const MAX_THREADS: usize = 256;
 
 /// Reads tasks and their mappings from `/proc`, into FORK, COMM, NAMESPACES and MMAP2 records.
 ///
-/// Tasks that end meanwhile are passed over.
+/// Tasks that end meanwhile are passed over. A process with hundreds of mappings, most of which its
+/// parent or a sibling has too, gets a FORK from that process which copies them, and records for
+/// only the rest.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct TaskScan {
@@ -92,15 +98,26 @@ impl TaskScan {
 
     /// Appends the records of every process, and returns warnings.
     pub fn all(&self, encoder: &Encoder, out: &mut Vec<u8>) -> Vec<String> {
-        self.run(&text::numbered(self.machine.path("proc"), ""), encoder, out)
+        if self.machine.lacks_proc() {
+            return vec![NO_PROC.to_owned()];
+        }
+        let pids = text::numbered(self.machine.path("proc"), "");
+        let mut warnings = self.run(&pids, encoder, out);
+        // Process 1 always exists.
+        if self.machine.is_current() && pids.first() != Some(&1) {
+            warnings.push(hidden("some processes"));
+        }
+        warnings
     }
 
     fn run(&self, pids: &[u32], encoder: &Encoder, out: &mut Vec<u8>) -> Vec<String> {
         let next = AtomicUsize::new(0);
+        let lenders = Lenders::default();
         let work = || {
             let mut scanner = Scanner {
                 options: self,
                 encoder,
+                lenders: &lenders,
                 build_ids: HashMap::new(),
             };
             let turns = std::iter::from_fn(|| pids.get(next.fetch_add(1, Ordering::Relaxed)));
@@ -121,7 +138,7 @@ impl TaskScan {
             }
             found
         });
-        found.sort_unstable_by_key(|process| process.pid);
+        found.sort_unstable_by_key(|process| (process.depth, process.pid));
         for process in &found {
             out.extend_from_slice(&process.records);
         }
@@ -145,14 +162,31 @@ impl TaskScan {
             )
         });
         let denied = affected(process::Gap::Denied).map(|whom| {
-            let cure = match rustix::process::geteuid().is_root() {
-                true => "a security policy or a missing CAP_SYS_PTRACE keeps even root out",
+            let cure = match may_trace() {
+                true => "a security policy keeps us out, despite CAP_SYS_PTRACE",
+                false if rustix::process::geteuid().is_root() => "record with CAP_SYS_PTRACE",
                 false => "record as root or with CAP_SYS_PTRACE",
             };
             format!(
                 "not allowed to read the mappings of {whom}, so some symbols will not resolve; {cure}"
             )
         });
-        slow.into_iter().chain(denied).collect()
+        let hidden = affected(process::Gap::Hidden).map(|whom| hidden(&whom));
+        slow.into_iter().chain(denied).chain(hidden).collect()
     }
+}
+
+fn hidden(whom: &str) -> String {
+    let cure = match may_trace() {
+        true => "mount /proc without hidepid",
+        false => "record with CAP_SYS_PTRACE, or mount /proc without hidepid",
+    };
+    format!(
+        "/proc hides {whom}, so those that were already running have no names or symbols; {cure}"
+    )
+}
+
+/// Even so, a security policy can keep us out.
+fn may_trace() -> bool {
+    capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_PTRACE))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use perf_data::CpuList;
+use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::{Machine, text};
 
@@ -33,7 +34,10 @@ impl Machine {
     /// Reads the grouping of the CPUs that are online now.
     pub fn topology(&self) -> Topology {
         let directory = self.path("sys/devices/system/cpu");
-        let online = cpu_list(directory.join("online"));
+        let mut online = cpu_list(directory.join("online"));
+        if online.is_empty() {
+            online = self.online_without_sysfs();
+        }
         let present = cpu_list(directory.join("present"));
         let level = |id, list| domains(&directory, &online, id, list);
         Topology {
@@ -48,6 +52,22 @@ impl Machine {
             nodes: self.nodes(),
             online,
         }
+    }
+
+    /// The CPUs in `/proc/stat`, or else those that we may run on.
+    fn online_without_sysfs(&self) -> CpuList {
+        let listed: CpuList = text::lines(self.path("proc/stat"))
+            .filter_map(|line| {
+                text::decimal::<u32>(text::words(&line).next()?.strip_prefix(b"cpu")?)
+            })
+            .collect();
+        if !listed.is_empty() || !self.is_current() {
+            return listed;
+        }
+        let allowed = sched_getaffinity(None).unwrap_or_default();
+        (0..CpuSet::MAX_CPU as u32)
+            .filter(|&cpu| allowed.is_set(cpu as usize))
+            .collect()
     }
 
     fn nodes(&self) -> Vec<Domain> {

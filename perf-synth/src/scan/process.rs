@@ -6,10 +6,12 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use perf_data::{BuildId, Comm, Encoder, FileId, Mapping, Namespaces, Task};
 
+use super::sharing::{Lenders, Line, MANY, Space};
 use super::{TaskScan, maps};
 use crate::build_ids::{elf, open};
 use crate::text;
@@ -22,11 +24,15 @@ const PF_KTHREAD: u64 = 0x0020_0000;
 pub(super) struct Scanner<'a> {
     pub(super) options: &'a TaskScan,
     pub(super) encoder: &'a Encoder,
+    pub(super) lenders: &'a Lenders,
     pub(super) build_ids: HashMap<FileId, Option<BuildId>>,
 }
 
+#[derive(Default)]
 pub(super) struct Found {
     pub(super) pid: u32,
+    /// Its records rely on those of a process with a lower depth.
+    pub(super) depth: usize,
     pub(super) records: Vec<u8>,
     pub(super) gap: Option<Gap>,
 }
@@ -36,6 +42,8 @@ pub(super) struct Found {
 pub(super) enum Gap {
     TimedOut,
     Denied,
+    /// Its name is missing too.
+    Hidden,
 }
 
 /// What a task's `stat` file says.
@@ -64,52 +72,102 @@ impl<'a> Stat<'a> {
 
 impl Scanner<'_> {
     pub(super) fn process(&mut self, pid: u32) -> Found {
-        let mut records = Vec::new();
-        let gap = self.describe(pid, &mut records).err();
-        Found { pid, records, gap }
-    }
-
-    fn describe(&mut self, pid: u32, out: &mut Vec<u8>) -> Result<(), Gap> {
+        let mut found = Found {
+            pid,
+            ..Found::default()
+        };
         let tasks = self.options.machine.path(format!("proc/{pid}/task"));
         // The process's own `stat` would add up the times of all its threads.
-        let stat = text::read(tasks.join(format!("{pid}/stat"))).unwrap_or_default();
-        let Some(stat) = Stat::parse(&stat) else {
-            return Ok(());
-        };
+        match text::read(tasks.join(format!("{pid}/stat"))) {
+            Ok(stat) => {
+                if let Some(stat) = Stat::parse(&stat) {
+                    self.describe(&tasks, &stat, &mut found);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                found.gap = Some(Gap::Hidden)
+            }
+            Err(_) => {}
+        }
+        found
+    }
+
+    fn describe(&mut self, tasks: &Path, stat: &Stat<'_>, found: &mut Found) {
+        let pid = found.pid;
         let mut others = if stat.threads == 1 {
             Vec::new()
         } else {
-            text::numbered(&tasks, "")
+            text::numbered(tasks, "")
         };
         others.retain(|&tid| tid != pid);
 
+        let (mut lines, mut shown_by) = (Vec::new(), pid);
+        if self.options.maps && !stat.is_kernel_thread {
+            // A leader that has exited shows no mappings, but the threads that outlive it do.
+            for &tid in [pid].iter().chain(&others) {
+                shown_by = tid;
+                let shown = self.read_mappings(&tasks.join(format!("{tid}/maps")), &mut lines);
+                found.gap = shown.err();
+                if shown != Ok(false) {
+                    break;
+                }
+            }
+        }
+        let space = if lines.len() < MANY {
+            Arc::new(Space::alone(pid, lines))
+        } else {
+            // Readers look up a copied mapping in the JIT symbol file of the lender.
+            let has_symbols = self.has_jit_symbols(pid, shown_by);
+            let may_borrow = |line: &Line| !has_symbols || is_of_file(line);
+            self.lenders.describe((pid, stat.ppid), lines, may_borrow)
+        };
+        found.depth = space.depth();
+
+        let out = &mut found.records;
         let task = |tid, ppid| Task {
             pid,
             tid,
             ppid,
             ptid: ppid,
         };
-        self.thread(&tasks, task(pid, stat.ppid), stat.name, out);
+        let lender = space.lender.as_ref().map(|lender| lender.pid);
+        self.encoder.fork(
+            out,
+            &task(pid, lender.unwrap_or(stat.ppid)),
+            lender.is_some(),
+        );
+        self.thread(tasks, pid, pid, stat.name, out);
         for &tid in &others {
             if let Ok(name) = text::read(tasks.join(format!("{tid}/comm"))) {
                 let name = name.strip_suffix(b"\n").unwrap_or(&name);
-                self.thread(&tasks, task(tid, pid), name, out);
+                self.encoder.fork(out, &task(tid, pid), false);
+                self.thread(tasks, pid, tid, name, out);
             }
         }
-        if self.options.maps && !stat.is_kernel_thread {
-            // A leader that has exited shows no mappings, but the threads that outlive it do.
-            for tid in [pid].into_iter().chain(others) {
-                if self.mappings(&tasks, pid, tid, out)? {
-                    break;
-                }
-            }
+        for mapping in space.own.iter().filter_map(|line| maps::parse(&line.text)) {
+            // Until it is announced, `pid` is whichever thread `/proc` can be asked through.
+            self.mapping(
+                pid,
+                Mapping {
+                    pid: shown_by,
+                    tid: shown_by,
+                    ..mapping
+                },
+                out,
+            );
         }
-        Ok(())
     }
 
-    fn thread(&self, tasks: &Path, task: Task, name: &[u8], out: &mut Vec<u8>) {
-        let Task { pid, tid, .. } = task;
-        self.encoder.fork(out, &task, false);
+    /// Whether the process has a `/tmp/perf-<pid>.map`, by its own view of files and ids or by ours.
+    fn has_jit_symbols(&self, pid: u32, tid: u32) -> bool {
+        let machine = &self.options.machine;
+        let inner_pid = text::lines(machine.path(format!("proc/{pid}/status")))
+            .find_map(|line| text::decimal(text::words(line.strip_prefix(b"NStgid:")?).last()?));
+        let inside = format!("proc/{tid}/root/tmp/perf-{}.map", inner_pid.unwrap_or(pid));
+        machine.path(inside).exists() || machine.path(format!("tmp/perf-{pid}.map")).exists()
+    }
+
+    fn thread(&self, tasks: &Path, pid: u32, tid: u32, name: &[u8], out: &mut Vec<u8>) {
         self.encoder.comm(
             out,
             &Comm {
@@ -130,16 +188,10 @@ impl Scanner<'_> {
         }
     }
 
-    /// Whether the thread showed any mapping.
-    fn mappings(
-        &mut self,
-        tasks: &Path,
-        pid: u32,
-        tid: u32,
-        out: &mut Vec<u8>,
-    ) -> Result<bool, Gap> {
+    /// Adds the wanted lines of a thread's `maps`, and says whether it showed any at all.
+    fn read_mappings(&self, path: &Path, lines: &mut Vec<Line>) -> Result<bool, Gap> {
         let began = Instant::now();
-        let mut reader = match File::open(tasks.join(format!("{tid}/maps"))) {
+        let mut reader = match File::open(path) {
             Ok(file) => BufReader::new(file),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(Gap::Denied),
             Err(_) => return Ok(false),
@@ -149,17 +201,16 @@ impl Scanner<'_> {
             if began.elapsed() > self.options.timeout {
                 return Err(Gap::TimedOut);
             }
-            if let Some(mapping) = maps::parse(line.strip_suffix(b"\n").unwrap_or(&line)) {
-                // Until it is announced, `pid` is whichever thread `/proc` can be asked through.
-                self.mapping(
-                    pid,
-                    Mapping {
-                        pid: tid,
-                        tid,
-                        ..mapping
-                    },
-                    out,
-                );
+            let text = line.strip_suffix(b"\n").unwrap_or(&line);
+            if let Some(mapping) = maps::parse(text) {
+                let readable = mapping.prot & libc::PROT_READ.cast_unsigned() != 0;
+                if !mapping.data || self.options.data_maps && readable {
+                    lines.push(Line {
+                        start: mapping.start,
+                        end: mapping.start + mapping.len,
+                        text: text.into(),
+                    });
+                }
                 any = true;
             }
             line.clear();
@@ -168,10 +219,6 @@ impl Scanner<'_> {
     }
 
     fn mapping(&mut self, pid: u32, mapping: Mapping<'_>, out: &mut Vec<u8>) {
-        let readable = mapping.prot & libc::PROT_READ.cast_unsigned() != 0;
-        if mapping.data && !(self.options.data_maps && readable) {
-            return;
-        }
         let path = self.real_path(&mapping);
         let mapping = Mapping {
             path: &path,
@@ -220,4 +267,8 @@ impl Scanner<'_> {
         self.build_ids.insert(mapping.file, id);
         id
     }
+}
+
+fn is_of_file(line: &Line) -> bool {
+    maps::parse(&line.text).is_some_and(|mapping| mapping.file != FileId::Unknown)
 }

@@ -155,3 +155,43 @@ fn a_real_process_whose_leader_has_exited() {
         fs::metadata("/proc/self/ns/mnt").unwrap().ino()
     );
 }
+
+#[test]
+fn a_borrower_gets_records_for_what_it_lacks_or_its_lender_has_replaced() {
+    let root = MadeUp::new();
+    let process = |pid: u32, ppid: u32, second: &str| {
+        let rest: String = (3..300)
+            .map(|n| format!("{n:x}000-{n:x}800 r-xp 0 fe:00 11 /lib\n"))
+            .collect();
+        let maps =
+            format!("1000-1800 r-xp 0 00:00 0 \n2000-2800 r-xp 0 fe:00 12 /{second}\n{rest}");
+        let stat = format!("{pid} (p) S {ppid} 0 0 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 5\n");
+        root.put(&format!("proc/{pid}/task/{pid}/maps"), maps)
+            .put(&format!("proc/{pid}/task/{pid}/stat"), stat);
+    };
+    process(10, 1, "a");
+    process(11, 10, "b");
+    process(12, 11, "a");
+    process(13, 10, "a");
+    root.put("tmp/perf-13.map", "");
+    let all = scan_all(TaskScan::new(&root.machine()));
+    assert_eq!(
+        describe(&all)[301..],
+        [
+            "fork 11/11 of 10",
+            "name 11 p",
+            "map 11 2000 /b",
+            "fork 13/13 of 10",
+            "name 13 p",
+            "map 13 1000 //anon",
+            "fork 12/12 of 11",
+            "name 12 p",
+            "map 12 2000 /a",
+        ]
+    );
+    let forks = records(&all).filter(|&record| Task::parse(record).is_some());
+    assert_eq!(
+        forks.map(Task::copies_maps).collect::<Vec<_>>(),
+        [false, true, true, true]
+    );
+}
