@@ -47,6 +47,7 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
         (command, true) => Some(Workload::hold_with_stdout_on_stderr(command)?),
         (command, false) => Some(Workload::hold(command)?),
     };
+    perf_session::prepare_for_threads()?;
     let handle = session.handle();
     let stop_signal = signals::listen(
         handle.clone(),

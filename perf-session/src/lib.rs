@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
+mod clone3;
 mod config;
 mod control;
 mod coordinator;
@@ -22,6 +23,7 @@ mod sync;
 mod workload;
 
 pub use backend::Backend;
+pub use clone3::prepare_for_threads;
 pub use config::{Affinity, BuildIdConfig, Config, Delay, Rotation, Synthesis};
 pub use control::Control;
 pub use error::Error;

@@ -23,7 +23,10 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
     } else if let Some(path) = &tools.repair {
         Box::new(|| repair::run(path, flags, &console))
     } else if let Some(path) = &tools.replay {
-        Box::new(|| replay::run(path, line, writers, &console))
+        Box::new(|| {
+            perf_session::prepare_for_threads()?;
+            replay::run(path, line, writers, &console)
+        })
     } else if let Some(pattern) = &tools.list_events {
         Box::new(|| list_events::run(pattern))
     } else {
