@@ -116,7 +116,14 @@ fn a_seccomp_filter() {
     let dir = Scratch::new();
     compile(&dir, "seccomp");
     assert_refused(
-        &mut under("env ./seccomp", &recorder(&dir, "true")),
+        &mut under(
+            &format!(
+                "env ./seccomp {} {}",
+                libc::EPERM,
+                libc::SYS_perf_event_open
+            ),
+            &recorder(&dir, "true"),
+        ),
         255,
         "a seccomp filter blocks",
     );

@@ -3,15 +3,20 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod advice;
+mod advice_for_root;
 mod attrs;
 mod blockers;
 mod cgroups;
 mod contents;
 mod errors;
 mod events;
+mod forked_maps;
 mod inherited_state;
 mod manual;
 mod messages;
+mod missing_mounts;
+mod old_sandboxes;
 mod paths;
 mod shim;
 mod spelling;
