@@ -26,9 +26,17 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
         "Woken up {} times to write data",
         summary.wakeups
     ));
-    let mut name = place.path.display().to_string();
+    // Someone may have moved the file.
+    let path = if place.timestamped || place.format == Format::Pipe {
+        &place.path
+    } else {
+        &summary.path
+    };
+    let mut name = path.display().to_string();
     if place.timestamped {
-        console.bracketed(format_args!("Dump {}", summary.path.display()));
+        if !summary.last_file_deleted {
+            console.bracketed(format_args!("Dump {}", summary.path.display()));
+        }
         name += ".<timestamp>";
     }
     let compression = summary.compression.map_or(String::new(), |compression| {
@@ -56,7 +64,7 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
 
 fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let mut warnings = crate::losses::warnings(summary, flags);
-    let taken = summary.samples + summary.lost();
+    let taken = summary.samples + summary.deleted_samples + summary.lost();
     // A clock has no time to tick in a command as short as `true`.
     let had_its_chance =
         !flags.events.event.is_empty() || summary.duration > Duration::from_millis(20);
@@ -110,6 +118,7 @@ fn saved(summary: &Summary, place: &Place) -> String {
     let (size, path) = (megabytes(summary.bytes), summary.path.display());
     match summary.files {
         _ if place.format == Format::Pipe => format!("{size} had been sent"),
+        0 if summary.last_file_deleted => "no whole recording was saved".into(),
         0 => "what the last checkpoint covers was saved".into(),
         1 => {
             let readable = Some(&summary.path)

@@ -85,6 +85,11 @@ pub struct Summary {
     pub bytes: u64,
     /// The samples in them.
     pub samples: u64,
+    /// The samples of files that someone deleted or replaced while they were being written. Such
+    /// files count in no other field.
+    pub deleted_samples: u64,
+    /// Whether that happened to the last one, so that `path` is an earlier file's, or empty.
+    pub last_file_deleted: bool,
     /// The events that lost samples.
     pub losses: Vec<Loss>,
     /// How many records about tasks and mappings were lost.

@@ -12,4 +12,5 @@ mod kills;
 mod repair;
 mod signals;
 mod support;
+mod taken_away;
 mod users_files;

@@ -5,9 +5,9 @@ use super::rounds::Rounds;
 use super::segment::Segment;
 use super::stream::Stream;
 use super::{Output, Overwriting};
-use crate::Error;
+use crate::{Error, Notice};
 use perf_aio::Destination;
-use perf_data::{BuildIdEntry, Encoder, Features, Format};
+use perf_data::{BuildIdEntry, Encoder, Escaped, Features, Format};
 use std::time::Duration;
 
 impl Output {
@@ -87,7 +87,11 @@ impl Output {
     }
 
     /// Leaves a conventional recording of all that could be written.
-    pub(super) fn finish_segment(&mut self, mut segment: Segment) -> Result<(), Error> {
+    pub(super) fn finish_segment(
+        &mut self,
+        mut segment: Segment,
+        is_last: bool,
+    ) -> Result<(), Error> {
         let mut closing = std::mem::take(&mut segment.tail);
         closing.extend(self.losses.closing_records());
         let mut result = segment.append_reserved(0, &closing);
@@ -99,12 +103,31 @@ impl Output {
             self.summary.slowest_submit = self.summary.slowest_submit.max(stream.slowest_submit);
         }
         let late = self.late_features(&segment, &self.build_ids_that_fit(&segment));
-        self.add_to_summary(&segment);
-        drop(segment);
-        let finished = match self.backend.data.finish(&ends, &late) {
+        segment.streams.clear();
+        let mut finished = match self.backend.data.finish(&ends, &late) {
             Ok(finished) => finished,
-            Err(error) => return result.and(Err(error.into())),
+            Err(error) => {
+                self.add_to_summary(&segment);
+                return result.and(Err(error.into()));
+            }
         };
+        for warning in finished.warnings.drain(..) {
+            self.tell(Notice::Warning(warning));
+        }
+        self.summary.last_file_deleted = finished.fate.is_lost();
+        if let Some(cause) = finished.failure.take_if(|_| finished.fate.is_lost()) {
+            let samples = segment.tally.samples;
+            self.summary.deleted_samples += samples;
+            if is_last && self.summary.files == 0 {
+                return result.and(Err(Error::Write(cause)));
+            }
+            self.tell(Notice::Warning(format!(
+                "{} was {cause}; its {samples} samples are not counted",
+                Escaped::path(&finished.path)
+            )));
+            return result;
+        }
+        self.add_to_summary(&segment);
         self.summary.files += 1;
         self.summary.bytes += finished.bytes;
         self.summary.path = finished.path;

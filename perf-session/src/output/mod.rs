@@ -188,12 +188,14 @@ impl Output {
                 self.checkpoint_if_build_ids_are_slow(&mut segment)?;
                 Ok(cut)
             });
-            let finished = self.finish_segment(segment);
+            let goes_on = matches!(cut, Ok(Cut::SizeReached | Cut::SnapshotTaken));
+            let finished = self.finish_segment(segment, !goes_on);
             let cut = cut?;
             finished?;
             match cut {
                 Cut::LanesEnded => return Ok(Ending::TargetExited),
                 Cut::SizeLimit => return Ok(Ending::SizeLimit),
+                _ if self.summary.last_file_deleted => {}
                 Cut::SizeReached | Cut::SnapshotTaken => {
                     self.tell(Notice::Rotated(self.summary.path.clone()))
                 }
