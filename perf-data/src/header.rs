@@ -1,7 +1,5 @@
 //! What a recording says about itself.
 
-use zerocopy::IntoBytes;
-
 use crate::wire::Put;
 use crate::{Attr, Error, Feature, Features, SampleType};
 
@@ -15,13 +13,20 @@ pub struct Event {
     pub name: String,
     /// The id of each of its descriptors.
     pub ids: Vec<u64>,
+    /// What a newer perf stored after the fields that [`Attr`] knows.
+    pub(crate) attr_tail: Vec<u8>,
 }
 
 impl Event {
     /// An event. With several events, each sample must carry one of the `ids`.
     pub fn new(attr: Attr, name: impl Into<String>, ids: Vec<u64>) -> Self {
         let name = name.into();
-        Self { attr, name, ids }
+        Self {
+            attr,
+            name,
+            ids,
+            attr_tail: Vec::new(),
+        }
     }
 }
 
@@ -51,6 +56,7 @@ impl Header {
     /// The shortest length that loses nothing, since old readers refuse long attrs.
     pub(crate) fn attr_len(&self) -> usize {
         let needed = |event: &Event| match (event.attr.config3, event.attr.config4) {
+            _ if !event.attr_tail.is_empty() => size_of::<Attr>() + event.attr_tail.len(),
             (0, 0) => 128,
             (_, 0) => 136,
             _ => 144,
@@ -76,7 +82,7 @@ impl Header {
         body.put_count(self.events.len());
         body.put_count(attr_len);
         for event in &self.events {
-            put_attr(&mut body, event.attr, attr_len);
+            put_attr(&mut body, event, attr_len);
             body.put_count(event.ids.len());
             body.put_str(event.name.as_bytes());
             body.put(event.ids.as_slice());
@@ -85,7 +91,10 @@ impl Header {
     }
 }
 
-pub(crate) fn put_attr(out: &mut Vec<u8>, mut attr: Attr, len: usize) {
+pub(crate) fn put_attr(out: &mut Vec<u8>, event: &Event, len: usize) {
+    let (mut attr, start) = (event.attr, out.len());
     attr.size = len as u32;
-    out.put(&attr.as_bytes()[..len]);
+    out.put(&attr);
+    out.put(event.attr_tail.as_slice());
+    out.resize(start + len, 0);
 }

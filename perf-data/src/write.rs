@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
-use crate::{Features, Header};
+use crate::{BuildIdEntry, Features, Header};
 
 mod container;
 mod directory;
 mod error;
 mod file;
+mod id_list;
 mod output;
 mod pipe;
 mod place;
@@ -190,6 +191,21 @@ pub trait DataWriter: Send {
     /// uncompressed, wait until everything is written, and return the position of the end.
     fn checkpoint(&mut self, append: &mut dyn FnMut(&[u8]) -> io::Result<u64>)
     -> Result<(), Error>;
+
+    /// A [`checkpoint`](Self::checkpoint) that makes `build_ids` survive a kill too, along with
+    /// those of earlier calls. By default it leaves them out.
+    ///
+    /// `append` may be called more than once, and with several records. Where the list would add
+    /// more than `room` bytes to the recording, the earlier one stands.
+    fn checkpoint_with_build_ids(
+        &mut self,
+        build_ids: &[BuildIdEntry],
+        room: u64,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
+    ) -> Result<(), Error> {
+        let _ = (build_ids, room);
+        self.checkpoint(append)
+    }
 
     /// Closes the recording, and publishes it if that is still to do. Nothing may write to the
     /// streams any more. The features in `late` override the header's.

@@ -132,6 +132,47 @@ fn records_that_would_stop_perf_are_left_out_and_counted() {
 }
 
 #[test]
+fn the_attrs_and_features_of_a_newer_perf_are_kept() {
+    let dir = Scratch::new();
+    pipe_file(&dir.join("old"), &samples(1..5));
+    let old = fs::read(dir.join("old")).unwrap();
+    let mut new = old[..16].to_vec();
+    let mut attrs = Vec::new();
+    for found in perf_data::record::records(&old[16..]) {
+        if found.kind() != Kind::HEADER_ATTR {
+            new.extend(found.bytes());
+            continue;
+        }
+        let (attr, ids) = found.body().split_at(128);
+        let mut attr = [attr, &[0; 16], &[7; 32]].concat();
+        attr[4..8].copy_from_slice(&176_u32.to_ne_bytes());
+        new.extend(record(Kind::HEADER_ATTR, &[&attr, ids].concat()));
+        attrs.push(attr);
+        for number in 32..=34_u64 {
+            let body = [number, !number].map(u64::to_ne_bytes).concat();
+            new.extend(record(Kind::HEADER_FEATURE, &body));
+        }
+    }
+    fs::write(dir.join("pipe"), new).unwrap();
+    for (input, output) in [("pipe", "file"), ("file", "again")] {
+        let output = dir.join(output);
+        let repaired = repair(open(&dir.join(input)), &output, |_| Features::default()).unwrap();
+        assert_eq!((repaired.samples, repaired.unrecovered.len()), (4, 0));
+        assert_eq!(word(&output, 16), 176 + 16);
+        let stored = &fs::read(&output).unwrap()[word(&output, 24) as usize..];
+        for (attr, entry) in attrs.iter().zip(stored.chunks(176 + 16)) {
+            assert_eq!(attr, &entry[..176]);
+        }
+        let features = open(&output).header().features.clone();
+        for number in 32..=34 {
+            let body = (!u64::from(number)).to_ne_bytes();
+            assert_eq!(features.get(perf_data::Feature(number)), Some(&body[..]));
+        }
+        assert_eq!(ReadBack::file(&output).total_samples(), 4);
+    }
+}
+
+#[test]
 fn without_a_decompressor_nothing_is_written() {
     let dir = Scratch::new();
     finished_file(&dir.join("input"), &compressed(&samples(1..5)));

@@ -8,6 +8,8 @@ use crate::{Attr, Event, Feature, Header, Layouts};
 
 /// The length of the first `perf_event_attr`.
 pub(super) const MIN_ATTR_LEN: usize = 64;
+/// The kernel takes no attr longer than a page.
+pub(super) const MAX_ATTR_LEN: usize = 4096;
 
 const HARDWARE: [&str; 10] = [
     "cycles",
@@ -43,7 +45,11 @@ pub(super) fn stored_event(stored_attr: &[u8], ids: &[u8]) -> Event {
     attr.as_mut_bytes()[..len].copy_from_slice(&stored_attr[..len]);
     attr.size = len as u32;
     let ids = ids.as_chunks().0.iter().map(|&id| u64::from_ne_bytes(id));
-    Event::new(attr, plain_name(&attr), ids.collect())
+    let mut event = Event::new(attr, plain_name(&attr), ids.collect());
+    let tail = &mut event.attr_tail;
+    tail.extend(&stored_attr[len..stored_attr.len().min(MAX_ATTR_LEN)]);
+    tail.resize(tail.len().next_multiple_of(8), 0);
+    event
 }
 
 /// The best name that the attr alone gives.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use zerocopy::FromBytes;
 
-use super::events::{MIN_ATTR_LEN, name_events, stored_event};
+use super::events::{MAX_ATTR_LEN, MIN_ATTR_LEN, name_events, stored_event};
 use super::frames::End;
 use super::limit::Limit;
 use super::{Cause, Damage};
@@ -17,8 +17,6 @@ const ATTR_SIZE_FIELD: u64 = 16;
 const DATA_OFFSET_FIELD: u64 = 40;
 const DATA_SIZE_FIELD: u64 = 48;
 const SECTION_LEN: u64 = size_of::<Section>() as u64;
-/// The kernel takes no attr longer than a page.
-const MAX_ATTR_LEN: u64 = 4096;
 
 #[derive(Clone, Copy, FromBytes)]
 #[repr(C)]
@@ -108,7 +106,7 @@ impl Input<'_> {
     fn events(&self, fields: &Fields) -> Result<Vec<Event>, Damage> {
         let at_header = |cause: Cause| cause.at(self.path, ATTR_SIZE_FIELD);
         let attr_len = fields.attr_entry_len.saturating_sub(SECTION_LEN);
-        if !(MIN_ATTR_LEN as u64..=MAX_ATTR_LEN).contains(&attr_len)
+        if !(MIN_ATTR_LEN as u64..=MAX_ATTR_LEN as u64).contains(&attr_len)
             || fields.attrs.len < fields.attr_entry_len
         {
             return Err(at_header(Cause::Invalid("the attr section")));

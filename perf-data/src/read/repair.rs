@@ -5,7 +5,7 @@ use std::path::Path;
 use super::samples::{Span, event_of_sample, time_of};
 use super::{Cause, Damage, Error, Reader};
 use crate::record::{Kind, Record};
-use crate::{Event, Feature, Features, Format, Recording};
+use crate::{Attr, Event, Feature, Features, Format, Recording};
 
 mod header;
 mod overlap;
@@ -19,6 +19,8 @@ const MAX_PLACES: u64 = 10;
 const LAST_KERNEL_KIND: u32 = 22;
 /// Sets up the decoder for AUXTRACE records.
 const AUXTRACE_INFO: Kind = Kind(70);
+/// Describes a BPF program. perf 6.12 does not know it.
+const BPF_METADATA: Kind = Kind(84);
 
 /// What [`repair`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +64,7 @@ pub fn repair(
     let mut copier = Copier {
         recording: Recording::create(output, &header)?,
         event_count: header.events.len(),
+        needs_new_perf: header.attr_len() > size_of::<Attr>(),
         guard: TailGuard::new(),
         samples: 0,
         span: Span::default(),
@@ -90,6 +93,8 @@ struct Copier {
     recording: Recording,
     /// The events of the new file. A pipe may announce more when it is too late for that.
     event_count: usize,
+    /// The attrs are too long for perf 6.12, so nothing is gained by sparing it newer records.
+    needs_new_perf: bool,
     guard: TailGuard,
     samples: u64,
     span: Span,
@@ -168,6 +173,7 @@ impl Copier {
             Kind::HEADER_ATTR | Kind::HEADER_FEATURE | Kind::HEADER_TRACING_DATA => {
                 Verdict::Needless
             }
+            BPF_METADATA if self.needs_new_perf => Verdict::Keep,
             AUXTRACE_INFO | Kind::AUXTRACE => Verdict::Foreign,
             kind if (Kind::HEADER_ATTR..=Kind::FINISHED_INIT).contains(&kind) => Verdict::Keep,
             _ => Verdict::Foreign,

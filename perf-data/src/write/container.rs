@@ -15,15 +15,16 @@ use std::os::unix::fs::FileExt;
 
 use zerocopy::{Immutable, IntoBytes};
 
+use super::id_list::{IdList, Patch};
 use super::{Format, MAGIC};
 use crate::features::TABLE_ENTRY_LEN;
 use crate::header::put_attr;
 use crate::record::{FINISHED_ROUND, HEADER_LEN, Kind};
 use crate::wire::{Put, put_record};
-use crate::{Feature, Features, Header};
+use crate::{BuildIdEntry, Feature, Features, Header};
 
 /// Newer readers complain about a shorter filler.
-const MIN_FILLER_LEN: usize = 80;
+pub(super) const MIN_FILLER_LEN: usize = 80;
 const DIRECTORY_VERSION: u64 = 1;
 
 #[derive(Clone, Copy, Debug, Default, IntoBytes, Immutable)]
@@ -89,6 +90,15 @@ impl Table {
             .collect()
     }
 
+    fn checkpoint_record(&self) -> Vec<u8> {
+        let mut record = Vec::new();
+        put_record(&mut record, Kind::FILLER, 0, |record| {
+            record.extend(self.bytes());
+            record.resize(record.len().max(MIN_FILLER_LEN), 0);
+        });
+        record
+    }
+
     fn bitmap(&self) -> [u64; 4] {
         let mut words = [0; 4];
         for Feature(bit) in self.0.keys() {
@@ -102,6 +112,20 @@ impl Table {
 pub(super) struct Trailer {
     table: Table,
     start: u64,
+    end: u64,
+}
+
+/// Adds records to the data, waits until all is written, and returns the position of the end.
+pub(super) type Append<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<u64>;
+
+/// A list of build ids that no table points to yet, and the writes that it still takes.
+pub(super) struct NewIds(IdList, Vec<Patch>);
+
+/// A checkpoint record that is on disk, but that the header does not point to yet.
+pub(super) struct Checkpoint {
+    table: Table,
+    ids: Option<NewIds>,
+    pub(super) start: u64,
     end: u64,
 }
 
@@ -140,6 +164,7 @@ pub(super) struct Container {
     pub(super) medium: Medium,
     header: FileHeader,
     table: Table,
+    ids: Option<IdList>,
     /// Everything before this position is needed to read the file.
     committed: u64,
 }
@@ -163,7 +188,7 @@ impl Container {
         let (mut this, mut image) = Self::lay_out(file, medium, header, &features);
         image.put(prelude);
         this.header.data.size = (image.len() + HEADER_LEN) as u64 - this.header.data.offset;
-        image.extend(this.checkpoint_record());
+        image.extend(this.table.checkpoint_record());
         image[..size_of::<FileHeader>()].copy_from_slice(this.header.as_bytes());
         this.committed = image.len() as u64;
         this.file.write_all_at(&image, 0)?;
@@ -182,7 +207,7 @@ impl Container {
         let attr_len = header.attr_len();
         let mut attrs = Vec::new();
         for event in &header.events {
-            put_attr(&mut attrs, event.attr, attr_len);
+            put_attr(&mut attrs, event, attr_len);
             attrs.put(&Section::append(&mut image, 0, event.ids.as_bytes()));
         }
         let attrs = Section::append(&mut image, 0, &attrs);
@@ -208,6 +233,7 @@ impl Container {
                 medium,
                 header,
                 table,
+                ids: None,
                 committed: 0,
             },
             image,
@@ -222,22 +248,82 @@ impl Container {
         self.header.data.offset + self.header.data.size
     }
 
-    pub(super) fn checkpoint_record(&self) -> Vec<u8> {
-        let mut record = Vec::new();
-        put_record(&mut record, Kind::FILLER, 0, |record| {
-            record.extend(self.table.bytes());
-            record.resize(record.len().max(MIN_FILLER_LEN), 0);
-        });
-        record
+    /// Finds or appends a place for `entries`, unless all are listed or that takes more than `room`.
+    pub(super) fn place_ids(
+        &self,
+        entries: &[BuildIdEntry],
+        room: u64,
+        append: Append<'_>,
+    ) -> io::Result<Option<NewIds>> {
+        let is_listed = |entry| self.ids.as_ref().is_some_and(|list| list.has(entry));
+        if self.medium == Medium::Device || entries.iter().all(is_listed) {
+            return Ok(None);
+        }
+        if let Some((list, patches)) = self.ids.as_ref().and_then(|list| list.extended(entries)) {
+            return Ok(Some(NewIds(list, patches)));
+        }
+        let (mut list, records) = IdList::new(entries);
+        if records.is_empty() || records.len() as u64 > room {
+            return Ok(None);
+        }
+        list.start = append(&records)?.saturating_sub(records.len() as u64);
+        Ok(Some(NewIds(list, Vec::new())))
     }
 
-    /// Extends the data to the checkpoint record that lies at `start..end`.
-    pub(super) fn commit_checkpoint(&mut self, start: u64, end: u64) -> io::Result<()> {
+    /// The most that a checkpoint record takes.
+    pub(super) fn checkpoint_len(&self) -> u64 {
+        MIN_FILLER_LEN.max(HEADER_LEN + self.table.len() + TABLE_ENTRY_LEN) as u64
+    }
+
+    pub(super) fn append_checkpoint(
+        &self,
+        ids: Option<NewIds>,
+        append: Append<'_>,
+    ) -> io::Result<Checkpoint> {
+        let mut table = self.table.clone();
+        if let Some(NewIds(list, _)) = &ids {
+            let (offset, size) = (list.start, list.len as u64);
+            table.0.insert(Feature::BUILD_ID, Section { offset, size });
+        }
+        let record = table.checkpoint_record();
+        let end = append(&record)?;
+        let start = end.saturating_sub(record.len() as u64);
+        Ok(Checkpoint {
+            table,
+            ids,
+            start,
+            end,
+        })
+    }
+
+    /// Extends the data to a checkpoint.
+    pub(super) fn commit_checkpoint(&mut self, checkpoint: Checkpoint) -> io::Result<()> {
+        if let Some(NewIds(list, patches)) = checkpoint.ids {
+            // After a failure the spare fillers are not what the old list takes them for.
+            self.ids = None;
+            for patch in patches {
+                patch.apply(&self.file, self.medium)?;
+            }
+            self.ids = Some(list);
+        }
+        let committed = self.point_header_at(checkpoint.table, checkpoint.start, checkpoint.end);
+        committed.inspect_err(|_| self.ids = None)
+    }
+
+    fn point_header_at(&mut self, table: Table, start: u64, end: u64) -> io::Result<()> {
         self.medium.sync(&self.file)?;
-        let size = start + HEADER_LEN as u64 - self.header.data.offset;
-        let field = std::mem::offset_of!(FileHeader, data.size);
-        self.file.write_all_at(size.as_bytes(), field as u64)?;
-        (self.header.data.size, self.committed) = (size, end);
+        // One write, since the bitmap must always match the table that the size leads to.
+        let mut header = self.header;
+        header.data.size = start + HEADER_LEN as u64 - header.data.offset;
+        header.features = table.bitmap();
+        if header.features == self.header.features {
+            let field = std::mem::offset_of!(FileHeader, data.size);
+            self.file
+                .write_all_at(header.data.size.as_bytes(), field as u64)?;
+        } else {
+            self.file.write_all_at(header.as_bytes(), 0)?;
+        }
+        (self.header, self.table, self.committed) = (header, table, end);
         self.medium.sync(&self.file)
     }
 

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 
 use super::container::{Container, Medium};
 use super::place::{HEAD_NAME, Place};
 use super::salvage::{self, last_boundary};
 use super::{DataWriter, Error, Finished, Format, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS};
-use crate::{Features, Header};
+use crate::{BuildIdEntry, Features, Header};
 
 /// Writes recordings that are a directory each. See [`Output`](crate::Output).
 ///
@@ -72,6 +73,17 @@ impl DataWriter for DirectoryWriter {
         synced.map_err(Error::at(self.place.path()))
     }
 
+    fn checkpoint_with_build_ids(
+        &mut self,
+        build_ids: &[BuildIdEntry],
+        room: u64,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
+    ) -> Result<(), Error> {
+        self.checkpoint(append)?;
+        let Files { head, .. } = self.open.as_mut().ok_or(NOT_BEGUN)?;
+        list_in_head(head, build_ids, room).map_err(Error::at(self.place.path()))
+    }
+
     fn finish(&mut self, ends: &[StreamEnd], late: &Features) -> Result<Finished, Error> {
         let Files { head, streams } = self.open.as_mut().ok_or(NOT_BEGUN)?;
         if ends.len() != streams.len() {
@@ -100,6 +112,24 @@ impl DataWriter for DirectoryWriter {
             head.committed() + head.trailer_len(late)
         })
     }
+}
+
+/// Gives the head a new checkpoint if its list lacks any of `build_ids`.
+fn list_in_head(head: &mut Container, build_ids: &[BuildIdEntry], room: u64) -> io::Result<()> {
+    let Some(room) = room.checked_sub(head.checkpoint_len()) else {
+        return Ok(());
+    };
+    let mut end = head.committed();
+    let mut append = |records: &[u8]| {
+        head.file.write_all_at(records, end)?;
+        end += records.len() as u64;
+        Ok(end)
+    };
+    let Some(ids) = head.place_ids(build_ids, room, &mut append)? else {
+        return Ok(());
+    };
+    let checkpoint = head.append_checkpoint(Some(ids), &mut append)?;
+    head.commit_checkpoint(checkpoint)
 }
 
 fn last_boundary_of(file: &File, end: StreamEnd) -> u64 {

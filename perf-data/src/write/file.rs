@@ -7,7 +7,7 @@ use super::place::Place;
 use super::{
     DataWriter, Error, Finished, Format, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS, salvage,
 };
-use crate::{Features, Header};
+use crate::{BuildIdEntry, Features, Header};
 
 /// Writes recordings that are one file each, readable at every instant. See [`Output`](crate::Output).
 #[derive(Debug)]
@@ -54,15 +54,25 @@ impl DataWriter for FileWriter {
         &mut self,
         append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
     ) -> Result<(), Error> {
+        self.checkpoint_with_build_ids(&[], 0, append)
+    }
+
+    fn checkpoint_with_build_ids(
+        &mut self,
+        build_ids: &[BuildIdEntry],
+        room: u64,
+        append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
+    ) -> Result<(), Error> {
         let container = self.open.as_mut().ok_or(NOT_BEGUN)?;
-        let record = container.checkpoint_record();
-        let end = append(&record).map_err(Error::at(self.place.path()))?;
-        let start = end.saturating_sub(record.len() as u64);
-        if start < container.committed() {
+        let checkpoint = container
+            .place_ids(build_ids, room, append)
+            .and_then(|ids| container.append_checkpoint(ids, append))
+            .map_err(Error::at(self.place.path()))?;
+        if checkpoint.start < container.committed() {
             return Err(WRONG_ENDS);
         }
         container
-            .commit_checkpoint(start, end)
+            .commit_checkpoint(checkpoint)
             .map_err(Error::at(self.place.path()))
     }
 

@@ -183,7 +183,7 @@ fn put_events(out: &mut Vec<u8>, header: &Header) -> Result<(), Error> {
             });
         }
         put_record(out, Kind::HEADER_ATTR, 0, |out| {
-            put_attr(out, event.attr, attr_len);
+            put_attr(out, event, attr_len);
             out.put(event.ids.as_slice());
         });
     }

@@ -1,5 +1,6 @@
 //! Writing recordings, checked with stock perf and `linux-perf-data`.
 
+mod build_ids;
 mod fixture;
 mod formats;
 mod layouts;

@@ -3,12 +3,11 @@
 use crate::read::Reader;
 use crate::read::events::name_events;
 use crate::read::tracepoints::tracepoint_names;
+use crate::wire::value_at;
 use crate::{Attr, Event, Feature, Features, Header};
 
 /// An index of hardware trace by file offset.
 const AUXTRACE: Feature = Feature(18);
-/// Higher numbers crash `perf inject` 6.1.
-const LAST_FEATURE: Feature = Feature(31);
 
 /// The input's header, with what was lost filled in and what would stop perf taken out.
 pub(super) fn rebuild(
@@ -60,13 +59,23 @@ fn portable(features: &Features) -> Features {
     ];
     let mut kept = Features::default();
     for (feature, body) in features.iter() {
-        if (Feature::TRACING_DATA..=LAST_FEATURE).contains(&feature)
-            && !bound_to_layout.contains(&feature)
-        {
+        if feature == Feature::BUILD_ID {
+            kept.insert(feature, with_plain_types(body));
+        } else if feature >= Feature::TRACING_DATA && !bound_to_layout.contains(&feature) {
             kept.insert(feature, body.into());
         }
     }
     kept
+}
+
+/// The entries of a checkpoint's list have the type of a filler, those of a finished one 0.
+fn with_plain_types(build_ids: &[u8]) -> Vec<u8> {
+    let (mut plain, mut start) = (build_ids.to_vec(), 0);
+    while let Some(len @ 8..) = value_at::<u16>(&plain, start + 6) {
+        plain[start..start + 4].fill(0);
+        start += usize::from(len);
+    }
+    plain
 }
 
 fn without_format(header: &mut Header) -> Vec<&mut Event> {
