@@ -1,9 +1,9 @@
 //! The build ids of what is mapped, collected while the files are still there.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use perf_data::record::{self, Kind, Record};
 use perf_data::{BuildId, BuildIdEntry, FileId, Mapping, Task};
@@ -11,17 +11,29 @@ use perf_data::{BuildId, BuildIdEntry, FileId, Mapping, Task};
 use crate::{Machine, text};
 
 mod cache;
+mod copy;
+mod debug_link;
 pub(crate) mod elf;
 mod kernel;
 mod memo;
 pub(crate) mod open;
+mod queue;
 mod sys;
 
 use cache::Cache;
+use copy::Source;
 use kernel::KernelIds;
 use memo::{Known, Memo, Version};
+pub use queue::CacheQueue;
+use queue::Job;
 
 const VDSO: &str = "[vdso]";
+/// The most that the list takes in a recording: some 25,000 files.
+const MAX_LIST_BYTES: usize = 3 << 20;
+/// What an entry takes besides its path.
+const ENTRY_BYTES: usize = 48;
+/// The most MMAP records that wait for their process to run. Further ones are listed at once.
+const MAX_WAITING_BYTES: usize = 8 << 20;
 
 /// Collects the build ids of mapped files, and keeps the files in perf's cache.
 ///
@@ -33,6 +45,8 @@ pub struct BuildIds {
     machine: Machine,
     all: bool,
     cache: Option<Cache>,
+    copies: CacheQueue,
+    defers_copies: bool,
     kernel: bool,
     vmlinux: Option<PathBuf>,
 
@@ -40,10 +54,13 @@ pub struct BuildIds {
     vdso_id: OnceLock<Option<BuildId>>,
     memo: Memo,
     by_path: BTreeMap<Vec<u8>, BuildId>,
+    list_bytes: usize,
+    revision: u64,
     /// For each process that existed before and is not yet known to run, its MMAP records.
     waiting: HashMap<u32, Vec<u8>>,
+    waiting_bytes: usize,
     /// The first trouble of each kind.
-    cache_failure: OnceLock<String>,
+    list_full: OnceLock<String>,
     conflict: OnceLock<String>,
 }
 
@@ -54,6 +71,8 @@ impl BuildIds {
             machine: machine.clone(),
             all: false,
             cache: Self::default_cache().map(Cache),
+            copies: CacheQueue::new(),
+            defers_copies: false,
             kernel: true,
             vmlinux: None,
             kernel_ids: OnceLock::new(),
@@ -61,7 +80,10 @@ impl BuildIds {
             memo: Memo::default(),
             by_path: BTreeMap::new(),
             waiting: HashMap::new(),
-            cache_failure: OnceLock::new(),
+            list_bytes: 0,
+            revision: 0,
+            waiting_bytes: 0,
+            list_full: OnceLock::new(),
             conflict: OnceLock::new(),
         }
     }
@@ -97,6 +119,36 @@ impl BuildIds {
         Self { vmlinux, ..self }
     }
 
+    /// From now on, files are only opened and identified, and wait in the returned queue for the
+    /// caller to copy them into the cache. The queue has the warnings about that.
+    pub fn defer_copies(&mut self) -> CacheQueue {
+        self.defers_copies = true;
+        self.copies.clone()
+    }
+
+    /// Whether a record maps an executable file.
+    pub fn maps_binary(record: Record<'_>) -> bool {
+        executable(record).is_some()
+    }
+
+    /// Whether a record means anything to [`observe`](Self::observe) and its like.
+    pub fn needs(record: Record<'_>) -> bool {
+        Self::maps_binary(record) || lending_parent(record).is_some()
+    }
+
+    /// Identifies the files that these records map while they are still there, and lists nothing.
+    /// A later [`observe`](Self::observe) of the same records then needs no file.
+    pub fn look_ahead(&mut self, records: &[u8]) {
+        for mapping in record::records(records).filter_map(executable) {
+            self.identify(&mapping, Age::Fresh);
+        }
+    }
+
+    /// A number that changes whenever the [`entries`](Self::entries) do.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
     /// Takes whole records from the kernel, and identifies each executable file that they map.
     pub fn observe(&mut self, records: &[u8]) {
         // The first call does this while the recording runs, so that the end need not.
@@ -119,11 +171,13 @@ impl BuildIds {
             if let Some(mapping) = executable(record) {
                 // A file that is gone is known only for as long as it is asked about.
                 self.memo.get(&(mapping.file, mapping.path.to_vec()));
-                self.waiting
-                    .entry(mapping.pid)
-                    .or_default()
-                    .extend(record.bytes());
-                running.extend(self.all.then_some(mapping.pid));
+                if self.all || self.waiting_bytes >= MAX_WAITING_BYTES {
+                    self.list(&mapping, Age::Old);
+                } else {
+                    self.waiting_bytes += record.bytes().len();
+                    let waiting = self.waiting.entry(mapping.pid).or_default();
+                    waiting.extend(record.bytes());
+                }
             }
             running.extend(lending_parent(record));
         }
@@ -133,6 +187,7 @@ impl BuildIds {
     /// Says that a sample was taken in this process. Repeating it costs one look-up.
     pub fn sampled(&mut self, pid: u32) {
         let records = self.waiting.remove(&pid).unwrap_or_default();
+        self.waiting_bytes -= records.len();
         for mapping in record::records(&records).filter_map(Mapping::parse) {
             self.list(&mapping, Age::Old);
         }
@@ -154,14 +209,15 @@ impl BuildIds {
 
     /// The trouble so far, each kind once.
     pub fn warnings(&self) -> Vec<String> {
-        let own = self.cache_failure.get();
+        let of_cache = (!self.defers_copies).then(|| self.copies.warnings());
         let kernel = self
             .kernel_ids
             .get()
             .into_iter()
             .flat_map(|ids| &ids.warnings);
         kernel
-            .chain(own)
+            .chain(of_cache.iter().flatten())
+            .chain(self.list_full.get())
             .chain(self.conflict.get())
             .cloned()
             .collect()
@@ -172,14 +228,21 @@ impl BuildIds {
     pub fn start_over(&mut self) {
         self.by_path.clear();
         self.waiting.clear();
+        (self.list_bytes, self.waiting_bytes) = (0, 0);
+        self.revision += 1;
     }
 
     fn list(&mut self, mapping: &Mapping<'_>, age: Age) {
         let Some(id) = self.identify(mapping, age) else {
             return;
         };
-        let earlier = self.by_path.insert(mapping.path.to_vec(), id);
-        if earlier.is_some_and(|earlier| earlier != id) {
+        let earlier = self.by_path.get(mapping.path).copied();
+        if earlier == Some(id) || (earlier.is_none() && !self.make_room_for(mapping.path)) {
+            return;
+        }
+        self.by_path.insert(mapping.path.to_vec(), id);
+        self.revision += 1;
+        if earlier.is_some() {
             self.conflict.get_or_init(|| {
                 format!(
                     "different builds of {:?} were mapped, and readers will take one for all; \
@@ -190,6 +253,23 @@ impl BuildIds {
         }
     }
 
+    fn make_room_for(&mut self, path: &[u8]) -> bool {
+        let bytes = self.list_bytes + ENTRY_BYTES + path.len();
+        if bytes > MAX_LIST_BYTES {
+            self.list_full.get_or_init(|| {
+                format!(
+                    "the list of build ids is full at {} files, and lacks {:?} and later ones; \
+                     --buildid-mmap needs no list",
+                    self.by_path.len(),
+                    text::as_path(path)
+                )
+            });
+            return false;
+        }
+        self.list_bytes = bytes;
+        true
+    }
+
     fn identify(&mut self, mapping: &Mapping<'_>, age: Age) -> Option<BuildId> {
         if mapping.path == VDSO.as_bytes() {
             // A 32-bit process has another vdso than ours.
@@ -197,7 +277,8 @@ impl BuildIds {
             return like_ours.then(|| self.vdso_id())?;
         }
         let key = (mapping.file, mapping.path.to_vec());
-        if let Some(known) = self.memo.get(&key)
+        let known = self.memo.get(&key);
+        if let Some(known) = known
             && (age == Age::Old || !self.is_overwritten(mapping, known.version))
         {
             return known.id;
@@ -206,14 +287,14 @@ impl BuildIds {
         let Some(file) = open::mapped(&self.machine, mapping) else {
             return match mapping.file {
                 FileId::BuildId(id) => Some(id),
-                _ => None,
+                // What took its place has its inode number, but is another file.
+                _ => known?.id,
             };
         };
         let version = Version::of(&file.metadata().ok()?);
         let id = elf::of_file(&file);
         if let Some(id) = id {
-            let path = text::as_path(mapping.path);
-            self.keep(mapping.path, |cache| cache.store_binary(path, id, &file));
+            self.keep_mapped(mapping, id, file);
         }
         self.memo.insert(key, Known { id, version });
         id
@@ -225,18 +306,35 @@ impl BuildIds {
         now.is_some_and(|file| Version::of(&file).overwrites(known))
     }
 
-    fn keep(&self, name: &[u8], store: impl FnOnce(&Cache) -> io::Result<()>) {
+    fn keep_mapped(&self, mapping: &Mapping<'_>, id: BuildId, file: fs::File) {
+        let Some(cache) = &self.cache else { return };
+        let path = text::as_path(mapping.path);
+        let debug_files = match cache.has_debug_file(id) {
+            true => Vec::new(),
+            false => debug_link::find(&self.machine, mapping, id, &file),
+        };
+        let places = open::places(&self.machine, mapping).into();
+        self.keep_binary(path, id, file, places);
+        for (place, source) in debug_files {
+            self.keep(id, &place, |_| Some(Job::DebugFile(source)));
+        }
+    }
+
+    /// `places` may lead to the file later, if there are too many to hold it open.
+    fn keep_binary(&self, path: &Path, id: BuildId, file: fs::File, places: Vec<PathBuf>) {
+        self.keep(id, path, |cache| {
+            let source = (!cache.has_binary(id)).then(|| Source::new(file, places, None));
+            source.map(Job::Binary)
+        });
+    }
+
+    /// `job` says what the cache lacks, if anything.
+    fn keep(&self, id: BuildId, name: &Path, job: impl FnOnce(&Cache) -> Option<Job>) {
         if let Some(cache) = &self.cache
-            && let Err(error) = store(cache)
+            && let Some(job) = job(cache)
         {
-            self.cache_failure.get_or_init(|| {
-                format!(
-                    "cannot keep {:?} in the build-id cache {:?}: {error}; \
-                     set PERF_BUILDID_DIR to another place, or do without by -N",
-                    text::as_path(name),
-                    cache.0
-                )
-            });
+            self.copies.push(cache, id, name, job);
+            while !self.defers_copies && self.copies.copy_next() {}
         }
     }
 }

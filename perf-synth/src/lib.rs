@@ -13,7 +13,7 @@ mod thread_spec;
 mod topology;
 mod tracing;
 
-pub use build_ids::BuildIds;
+pub use build_ids::{BuildIds, CacheQueue};
 pub use error::Error;
 pub use machine::Machine;
 pub use model::TaskModel;

@@ -4,59 +4,97 @@
 //! that directory. Every name appears by one atomic step and only when its contents are whole, so
 //! recorders may share a cache.
 
-use std::fs::{self, File};
-use std::io::{self, Seek};
-use std::os::unix::fs::symlink;
+use std::fs;
+use std::io;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use perf_data::BuildId;
-use rustix::fs::{AtFlags, CWD};
-use tempfile::{Builder, NamedTempFile};
+use tempfile::Builder;
 
+use super::copy::{Kept, Source, Staged};
 use super::{elf, open};
 
-#[derive(Debug)]
+const BINARY_LEAF: &str = "elf";
+const DEBUG_LEAF: &str = "debug";
+pub(super) const KALLSYMS_LEAF: &str = "kallsyms";
+pub(super) const VDSO_LEAF: &str = "vdso";
+
+#[derive(Clone, Debug)]
 pub(super) struct Cache(pub(super) PathBuf);
 
 impl Cache {
-    /// Keeps `file`, unless the cache has a binary with this id already.
-    pub(super) fn store_binary(&self, path: &Path, id: BuildId, mut file: &File) -> io::Result<()> {
-        // A hard link changes with its original, so an entry may no longer be what it claims.
-        let is_whole =
-            |entry: &Path| open::regular(entry).is_ok_and(|kept| elf::of_file(&kept) == Some(id));
-        if is_whole(&self.link(id).join("elf")) {
-            return Ok(());
-        }
-        let directory = directory_for(path, id);
-        let entry = self.0.join(&directory).join("elf");
-        fs::create_dir_all(self.0.join(&directory))?;
-        let original = open::descriptor_path(file);
-        let linked = rustix::fs::linkat(CWD, original, CWD, &entry, AtFlags::SYMLINK_FOLLOW);
-        if linked.is_err() && !is_whole(&entry) {
-            file.rewind()?;
-            write_atomically(&entry, file)?;
-        }
-        self.point_link(id, &directory)
+    /// Whether it has a copy of its own. A hard link changes with its original, or has already.
+    pub(super) fn has_binary(&self, id: BuildId) -> bool {
+        open::regular(&self.link(id).join(BINARY_LEAF)).is_ok_and(|kept| {
+            kept.metadata().is_ok_and(|found| found.nlink() == 1) && elf::of_file(&kept) == Some(id)
+        })
     }
 
-    /// Keeps something that is not a file on disk as `<name>/<id>/<leaf>`. `contents` is called
-    /// only if it is missing.
-    pub(super) fn store_special<R: io::Read>(
+    pub(super) fn has_debug_file(&self, id: BuildId) -> bool {
+        fs::metadata(self.link(id).join(DEBUG_LEAF)).is_ok_and(|found| found.nlink() == 1)
+    }
+
+    pub(super) fn has_special(&self, name: &Path, leaf: &str, id: BuildId) -> bool {
+        self.0.join(directory_for(name, id)).join(leaf).exists() && self.link(id).exists()
+    }
+
+    pub(super) fn store_binary(
         &self,
-        (name, leaf): (&str, &str),
+        path: &Path,
         id: BuildId,
-        contents: impl FnOnce() -> io::Result<R>,
-    ) -> io::Result<()> {
-        let directory = directory_for(Path::new(name), id);
+        source: Source,
+        is_late: &dyn Fn() -> bool,
+    ) -> io::Result<Kept> {
+        if self.has_binary(id) {
+            return Ok(Kept::Safely);
+        }
+        let older = self.link(id).join(BINARY_LEAF);
+        if older.exists() {
+            return source.keep_as(&older, id, is_late);
+        }
+        let directory = directory_for(path, id);
+        fs::create_dir_all(self.0.join(&directory))?;
+        let kept = source.keep_as(&self.0.join(&directory).join(BINARY_LEAF), id, is_late)?;
+        if let Kept::Safely | Kept::Linked(_) = kept {
+            self.point_link(id, &directory)?;
+        }
+        Ok(kept)
+    }
+
+    /// Adds a debug file to the entry of its binary, if there is one.
+    pub(super) fn store_debug_file(
+        &self,
+        id: BuildId,
+        source: Source,
+        is_late: &dyn Fn() -> bool,
+    ) -> io::Result<Kept> {
+        if self.has_debug_file(id) || !self.link(id).is_dir() {
+            return Ok(Kept::Needless);
+        }
+        source.keep_as(&self.link(id).join(DEBUG_LEAF), id, is_late)
+    }
+
+    /// Keeps something that is not a file on disk as `<name>/<id>/<leaf>`.
+    pub(super) fn store_special(
+        &self,
+        name: &Path,
+        leaf: &str,
+        id: BuildId,
+        mut contents: impl io::Read,
+    ) -> io::Result<Kept> {
+        let directory = directory_for(name, id);
         let entry = self.0.join(&directory).join(leaf);
         if !entry.exists() {
             fs::create_dir_all(self.0.join(&directory))?;
-            write_atomically(&entry, contents()?)?;
+            let staged = Staged::beside(&entry)?;
+            io::copy(&mut contents, &mut staged.file())?;
+            staged.persist(&entry)?;
         }
-        if self.link(id).exists() {
-            return Ok(());
+        if !self.link(id).exists() {
+            self.point_link(id, &directory)?;
         }
-        self.point_link(id, &directory)
+        Ok(Kept::Safely)
     }
 
     fn link(&self, id: BuildId) -> PathBuf {
@@ -81,12 +119,4 @@ fn directory_for(path: &Path, id: BuildId) -> PathBuf {
         .components()
         .filter(|part| matches!(part, Component::Normal(_)));
     names.collect::<PathBuf>().join(id.to_string())
-}
-
-/// The copy is for its owner alone: the original may be too, and kernel addresses are secrets.
-fn write_atomically(entry: &Path, mut contents: impl io::Read) -> io::Result<()> {
-    let mut staged = NamedTempFile::new_in(entry.parent().unwrap_or(entry))?;
-    io::copy(&mut contents, staged.as_file_mut())?;
-    staged.persist(entry)?;
-    Ok(())
 }

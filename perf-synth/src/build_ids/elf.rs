@@ -1,10 +1,10 @@
-//! Finds a build id, reading nothing but headers and notes.
+//! Finds a build id or a debug link, reading little more than headers and notes.
 
 use std::fs::File;
 
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
-use object::{Endianness, ReadCache, ReadRef};
+use object::{Endian, Endianness, ReadCache, ReadRef};
 use perf_data::BuildId;
 
 /// Larger note areas are passed over, so that a size in a file never decides an allocation.
@@ -18,6 +18,32 @@ pub(crate) fn of_file(file: &File) -> Option<BuildId> {
 
 pub(crate) fn of_image<'a>(image: impl ReadRef<'a>) -> Option<BuildId> {
     search::<FileHeader64<Endianness>>(image).or_else(|| search::<FileHeader32<Endianness>>(image))
+}
+
+/// The file name and the CRC in `.gnu_debuglink`.
+pub(super) fn debug_link(file: &File) -> Option<(Vec<u8>, u32)> {
+    let image = &ReadCache::new(file);
+    link_in::<FileHeader64<Endianness>>(image)
+        .or_else(|| link_in::<FileHeader32<Endianness>>(image))
+}
+
+fn link_in<'a, Elf: FileHeader>(image: impl ReadRef<'a>) -> Option<(Vec<u8>, u32)> {
+    let header = Elf::parse(image).ok()?;
+    let endian = header.endian().ok()?;
+    (header.e_shnum(endian) != 0).then_some(())?;
+    let sections = header.section_headers(endian, image).ok()?;
+    let contents = |section: &Elf::SectionHeader| {
+        (section.sh_size(endian).into() <= MAX_NOTES_LEN).then_some(())?;
+        section.data(endian, image).ok()
+    };
+    let names = contents(sections.get(header.shstrndx(endian, image).ok()? as usize)?)?;
+    let link = contents(sections.iter().find(|section| {
+        let name = names.get(section.sh_name(endian) as usize..);
+        name.is_some_and(|name| name.starts_with(b".gnu_debuglink\0"))
+    })?)?;
+    let name = link.split(|&byte| byte == 0).next()?;
+    let crc = link.get((name.len() + 1).next_multiple_of(4)..)?;
+    Some((name.into(), endian.read_u32(*crc.first_chunk()?)))
 }
 
 /// The id among bare notes, as sysfs shows them for the kernel and its modules.

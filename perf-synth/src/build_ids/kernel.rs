@@ -1,13 +1,14 @@
 //! The build ids of the kernel, its modules and its vdso.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use perf_data::{BuildId, BuildIdEntry};
 
-use super::{BuildIds, VDSO, elf, open, sys};
+use super::cache::{KALLSYMS_LEAF, VDSO_LEAF};
+use super::{BuildIds, Job, VDSO, elf, open, sys};
 use crate::kernel::IMAGE_NAME;
 use crate::text;
 
@@ -41,9 +42,10 @@ impl BuildIds {
     fn add_image(&self, found: &mut KernelIds) {
         let running = self.id_in_notes("sys/kernel/notes");
         if let Some(id) = running.filter(|_| self.machine.shows_kernel_addresses()) {
-            let symbols = || File::open(self.machine.path("proc/kallsyms"));
-            self.keep(IMAGE_NAME.as_bytes(), |cache| {
-                cache.store_special((IMAGE_NAME, "kallsyms"), id, symbols)
+            let name = Path::new(IMAGE_NAME);
+            self.keep(id, name, |cache| {
+                let symbols = Job::Kallsyms(self.machine.path("proc/kallsyms"));
+                (!cache.has_special(name, KALLSYMS_LEAF, id)).then_some(symbols)
             });
         }
         if let Some(vmlinux) = &self.vmlinux {
@@ -74,7 +76,7 @@ impl BuildIds {
             )));
         }
         let name = path.as_os_str().as_bytes();
-        self.keep(name, |cache| cache.store_binary(&path, id, &file));
+        self.keep_binary(&path, id, file, vec![path.clone()]);
         found.add(name, id);
         Ok(())
     }
@@ -92,7 +94,7 @@ impl BuildIds {
                 && let Ok(file) = open::regular(&self.machine.path(path))
                 && elf::of_file(&file) == Some(id)
             {
-                self.keep(&module.path, |cache| cache.store_binary(path, id, &file));
+                self.keep_binary(path, id, file, vec![self.machine.path(path)]);
             }
         }
     }
@@ -105,8 +107,9 @@ impl BuildIds {
         *self.vdso_id.get_or_init(|| {
             let image = sys::vdso().filter(|_| self.machine.is_current())?;
             let id = elf::of_image(image)?;
-            self.keep(VDSO.as_bytes(), |cache| {
-                cache.store_special((VDSO, "vdso"), id, || Ok(image))
+            let name = Path::new(VDSO);
+            self.keep(id, name, |cache| {
+                (!cache.has_special(name, VDSO_LEAF, id)).then_some(Job::Vdso(image))
             });
             Some(id)
         })

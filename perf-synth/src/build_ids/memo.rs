@@ -8,6 +8,8 @@ use perf_data::{BuildId, FileId};
 
 /// At least this many of the latest files are remembered, and at most twice as many.
 const CAPACITY: usize = 1 << 14;
+/// Fewer are if their paths are longer than 256 bytes on average.
+const PATH_BYTES: usize = 256 * CAPACITY;
 
 /// A file as a record names it.
 pub(super) type Key = (FileId, Vec<u8>);
@@ -41,6 +43,7 @@ impl Version {
 #[derive(Debug, Default)]
 pub(super) struct Memo {
     recent: HashMap<Key, Known>,
+    recent_path_bytes: usize,
     older: HashMap<Key, Known>,
 }
 
@@ -55,9 +58,11 @@ impl Memo {
     }
 
     pub(super) fn insert(&mut self, key: Key, known: Known) {
-        if self.recent.len() >= CAPACITY {
+        if self.recent.len() >= CAPACITY || self.recent_path_bytes >= PATH_BYTES {
+            self.recent_path_bytes = 0;
             self.older = std::mem::take(&mut self.recent);
         }
+        self.recent_path_bytes += key.1.len();
         self.recent.insert(key, known);
     }
 }

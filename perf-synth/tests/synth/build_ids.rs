@@ -218,8 +218,6 @@ fn a_file_written_over_in_place_is_read_again() {
     assert_eq!(id_of(&ids, &path).unwrap(), SECOND);
     assert!(ids.warnings()[0].contains("--buildid-mmap"));
 
-    // That spoiled the cache's hard link, which the next sight of the first build mends.
-    ids.observe(&mapped(&original));
     assert!(fs::read(cached(&home, FIRST).join("elf")).unwrap() == fs::read(original).unwrap());
 }
 
@@ -247,7 +245,6 @@ fn a_container_on_an_overlay_is_read_through_its_own_root() {
     let running = Gated::spawn(&mut command);
     ids.observe(&scanned(&running));
     assert_eq!(id_of(&ids, decoy).unwrap(), FIRST);
-    // No hard link crosses file systems, so this is a copy.
     assert!(
         fs::read(cached(&home, FIRST).join("elf")).unwrap()
             == fs::read(home.join("lower/tool")).unwrap()
@@ -271,6 +268,163 @@ fn recorders_share_a_cache_and_survive_a_bad_one() {
     });
     assert_eq!(fs::read_dir(cached(&home, FIRST)).unwrap().count(), 1);
     assert!(collect(collector(&home).cache(Some(path.join("under a file"))))[0].contains("-N"));
+}
+
+#[test]
+fn a_hard_link_in_the_cache_becomes_a_copy_even_if_it_was_spoiled() {
+    require!(Cc);
+    let home = Scratch::new();
+    let path = program(&home, "tool", FIRST);
+    let (entry, contents) = (cached(&home, FIRST).join("elf"), fs::read(&path).unwrap());
+    collector(&home).observe(&mapped(&path));
+    for linked in [path.clone(), program(&home, "other", SECOND)] {
+        fs::remove_file(&entry).unwrap();
+        fs::hard_link(&linked, &entry).unwrap();
+        collector(&home).observe(&mapped(&path));
+        assert_eq!(fs::metadata(&entry).unwrap().nlink(), 1);
+        assert!(fs::read(&entry).unwrap() == contents);
+    }
+}
+
+#[test]
+fn a_waiting_copy_outlives_its_name_but_is_never_of_another_build() {
+    require!(Cc);
+    let home = Scratch::new();
+    let (deleted, spoiled) = (program(&home, "a", FIRST), program(&home, "b", SECOND));
+    let (mut ids, records) = (
+        collector(&home),
+        [mapped(&deleted), mapped(&spoiled)].concat(),
+    );
+    let queue = ids.defer_copies();
+    ids.look_ahead(&records);
+    assert!(ids.entries().is_empty() && !home.join(".debug").exists());
+    fs::copy(&deleted, &spoiled).unwrap();
+    fs::remove_file(&deleted).unwrap();
+    ids.observe(&mapped_first(&records));
+    assert_eq!(id_of(&ids, &deleted).unwrap(), FIRST);
+    while queue.copy_next() {}
+    assert!(cached(&home, FIRST).join("elf").is_file());
+    assert!(!cached(&home, SECOND).exists());
+    assert!(queue.warnings()[0].contains("/b\": it was overwritten"));
+}
+
+fn mapped_first(all: &[u8]) -> Vec<u8> {
+    records(all).next().unwrap().bytes().to_vec()
+}
+
+/// Writes a program that differs from `template`, which has the id `FIRST`, only in its id.
+fn variant(template: &[u8], path: &Path, number: u32) {
+    let id = template.windows(20).position(|bytes| bytes == [0x11; 20]);
+    let mut image = template.to_vec();
+    image[id.unwrap()..][..4].copy_from_slice(&number.to_be_bytes());
+    fs::write(path, image).unwrap();
+}
+
+#[test]
+fn few_files_are_held_open_and_those_lost_by_that_are_counted() {
+    require!(Cc);
+    let home = Scratch::new();
+    let template = fs::read(program(&home, "tool", FIRST)).unwrap();
+    let mut ids = collector(&home);
+    let queue = ids.defer_copies();
+    for number in 0..300 {
+        let path = home.join(number.to_string());
+        variant(&template, &path, number);
+        ids.observe(&mapped(&path));
+        if number >= 290 {
+            fs::remove_file(path).unwrap();
+        }
+    }
+    while queue.copy_next() {}
+    assert_eq!(ids.entries().len(), 300);
+    assert!(cached(&home, &format!("{:08x}{}", 289, &FIRST[8..])).exists());
+    let warning = &queue.warnings()[0];
+    assert!(warning.contains("/290\" and 9 more"), "{warning}");
+}
+
+#[test]
+fn the_list_is_bounded() {
+    require!(Cc);
+    let home = Scratch::new();
+    let (path, mut ids) = (program(&home, "tool", FIRST), collector(&home).cache(None));
+    for slashes in 1..3000 {
+        let spelling = format!("{}{}tool", home.path().display(), "/".repeat(slashes));
+        ids.observe(&mapped(Path::new(&spelling)));
+    }
+    assert!(id_of(&ids, path).is_some() && ids.entries().len() < 2500);
+    assert!(ids.warnings()[0].contains("list of build ids is full"));
+}
+
+#[test]
+fn a_large_binary_is_linked_when_time_is_up_unless_it_is_gone() {
+    require!(Cc);
+    let home = Scratch::new();
+    let mut ids = collector(&home);
+    let queue = ids.defer_copies();
+    for (name, id) in [("stays", FIRST), ("goes", SECOND)] {
+        let path = program(&home, name, id);
+        let file = fs::File::options().write(true).open(&path).unwrap();
+        file.set_len(9 << 20).unwrap();
+        ids.observe(&mapped(&path));
+    }
+    fs::remove_file(home.join("goes")).unwrap();
+    queue.hurry_after(std::time::Duration::ZERO);
+    while queue.copy_next() {}
+    let entry = |id| fs::metadata(cached(&home, id).join("elf")).unwrap();
+    assert_eq!((entry(SECOND).nlink(), entry(SECOND).len()), (1, 9 << 20));
+    // A file system that shares blocks needs no time, and so no link.
+    let warned = queue.warnings().concat().contains("only a hard link");
+    assert_eq!(entry(FIRST).nlink(), 1 + u64::from(warned));
+}
+
+#[test]
+fn a_full_cache_gets_no_part_of_a_file() {
+    require!(Cc, Mount);
+    let (home, small) = (Scratch::new(), Tmpfs::new(8 << 10));
+    let mut ids = collector(&home).cache(Some(small.path().into()));
+    ids.observe(&mapped(&program(&home, "tool", FIRST)));
+    assert!(ids.warnings()[0].contains("PERF_BUILDID_DIR"));
+    let files = run(Command::new("find")
+        .arg(small.path())
+        .args(["!", "-type", "d"]));
+    assert_eq!(files, "");
+}
+
+#[test]
+fn only_a_debug_file_that_matches_is_kept() {
+    require!(Cc);
+    let plain = "objcopy --only-keep-debug tool tool.dbg";
+    let no_id = "objcopy --only-keep-debug -R .note.gnu.build-id tool tool.dbg";
+    for (split, then, kept) in [
+        (plain, "true", true),
+        (
+            plain,
+            "mkdir .debug; mv tool.dbg .debug; cp other tool.dbg",
+            true,
+        ),
+        (plain, "cp other tool.dbg", false),
+        (plain, "rm tool.dbg; ln tool tool.dbg", false),
+        (no_id, "true", true),
+        (no_id, "echo >>tool.dbg", false),
+    ] {
+        let (home, build) = (Scratch::new(), Scratch::new());
+        let path = program(&build, "tool", FIRST);
+        program(&build, "other", SECOND);
+        let script = format!(
+            "{split}; cp tool.dbg right; objcopy -S --add-gnu-debuglink=tool.dbg tool; {then}"
+        );
+        run(Command::new("sh")
+            .args(["-ec", &script])
+            .current_dir(&build));
+        let mut ids = collector(&home);
+        ids.observe(&mapped(&path));
+        let expected = kept.then(|| fs::read(build.join("right")).unwrap());
+        assert!(
+            fs::read(cached(&home, FIRST).join("debug")).ok() == expected,
+            "{script}"
+        );
+        assert_eq!(ids.warnings(), [""; 0]);
+    }
 }
 
 fn note(byte: u8) -> Vec<u8> {

@@ -1,0 +1,181 @@
+//! Gets one file into the cache, whole or not at all.
+//!
+//! A hard link would be quickest, but it changes when its original is overwritten in place. So it
+//! is only the last resort, when there is no time or no space for a copy.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use perf_data::BuildId;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use tempfile::{Builder, NamedTempFile};
+
+use super::memo::Version;
+use super::{elf, open};
+
+/// How much is copied between two looks at the clock. Smaller files are copied however late it is.
+const STEP: u64 = 8 << 20;
+
+/// What became of a file.
+#[derive(Debug)]
+pub(super) enum Kept {
+    Safely,
+    Needless,
+    /// As a hard link, for this reason.
+    Linked(String),
+    /// It was closed to wait its turn, and is no longer there.
+    Gone,
+    Overwritten,
+}
+
+/// A file to copy.
+#[derive(Debug)]
+pub(super) struct Source {
+    held: Option<File>,
+    /// Where to look for it if it is not held.
+    places: Vec<PathBuf>,
+    /// Its length when it was identified.
+    len: u64,
+    /// Stands in for the build id of a debug file that has none.
+    crc: Option<u32>,
+}
+
+impl Source {
+    pub(super) fn new(file: File, places: Vec<PathBuf>, crc: Option<u32>) -> Self {
+        Self {
+            len: file.metadata().map_or(0, |found| found.len()),
+            held: Some(file),
+            places,
+            crc,
+        }
+    }
+
+    /// The length of the file, if it is open and so keeps its disk space even when deleted.
+    pub(super) fn held_len(&self) -> Option<u64> {
+        self.held.as_ref().map(|_| self.len)
+    }
+
+    pub(super) fn close(&mut self) {
+        self.held = None;
+    }
+
+    pub(super) fn keep_as(
+        mut self,
+        entry: &Path,
+        id: BuildId,
+        is_late: &dyn Fn() -> bool,
+    ) -> io::Result<Kept> {
+        let expected = self.crc.is_none().then_some(id);
+        let has_id = |file: &File| elf::of_file(file) == expected;
+        let mut reopened = self.places.iter().flat_map(|place| open::regular(place));
+        let Some(file) = self.held.take().or_else(|| reopened.find(has_id)) else {
+            return Ok(Kept::Gone);
+        };
+        let before = file.metadata()?;
+        if self.crc.is_some() && self.crc != Some(crc_of(&file)?) {
+            return Ok(Kept::Needless);
+        }
+        if before.len() != self.len || !has_id(&file) {
+            return Ok(Kept::Overwritten);
+        }
+        let linked_for_time = || is_late() && link(&file, entry).is_ok();
+        match copy(&file, self.len, entry, linked_for_time) {
+            Ok(Some(_)) if Version::of(&file.metadata()?) != Version::of(&before) => {
+                Ok(Kept::Overwritten)
+            }
+            Ok(Some(staged)) => staged.persist(entry).map(|()| Kept::Safely),
+            Ok(None) => Ok(Kept::Linked("the recording ended first".into())),
+            Err(cause) if link(&file, entry).is_ok() => Ok(Kept::Linked(cause.to_string())),
+            Err(cause) => Err(cause),
+        }
+    }
+}
+
+/// A copy that has no name yet, or none if `gives_up` said so.
+fn copy(
+    mut file: &File,
+    len: u64,
+    entry: &Path,
+    gives_up: impl Fn() -> bool,
+) -> io::Result<Option<Staged>> {
+    let staged = Staged::beside(entry)?;
+    if rustix::fs::ioctl_ficlone(staged.file(), file).is_ok() {
+        return Ok(Some(staged));
+    }
+    // The recording and the workload may need the same disk.
+    if let Ok(disk) = rustix::fs::fstatvfs(staged.file())
+        && disk.f_blocks > 0
+        && len > disk.f_bavail.saturating_mul(disk.f_frsize) / 2
+    {
+        return Err(io::Error::other(
+            "a copy would take over half of the free space",
+        ));
+    }
+    file.rewind()?;
+    for done in (0..len).step_by(STEP as usize) {
+        if len - done > STEP && gives_up() {
+            return Ok(None);
+        }
+        io::copy(&mut file.take(STEP), &mut staged.file())?;
+    }
+    Ok(Some(staged))
+}
+
+fn crc_of(mut file: &File) -> io::Result<u32> {
+    let (mut crc, mut buffer) = (crc32fast::Hasher::new(), Vec::new());
+    file.rewind()?;
+    while file.take(1 << 16).read_to_end(&mut buffer)? > 0 {
+        crc.update(&buffer);
+        buffer.clear();
+    }
+    Ok(crc.finalize())
+}
+
+/// Gives an open file the name `entry`, in one step even if that is taken.
+fn link(file: &File, entry: &Path) -> io::Result<()> {
+    let original = open::descriptor_path(file);
+    let staged = Builder::new().make_in(entry.parent().unwrap_or(entry), |name| {
+        Ok(rustix::fs::linkat(
+            CWD,
+            &original,
+            CWD,
+            name,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
+    })?;
+    // Dropping `staged` removes its name, which stays if both names are of one file already.
+    fs::rename(staged.path(), entry)
+}
+
+/// A new file for its owner alone: the original may be too, and kernel addresses are secrets.
+pub(super) enum Staged {
+    /// A kill leaves nothing of it.
+    Nameless(File),
+    Named(NamedTempFile),
+}
+
+impl Staged {
+    pub(super) fn beside(entry: &Path) -> io::Result<Self> {
+        let directory = entry.parent().unwrap_or(entry);
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        match rustix::fs::open(directory, flags, Mode::RUSR | Mode::WUSR) {
+            Ok(file) => Ok(Self::Nameless(file.into())),
+            Err(_) => NamedTempFile::new_in(directory).map(Self::Named),
+        }
+    }
+
+    pub(super) fn file(&self) -> &File {
+        match self {
+            Self::Nameless(file) => file,
+            Self::Named(named) => named.as_file(),
+        }
+    }
+
+    pub(super) fn persist(self, entry: &Path) -> io::Result<()> {
+        match self {
+            Self::Nameless(file) => link(&file, entry),
+            Self::Named(named) => Ok(named.persist(entry).map(drop)?),
+        }
+    }
+}

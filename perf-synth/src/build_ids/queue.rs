@@ -1,0 +1,220 @@
+//! The files that are identified, and wait to be copied into the cache.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use perf_data::BuildId;
+use rustix::process::{Resource, getrlimit};
+
+use super::cache::{Cache, KALLSYMS_LEAF, VDSO_LEAF};
+use super::copy::{Kept, Source};
+
+/// Beyond either of these, a file is closed and waits by its name.
+const MAX_HELD_FILES: u64 = 256;
+const MAX_HELD_BYTES: u64 = 4 << 30;
+/// The most memory that the queue takes: some 8,000 files.
+const MAX_QUEUE_BYTES: usize = 8 << 20;
+
+#[derive(Debug)]
+pub(super) enum Job {
+    Binary(Source),
+    DebugFile(Source),
+    Kallsyms(PathBuf),
+    Vdso(&'static [u8]),
+}
+
+#[derive(Debug)]
+struct Waiting {
+    cache: Cache,
+    id: BuildId,
+    name: PathBuf,
+    job: Job,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Trouble {
+    Failed,
+    Skipped,
+    Overwritten,
+    Linked,
+}
+
+/// The first file that had some trouble, what to say of it, and how many others had it.
+#[derive(Debug)]
+struct Tally {
+    name: PathBuf,
+    detail: String,
+    others: usize,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    waiting: VecDeque<Waiting>,
+    /// The ids of the binaries among them, so that one with many names waits once.
+    binaries: HashSet<BuildId>,
+    queue_bytes: usize,
+    held_files: u64,
+    held_bytes: u64,
+    deadline: Option<Instant>,
+    troubles: BTreeMap<Trouble, Tally>,
+}
+
+/// The files that wait to be copied into the cache; see [`BuildIds::defer_copies`](crate::BuildIds::defer_copies).
+///
+/// Up to 256 files and 4 GiB are held open, and so may be deleted meanwhile. Some thousands more
+/// wait by name. Clones share the queue, and only [`copy_next`](Self::copy_next) waits for a disk.
+#[derive(Clone, Debug)]
+pub struct CacheQueue(Arc<Mutex<State>>);
+
+impl CacheQueue {
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Whether no file waits. One may still be being copied.
+    pub fn is_empty(&self) -> bool {
+        self.state().waiting.is_empty()
+    }
+
+    /// Copies the file that has waited longest, or returns false if there is none.
+    pub fn copy_next(&self) -> bool {
+        let Some(Waiting {
+            cache,
+            id,
+            name,
+            job,
+        }) = self.state().pop()
+        else {
+            return false;
+        };
+        let is_late = || {
+            self.state()
+                .deadline
+                .is_some_and(|end| end <= Instant::now())
+        };
+        let outcome = match job {
+            Job::Binary(source) => cache.store_binary(&name, id, source, &is_late),
+            Job::DebugFile(source) => cache.store_debug_file(id, source, &is_late),
+            Job::Kallsyms(path) => File::open(path)
+                .and_then(|symbols| cache.store_special(&name, KALLSYMS_LEAF, id, symbols)),
+            Job::Vdso(image) => cache.store_special(&name, VDSO_LEAF, id, image),
+        };
+        self.state().note(&cache, &name, outcome);
+        true
+    }
+
+    /// After this time, a file of over 8 MiB is hard linked if it can be, rather than copied.
+    /// The next recording of it tries again.
+    pub fn hurry_after(&self, time: Duration) {
+        let mut state = self.state();
+        state.deadline = state.deadline.or(Instant::now().checked_add(time));
+    }
+
+    /// The trouble so far, each kind once.
+    pub fn warnings(&self) -> Vec<String> {
+        let describe = |(trouble, tally): (&Trouble, &Tally)| {
+            let Tally {
+                name,
+                detail,
+                others,
+            } = tally;
+            let files = match others {
+                0 => format!("{name:?}"),
+                _ => format!("{name:?} and {others} more"),
+            };
+            match trouble {
+                Trouble::Failed => format!(
+                    "cannot keep {files} in the build-id cache {detail}; \
+                     set PERF_BUILDID_DIR to another place, or do without by -N"
+                ),
+                Trouble::Skipped => format!(
+                    "the build-id cache lacks {files}: binaries came faster than they could be copied"
+                ),
+                Trouble::Overwritten => format!(
+                    "the build-id cache lacks {files}: it was overwritten before it could be copied"
+                ),
+                Trouble::Linked => format!(
+                    "the build-id cache has only a hard link to {files} ({detail}); \
+                     to keep the symbols, delete such a file before you write a new one"
+                ),
+            }
+        };
+        self.state().troubles.iter().map(describe).collect()
+    }
+
+    pub(super) fn push(&self, cache: &Cache, id: BuildId, name: &Path, mut job: Job) {
+        // The rest of the descriptors are for the events and the output.
+        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8;
+        let mut state = self.state();
+        if state.queue_bytes >= MAX_QUEUE_BYTES {
+            return state.note(cache, name, Ok(Kept::Gone));
+        }
+        if matches!(job, Job::Binary(_)) && !state.binaries.insert(id) {
+            return;
+        }
+        if let Job::Binary(source) | Job::DebugFile(source) = &mut job {
+            if state.held_files < MAX_HELD_FILES.min(allowed) && state.held_bytes < MAX_HELD_BYTES {
+                state.held_files += 1;
+                state.held_bytes += source.held_len().unwrap_or(0);
+            } else {
+                source.close();
+            }
+        }
+        state.queue_bytes += footprint(name);
+        let (cache, name) = (cache.clone(), name.to_owned());
+        state.waiting.push_back(Waiting {
+            cache,
+            id,
+            name,
+            job,
+        });
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn pop(&mut self) -> Option<Waiting> {
+        let next = self.waiting.pop_front()?;
+        self.queue_bytes -= footprint(&next.name);
+        if let Job::Binary(_) = next.job {
+            self.binaries.remove(&next.id);
+        }
+        if let Job::Binary(source) | Job::DebugFile(source) = &next.job
+            && let Some(len) = source.held_len()
+        {
+            self.held_files -= 1;
+            self.held_bytes -= len;
+        }
+        Some(next)
+    }
+
+    fn note(&mut self, cache: &Cache, name: &Path, outcome: io::Result<Kept>) {
+        let (trouble, detail) = match outcome {
+            Ok(Kept::Safely | Kept::Needless) => return,
+            Ok(Kept::Gone) => (Trouble::Skipped, String::new()),
+            Ok(Kept::Overwritten) => (Trouble::Overwritten, String::new()),
+            Ok(Kept::Linked(reason)) => (Trouble::Linked, reason),
+            Err(cause) => (Trouble::Failed, format!("{:?}: {cause}", cache.0)),
+        };
+        self.troubles
+            .entry(trouble)
+            .and_modify(|tally| tally.others += 1)
+            .or_insert_with(|| Tally {
+                name: name.into(),
+                detail,
+                others: 0,
+            });
+    }
+}
+
+/// About what a waiting file takes, with its name and the two places where it may be.
+fn footprint(name: &Path) -> usize {
+    768 + 3 * name.as_os_str().len()
+}
