@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
+mod binaries;
 mod clone3;
 mod config;
 mod control;

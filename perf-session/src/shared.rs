@@ -1,11 +1,13 @@
 //! What the lanes, the output thread and the coordinator all see.
 
+use crate::binaries::Spotter;
 use crate::delivery::Moment;
 use crate::{Error, Handle};
 use perf_aio::Pool;
 use perf_data::{Format, Layouts};
 use rustix::event::{EventfdFlags, eventfd};
 use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
 use std::sync::atomic::{
     AtomicBool, AtomicU64, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
@@ -25,6 +27,8 @@ pub(crate) struct Shared {
     pub(crate) pads_batches: bool,
     /// The memory that delivered side band takes until the output thread has read it.
     pub(crate) side_band_queued: AtomicUsize,
+    /// Set once there is a thread that identifies binaries.
+    pub(crate) spotter: OnceLock<Spotter>,
     began: Instant,
     stop: AtomicBool,
     snapshots: AtomicU64,
@@ -61,6 +65,7 @@ impl Shared {
             stream_ends: (0..streams).map(|_| AtomicU64::new(0)).collect(),
             pads_batches: format == Format::Directory,
             side_band_queued: AtomicUsize::new(0),
+            spotter: OnceLock::new(),
             began: Instant::now(),
             stop: AtomicBool::new(false),
             snapshots: AtomicU64::new(0),

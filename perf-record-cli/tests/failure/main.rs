@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod binaries;
 mod check;
 mod checkpoints;
 mod failing_disk;

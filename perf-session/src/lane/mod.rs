@@ -133,7 +133,7 @@ impl Lane {
                 shared.handle.tell(Message::LaneHungUp);
             }
             let asleep = shared.now();
-            let wake = waiter.wait(&shared.wakers[index])?;
+            let wake = waiter.wait(&shared.wakers[index], shared.spotter.get())?;
             let slept = shared.now() - asleep;
             let found_much = self.pass(wake)?;
             priority.review();

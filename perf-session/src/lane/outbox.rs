@@ -4,6 +4,7 @@ use crate::delivery::{Census, Chunk, Delivery, Moment, Tally};
 use crate::handoff::Sender;
 use crate::shared::Shared;
 use perf_aio::Batch;
+use perf_data::record::Record;
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -152,9 +153,12 @@ impl Outbox {
         None
     }
 
-    pub(super) fn keep_side_band(&mut self, record: &[u8]) {
+    pub(super) fn keep_side_band(&mut self, record: Record<'_>) {
+        if let Some(spotter) = self.shared.spotter.get() {
+            spotter.see(record);
+        }
         if self.side_band.len() + self.shared.side_band_queued.load(Relaxed) < SIDE_BAND_LIMIT {
-            self.side_band.extend_from_slice(record);
+            self.side_band.extend_from_slice(record.bytes());
         } else {
             self.drop_side_band();
         }

@@ -90,7 +90,7 @@ impl Sorter {
                 if self.layouts.time(record).is_none() {
                     outbox.deliver_chunk_if_affordable(stream);
                 }
-                outbox.keep_side_band(record.bytes());
+                outbox.keep_side_band(record);
             }
         }
     }

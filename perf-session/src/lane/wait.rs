@@ -1,6 +1,7 @@
 //! A lane's sleep: until a ring reaches its mark, an order comes, or the next tick.
 
 use super::Ring;
+use crate::binaries::Spotter;
 use perf_evsel::Role;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -8,6 +9,11 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+/// The kernel wakes nobody for an MMAP record, and its file may soon be deleted. So the rings are
+/// drained this often at the start and while binaries are being mapped, and for a while after.
+const LIVELY_SLEEP: Duration = Duration::from_millis(30);
+const LIVELY_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub(super) struct Wake {
@@ -26,6 +32,7 @@ pub(super) struct Waiter {
     watches: Vec<Watch>,
     tick: Duration,
     next_tick: Instant,
+    began: Instant,
     hang_up_reported: bool,
 }
 
@@ -41,6 +48,7 @@ impl Waiter {
             watches: watches.collect(),
             tick,
             next_tick: Instant::now() + tick,
+            began: Instant::now(),
             hang_up_reported: false,
         }
     }
@@ -51,8 +59,12 @@ impl Waiter {
         hung_up && !std::mem::replace(&mut self.hang_up_reported, true)
     }
 
-    pub(super) fn wait(&mut self, waker: &OwnedFd) -> io::Result<Wake> {
-        let timeout = self.next_tick.saturating_duration_since(Instant::now());
+    pub(super) fn wait(&mut self, waker: &OwnedFd, spotter: Option<&Spotter>) -> io::Result<Wake> {
+        let mut timeout = self.next_tick.saturating_duration_since(Instant::now());
+        let last_binary = spotter.map(|spotter| spotter.last_seen().unwrap_or(self.began));
+        if last_binary.is_some_and(|seen| seen.elapsed() < LIVELY_FOR) {
+            timeout = timeout.min(LIVELY_SLEEP);
+        }
         let polled = self
             .watches
             .iter()

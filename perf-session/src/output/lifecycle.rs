@@ -1,10 +1,10 @@
 //! A segment's begin, checkpoints and finish. Rotation, snapshots and the exit all come here.
 
-use super::catalog::Catalog;
 use super::rounds::Rounds;
 use super::segment::Segment;
 use super::stream::Stream;
 use super::{Output, Overwriting};
+use crate::binaries::Catalog;
 use crate::{Error, Notice};
 use perf_aio::Destination;
 use perf_data::{BuildIdEntry, Encoder, Escaped, Features, Format};
@@ -64,23 +64,39 @@ impl Output {
         if self.format != Format::File {
             segment.flush()?;
         }
+        // Ids that are still being read get a checkpoint too, even if no record follows.
+        segment.dirty = self.build_ids_take_longer_than(Duration::ZERO);
+        let known = self.catalog.as_ref().map(Catalog::known_entries);
+        let build_ids = known.unwrap_or_default();
+        self.set_limit(segment, &build_ids);
+        let room = segment.room() as u64;
         let stream = &mut segment.streams[0];
-        self.backend.data.checkpoint(&mut |table| {
-            stream.append(table, &self.spare)?;
-            stream.flush()?;
-            Ok(stream.end())
-        })?;
+        self.backend
+            .data
+            .checkpoint_with_build_ids(&build_ids, room, &mut |records| {
+                stream.append(records, &self.spare)?;
+                stream.flush()?;
+                Ok(stream.end())
+            })?;
+        // The head of a directory may have grown.
+        self.set_limit(segment, &build_ids);
         Ok(())
     }
 
-    /// Finishing waits for the build ids, and a large binary can take seconds to reach the cache.
+    fn build_ids_take_longer_than(&self, patience: Duration) -> bool {
+        let slow = |catalog: &Catalog| !catalog.catches_up_within(patience);
+        self.catalog.as_ref().is_some_and(slow)
+    }
+
+    /// Finishing waits for the build ids, which a slow file system can take seconds to give.
     /// A kill meanwhile should not hide the last samples.
     pub(super) fn checkpoint_if_build_ids_are_slow(
         &mut self,
         segment: &mut Segment,
     ) -> Result<(), Error> {
-        let slow = |catalog: &Catalog| !catalog.catches_up_within(Duration::from_millis(100));
-        if self.checkpoint_due(segment).is_some() && self.catalog.as_ref().is_some_and(slow) {
+        if self.checkpoint_due(segment).is_some()
+            && self.build_ids_take_longer_than(Duration::from_millis(100))
+        {
             self.checkpoint(segment)?;
         }
         Ok(())

@@ -1,7 +1,6 @@
 //! The output thread. It alone owns the open segment, so rounds, checkpoints, limits and rotation
 //! need no locks, however many lanes there are.
 
-mod catalog;
 mod compressors;
 mod deliveries;
 mod lifecycle;
@@ -16,13 +15,13 @@ mod tasks;
 pub(crate) use losses::ReadLosses;
 
 use crate::backend::Backend;
+use crate::binaries::Catalog;
 use crate::coordinator::Message;
 use crate::delivery::{Delivery, Moment};
 use crate::handoff::Receiver;
 use crate::preface::Preface;
 use crate::shared::Shared;
 use crate::{Config, Ending, Error, Notice, Summary};
-use catalog::Catalog;
 use compressors::Compressors;
 use losses::Losses;
 use perf_aio::Pool;
@@ -126,6 +125,14 @@ impl Begun {
             model.observe(&task_records);
             Tasks::new(model, machine, overwriting != Overwriting::None)
         });
+        let catalog = build_ids
+            .filter(|_| format != Format::Pipe)
+            .map(|build_ids| Catalog::new(build_ids, false));
+        if let Some(spotter) = catalog.as_ref().and_then(Catalog::spotter) {
+            shared.spotter.get_or_init(|| spotter);
+            // They have gone to sleep for a whole tick.
+            shared.wake_lanes();
+        }
         let mut output = Output {
             config: config.clone(),
             overwriting,
@@ -140,10 +147,7 @@ impl Begun {
             foreseen_ends: vec![0; shared.stream_ends.len()],
             compressors,
             tasks,
-            catalog: build_ids
-                .filter(|_| format != Format::Pipe)
-                .map(Catalog::spawn)
-                .transpose()?,
+            catalog,
             losses: Losses::new(&header.events, read_losses),
             summary: Summary::default(),
             header,
@@ -174,6 +178,10 @@ impl Begun {
         }
         for warning in output.catalog.iter().flat_map(Catalog::warnings) {
             output.tell(Notice::Warning(warning));
+        }
+        if let Some(error) = output.catalog.as_ref().and_then(Catalog::failure) {
+            output.summary.ending = Ending::Failed;
+            output.summary.failure.get_or_insert(error);
         }
         output.losses.summarize(&mut output.summary);
         output.summary
@@ -225,6 +233,9 @@ impl Output {
             };
             if !self.receiver.receive(&mut self.inbox, patience) && self.inbox.is_empty() {
                 return Ok(Cut::LanesEnded);
+            }
+            if let Some(error) = self.catalog.as_ref().and_then(Catalog::failure) {
+                return Err(error);
             }
             if let Some(cut) = self.handle_oldest_delivery(segment)? {
                 return Ok(cut);

@@ -1,9 +1,9 @@
 //! The sizes that end a file: the one for rotation, and the greatest, which it must stay under.
 
 use super::Output;
-use super::catalog::Catalog;
 use super::segment::Segment;
 use crate::Error;
+use crate::binaries::Catalog;
 use crate::delivery::{Chunk, Moment, Tally, whole_records_within};
 use perf_data::BuildIdEntry;
 use std::time::Duration;
