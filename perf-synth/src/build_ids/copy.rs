@@ -160,8 +160,9 @@ impl Staged {
         let directory = entry.parent().unwrap_or(entry);
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
         match rustix::fs::open(directory, flags, Mode::RUSR | Mode::WUSR) {
-            Ok(file) => Ok(Self::Nameless(file.into())),
-            Err(_) => NamedTempFile::new_in(directory).map(Self::Named),
+            // Naming it will take `/proc`.
+            Ok(file) if open::descriptor_path(&file).exists() => Ok(Self::Nameless(file.into())),
+            _ => NamedTempFile::new_in(directory).map(Self::Named),
         }
     }
 
