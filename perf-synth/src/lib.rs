@@ -16,7 +16,7 @@ mod tracing;
 pub use build_ids::{BuildIds, CacheQueue};
 pub use error::Error;
 pub use machine::Machine;
-pub use model::TaskModel;
+pub use model::{Binaries, ExecResets, OwedMaps, TaskModel};
 pub use scan::TaskScan;
 pub use thread_spec::{CpuGroup, ThreadSpec};
 pub use topology::Topology;

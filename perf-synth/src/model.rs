@@ -8,11 +8,20 @@ use perf_data::{AttrFlags, Encoder, Event, Layouts, SampleType};
 
 use crate::Machine;
 
+mod binaries;
+mod exec_resets;
 mod image;
 mod kernel;
+mod owed;
 mod replay;
+mod sharing;
 mod space;
 mod tasks;
+mod unmapped;
+
+pub use binaries::Binaries;
+pub use exec_resets::ExecResets;
+pub use owed::OwedMaps;
 
 use kernel::KernelFacts;
 use replay::Script;
@@ -29,9 +38,16 @@ const FOLLOWED: [Kind; 8] = [
     Kind::KSYMBOL,
 ];
 
+/// Beyond this many bytes of unsettled records, the older half are applied.
+const MOST_UNSETTLED: usize = 32 << 20;
+
+/// At this many things that have ended, the older half are forgotten.
+const MOST_DEAD: usize = 1 << 19;
+
 /// Follows tasks and their mappings, so that a file begun later can name and resolve its samples.
 ///
-/// It keeps what has ended until it is told to [`forget`](Self::forget).
+/// It keeps what has ended until it is told to [`forget`](Self::forget), or until that is
+/// 524,288 things.
 #[derive(Debug)]
 pub struct TaskModel {
     layouts: Layouts,
@@ -48,12 +64,13 @@ pub struct TaskModel {
     settled: u64,
     /// What the last look at the machine did not find.
     missing: HashSet<Subject>,
+    given_up: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Subject {
     Thread {
-        image: tasks::Serial,
+        image: image::Serial,
         pid: u32,
         tid: u32,
     },
@@ -77,6 +94,7 @@ impl TaskModel {
             unsettled_index: Vec::new(),
             settled: 0,
             missing: HashSet::new(),
+            given_up: 0,
         }
     }
 
@@ -90,14 +108,39 @@ impl TaskModel {
                 _ => self.apply(record, if self.timed { 0 } else { self.settled }),
             }
         }
+        while self.unsettled.len() > MOST_UNSETTLED {
+            let times = self.unsettled_index.iter().map(|(time, _)| *time);
+            self.apply_until(median(times.collect()));
+        }
+        self.keep_bounds();
     }
 
     /// Says that all records older than `time` have been observed, and applies them in order.
     pub fn settle(&mut self, time: u64) {
         self.settled = self.settled.max(time);
+        self.apply_until(time.saturating_sub(1));
+        self.given_up += self.tasks.end_unmapped(time);
+        self.keep_bounds();
+    }
+
+    fn keep_bounds(&mut self) {
+        self.given_up += self.kernel.keep_bound(self.settled);
+        while let before @ MOST_DEAD.. = self.dead_len() {
+            let times = self.tasks.end_times().chain(self.kernel.end_times());
+            self.forget(median(times.collect()).saturating_add(1), |_| None);
+            self.given_up += before - self.dead_len();
+            // What ended at the greatest time can never be forgotten.
+            if self.dead_len() == before {
+                break;
+            }
+        }
+    }
+
+    /// Applies the unsettled records up to and including `time`.
+    fn apply_until(&mut self, time: u64) {
         let bytes = std::mem::take(&mut self.unsettled);
         let index = std::mem::take(&mut self.unsettled_index).into_iter();
-        let (mut ready, later): (Vec<_>, Vec<_>) = index.partition(|(at, _)| *at < time);
+        let (mut ready, later): (Vec<_>, Vec<_>) = index.partition(|(at, _)| *at <= time);
         for (at, place) in later {
             self.hold(at, &bytes[place]);
         }
@@ -111,13 +154,34 @@ impl TaskModel {
     /// ended before this time. For a process with samples yet to be written that are older,
     /// `needed_from` gives the time of its oldest.
     pub fn forget(&mut self, ended_before: u64, needed_from: impl Fn(u32) -> Option<u64>) {
-        let mut earliest = ended_before;
-        self.tasks.forget(|pid| {
-            let horizon = needed_from(pid).map_or(ended_before, |time| time.min(ended_before));
-            earliest = earliest.min(horizon);
-            horizon
-        });
-        self.kernel.forget(earliest);
+        let horizon = |pid| needed_from(pid).map_or(ended_before, |time| time.min(ended_before));
+        // Any process can have been sampled in the kernel's code.
+        if self.kernel.end_times().any(|time| time < ended_before) {
+            let horizons = self.tasks.images().map(|(_, image)| horizon(image.pid));
+            self.kernel.forget(horizons.min().unwrap_or(ended_before));
+        }
+        self.tasks.forget(horizon);
+    }
+
+    /// Ends mappings that are gone, which the kernel does not report.
+    ///
+    /// A process is compared with its `maps` on `machine` once it has made 1,024 mappings since the
+    /// last time, and as many as it kept then; other calls cost next to nothing. `now` must give a
+    /// time on the events' clock that is not in the past. What is gone ends at that time, once
+    /// [`settle`](Self::settle) has passed it. A process whose `maps` cannot be read keeps 131,072
+    /// mappings, and beyond that the newest 65,536, binaries before all others.
+    pub fn forget_unmapped(&mut self, machine: &Machine, now: impl Fn() -> u64) {
+        self.tasks.audit(machine, now);
+    }
+
+    /// Whether the records have times, by which readers sort them.
+    pub fn is_timed(&self) -> bool {
+        self.timed
+    }
+
+    /// How many things were dropped only to keep a bound, so that samples may lack their names.
+    pub fn given_up(&self) -> usize {
+        self.given_up
     }
 
     /// Ends the threads whose EXIT record was lost, and removed cgroups, which have no such record.
@@ -152,11 +216,17 @@ impl TaskModel {
     ///
     /// The records bear the times of what they tell, so they belong before the file's first
     /// FINISHED_ROUND. Where there are no times, each id gets its latest name and mappings.
+    ///
+    /// Every process gets all its mappings here. [`OwedMaps`] writes far fewer.
     pub fn replay(&self, out: &mut Vec<u8>) {
+        self.replay_tasks(true, out);
+    }
+
+    fn replay_tasks(&self, with_maps: bool, out: &mut Vec<u8>) {
         if let Some(encoder) = self.encoder {
             let mut script = Script::new(encoder, self.timed);
             self.kernel.replay(&mut script);
-            self.tasks.replay(&mut script);
+            self.tasks.replay(with_maps, &mut script);
             script.finish(out);
         }
         out.extend_from_slice(&self.unsettled);
@@ -174,4 +244,10 @@ impl TaskModel {
             self.tasks.apply(record, time);
         }
     }
+}
+
+/// Of at least one time.
+fn median(mut times: Vec<u64>) -> u64 {
+    let middle = times.len() / 2;
+    *times.select_nth_unstable(middle).1
 }

@@ -5,6 +5,7 @@ mod common;
 
 mod control;
 mod files;
+mod mappings;
 mod max_size;
 mod overwrite;
 mod random;

@@ -44,6 +44,7 @@ impl Output {
         let grew = segment.len() > len_before;
         if segment.rounds.take_marker(complete_until) {
             segment.append_reserved(0, &FINISHED_ROUND)?;
+            self.tasks.iter_mut().for_each(|tasks| tasks.note_marker());
         }
         if let Some(tasks) = &mut self.tasks {
             delivery
@@ -127,6 +128,7 @@ impl Output {
         mut chunk: Chunk,
         sealed: Moment,
     ) -> Result<(), Error> {
+        self.name_chunk(segment, &mut chunk, sealed)?;
         if let Some(catalog) = &mut self.catalog {
             catalog.sampled(take(&mut chunk.pids));
         }
@@ -185,9 +187,7 @@ impl Output {
             .fetch_sub(records.len(), Relaxed);
         let lost = self.losses.observe(&self.shared.layouts, &records);
         self.shared.handle.gauges.lost.fetch_add(lost, Relaxed);
-        if let Some(tasks) = &mut self.tasks {
-            tasks.observe(&self.shared.layouts, &records, delivery.sealed);
-        }
+        self.follow_tasks(segment, &records, delivery.sealed)?;
         self.losses.note_dropped(
             &take(&mut delivery.dropped),
             take(&mut delivery.side_band_dropped),
@@ -196,6 +196,7 @@ impl Output {
         if records.is_empty() {
             return Ok(());
         }
+        let records = self.exec_resets.insert(records);
         if segment.named {
             self.write_records(segment, stream, &records, delivery.sealed)?;
         }

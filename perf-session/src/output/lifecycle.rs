@@ -11,10 +11,15 @@ use perf_data::{BuildIdEntry, Encoder, Escaped, Features, Format};
 use std::time::Duration;
 
 impl Output {
-    /// `tasks` names what exists now.
-    pub(super) fn begin_segment(&mut self, tasks: Vec<u8>) -> Result<Segment, Error> {
+    /// The first segment begins with what a `scan` found; later ones ask the model.
+    pub(super) fn begin_segment(&mut self, scan: Option<Vec<u8>>) -> Result<Segment, Error> {
         let named = self.overwriting != Overwriting::All;
         let at_end = self.config.synthesis.at_end;
+        let tasks = match &scan {
+            Some(scan) => self.exec_resets.insert(scan.clone()),
+            None if named => self.opening(),
+            None => Vec::new(),
+        };
         let mut prelude = self.machine_records.clone();
         if named && !at_end {
             prelude.extend_from_slice(&tasks);
@@ -48,11 +53,9 @@ impl Output {
         segment.named = named;
         segment.pads_batches = self.shared.pads_batches;
         if named && at_end {
-            segment.tail.clone_from(&tasks);
+            segment.tail = tasks;
         }
-        if let Some(catalog) = &mut self.catalog {
-            catalog.start_over(tasks);
-        }
+        self.start_catalog(scan);
         self.set_ripe_len(&mut segment);
         self.set_limit(&mut segment, &[]);
         self.submit(&mut segment)?;

@@ -26,7 +26,7 @@ use compressors::Compressors;
 use losses::Losses;
 use perf_aio::Pool;
 use perf_data::{Format, Header};
-use perf_synth::TaskModel;
+use perf_synth::ExecResets;
 use segment::Segment;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -79,6 +79,7 @@ struct Output {
     compressors: Option<Compressors>,
     /// Only kept if a later file or snapshot will need it.
     tasks: Option<Tasks>,
+    exec_resets: ExecResets,
     catalog: Option<Catalog>,
     losses: Losses,
     summary: Summary,
@@ -121,9 +122,8 @@ impl Begun {
                 .compression(description.level, 1, description.max_inflated_len);
         }
         let tasks = (config.rotation.is_some() || overwriting == Overwriting::All).then(|| {
-            let mut model = TaskModel::new(&header.events);
-            model.observe(&task_records);
-            Tasks::new(model, machine, overwriting != Overwriting::None)
+            let overwrites = overwriting != Overwriting::None;
+            Tasks::new(&header.events, &task_records, machine, overwrites)
         });
         let catalog = build_ids
             .filter(|_| format != Format::Pipe)
@@ -147,6 +147,7 @@ impl Begun {
             foreseen_ends: vec![0; shared.stream_ends.len()],
             compressors,
             tasks,
+            exec_resets: ExecResets::new(&header.events),
             catalog,
             losses: Losses::new(&header.events, read_losses),
             summary: Summary::default(),
@@ -154,7 +155,7 @@ impl Begun {
             shared,
         };
         Ok(Self {
-            segment: output.begin_segment(task_records)?,
+            segment: output.begin_segment(Some(task_records))?,
             output,
         })
     }
@@ -208,11 +209,8 @@ impl Output {
                     self.tell(Notice::Rotated(self.summary.path.clone()))
                 }
             }
-            let tasks = self.tasks.as_mut().map(|tasks| {
-                tasks.tidy();
-                tasks.replay()
-            });
-            segment = self.begin_segment(tasks.unwrap_or_default())?;
+            self.tasks.iter_mut().for_each(Tasks::tidy);
+            segment = self.begin_segment(None)?;
             self.backend.data.publish()?;
             if matches!(cut, Cut::SnapshotTaken) {
                 self.shared.handle.tell(Message::SnapshotDone);

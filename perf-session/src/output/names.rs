@@ -3,20 +3,79 @@
 use super::Output;
 use super::segment::Segment;
 use crate::Error;
-use crate::delivery::{Delivery, Moment};
+use crate::delivery::{Chunk, Delivery, Moment};
 use perf_data::{Event, Format, SampleType};
-use std::mem::take;
+use std::mem::{replace, take};
 use std::thread;
 use std::time::Duration;
 
 impl Output {
     /// Begins a flight recorder's snapshot with the names that its samples need.
     fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
-        let Some(tasks) = self.tasks.as_ref().filter(|_| !segment.named) else {
+        if replace(&mut segment.named, true) {
+            return Ok(());
+        }
+        segment.append(0, &self.opening(), self.shared.now())
+    }
+
+    /// The records that a later file or a snapshot begins with.
+    pub(super) fn opening(&mut self) -> Vec<u8> {
+        // The snapshots in one directory are sorted as one, so each begins the tasks of the others
+        // again, and must bring their maps back.
+        let snapshots_mix = self.format == Format::Directory && self.config.rotation.is_none();
+        let all_maps = snapshots_mix || self.config.synthesis.at_end;
+        let records = self.tasks.as_mut().map(|tasks| tasks.open(all_maps));
+        self.exec_resets.insert(records.unwrap_or_default())
+    }
+
+    /// Begins the list of a new segment's build ids.
+    pub(super) fn start_catalog(&mut self, scan: Option<Vec<u8>>) {
+        let Some(catalog) = &mut self.catalog else {
+            return;
+        };
+        match (scan, &mut self.tasks) {
+            (None, Some(tasks)) => {
+                let (records, running) = tasks.list_binaries();
+                catalog.start_over(records);
+                catalog.sampled(running);
+            }
+            (scan, _) => catalog.start_over(scan.unwrap_or_default()),
+        }
+    }
+
+    /// Writes the maps that the segment still owes to the processes of `chunk`.
+    pub(super) fn name_chunk(
+        &mut self,
+        segment: &mut Segment,
+        chunk: &mut Chunk,
+        sealed: Moment,
+    ) -> Result<(), Error> {
+        let Some(tasks) = &mut self.tasks else {
             return Ok(());
         };
-        segment.named = true;
-        segment.append(0, &tasks.replay(), self.shared.now())
+        let maps = tasks.before_chunk(&self.shared.layouts, chunk, sealed);
+        segment.append_any(&maps, sealed)
+    }
+
+    /// Follows the tasks in `side_band`, and writes the maps that its forks hand on.
+    pub(super) fn follow_tasks(
+        &mut self,
+        segment: &mut Segment,
+        side_band: &[u8],
+        sealed: Moment,
+    ) -> Result<(), Error> {
+        let Some(tasks) = &mut self.tasks else {
+            return Ok(());
+        };
+        if segment.named {
+            segment.append_any(&tasks.before_side_band(side_band), sealed)?;
+        }
+        tasks.observe(&self.shared.layouts, side_band, sealed);
+        let lenders = tasks.lenders(side_band);
+        if let Some(catalog) = self.catalog.as_mut().filter(|_| !lenders.is_empty()) {
+            catalog.sampled(lenders);
+        }
+        Ok(())
     }
 
     /// Writes the oldest delivery's side band ahead of its samples, for readers that do not sort

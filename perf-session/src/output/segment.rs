@@ -89,6 +89,14 @@ impl Segment {
         self.append_reserved(stream, records)
     }
 
+    /// Like [`append`](Self::append), for records of the recorder's own, if there are any.
+    pub(super) fn append_any(&mut self, records: &[u8], sealed: Moment) -> Result<(), Error> {
+        match records {
+            [] => Ok(()),
+            _ => self.append(0, records, sealed),
+        }
+    }
+
     /// Appends a batch that the caller has checked against the limit.
     pub(super) fn push(
         &mut self,

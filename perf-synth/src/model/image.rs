@@ -1,12 +1,18 @@
 //! The history of one process while it runs one program: from a fork or exec to an exec or exit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use perf_data::{Comm, Mapping, Task};
+use perf_data::Mapping;
 
-use super::replay::{Script, Step};
 use super::space::{Region, Space};
+use super::unmapped::{Audit, Present};
+use crate::Machine;
+
+mod records;
+
+/// Numbers images in the order in which they began. Unlike a pid, it is never used again.
+pub(super) type Serial = u64;
 
 /// A thread's name, or its NAMESPACES record.
 #[derive(Clone, Debug)]
@@ -41,7 +47,9 @@ enum End {
 #[derive(Default)]
 pub(super) struct Legacy {
     pub(super) name: Option<Arc<[u8]>>,
-    pub(super) space: Space,
+    space: Space,
+    family: Option<Serial>,
+    audit: Audit,
 }
 
 #[derive(Debug, Default)]
@@ -50,18 +58,21 @@ pub(super) struct Image {
     /// The parent's process and thread, if a FORK record told them.
     pub(super) parent: Option<(u32, u32)>,
     /// When this image began. After an exec, that is later than the leader's birth.
-    began: u64,
+    pub(super) began: u64,
     from_exec: bool,
     end: Option<End>,
     /// The time of the last change. A record that claims an earlier one gets this.
-    latest: u64,
+    pub(super) latest: u64,
     /// Readers drop the whole process with its leader, so the leader stays until the end.
     leader: Thread,
     leader_exited: bool,
     others: BTreeMap<u32, Thread>,
-    space: Space,
-    /// With the time at which each ended.
-    past: Vec<(Past, u64)>,
+    pub(super) space: Space,
+    /// The first image of those that got their mappings from one another by fork.
+    pub(super) family: Serial,
+    pub(super) audit: Audit,
+    /// With the time at which each ended, and in that order.
+    past: VecDeque<(Past, u64)>,
 }
 
 impl Image {
@@ -83,6 +94,8 @@ impl Image {
         Legacy {
             name: thread.name.as_ref().map(|name| name.bytes.clone()),
             space: self.space.clone(),
+            family: Some(self.family),
+            audit: self.audit.for_child(),
         }
     }
 
@@ -96,6 +109,10 @@ impl Image {
             bytes,
         });
         self.leader.name = self.leader.name.take().or(name);
+        let Some(family) = legacy.family else {
+            return;
+        };
+        (self.family, self.audit) = (family, legacy.audit);
         let own = std::mem::replace(&mut self.space, legacy.space);
         for region in own.regions() {
             self.space.place(region.clone());
@@ -141,10 +158,33 @@ impl Image {
     pub(super) fn map(&mut self, mapping: &Mapping<'_>, time: u64) {
         let time = self.advance(time);
         self.thread(mapping.tid, time);
-        let covered = self.space.place(Region::new(mapping, time)).into_iter();
-        let lasted = covered.filter(|old| old.since < time);
+        let covered = self.space.place(Region::new(mapping, time));
+        self.audit.note_mapped(mapping.start, &covered);
+        let lasted = covered.into_iter().filter(|old| old.since < time);
         self.past
             .extend(lasted.map(|old| (Past::Region(old), time)));
+    }
+
+    /// Looks for regions that are gone. They end at the time that `now` gives after the look.
+    pub(super) fn audit(&mut self, machine: &Machine, now: impl Fn() -> u64) {
+        // A leader that has exited shows no mappings, but the threads that outlive it do.
+        let mut threads = self.live_threads().take(4);
+        let present = threads.find_map(|tid| Present::read(machine, self.pid, tid));
+        drop(threads);
+        self.audit.compare(&self.space, present.as_ref(), now());
+    }
+
+    /// Ends the regions that were found gone before `settled`. Returns how many were mere guesses.
+    pub(super) fn end_unmapped(&mut self, settled: u64) -> usize {
+        let mut guesses = 0;
+        for (start, verdict) in self.audit.take_due(settled) {
+            if let Some(region) = self.space.remove(start) {
+                let time = self.advance(verdict.time);
+                self.past.push_back((Past::Region(region), time));
+                guesses += usize::from(verdict.is_guess);
+            }
+        }
+        guesses
     }
 
     pub(super) fn end_thread(&mut self, tid: u32, time: u64) {
@@ -204,97 +244,47 @@ impl Image {
         matches!(self.end, Some(End::Exec(_)))
     }
 
+    pub(super) fn ended(&self) -> Option<u64> {
+        self.end.map(|(End::Exit(time) | End::Exec(time))| time)
+    }
+
+    pub(super) fn has_other_threads(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    fn past_after(&self, time: u64) -> impl Iterator<Item = &Past> {
+        let first = self.past.partition_point(|(_, ended)| *ended <= time);
+        self.past.range(first..).map(|(past, _)| past)
+    }
+
+    /// The regions that have ended, but not by `time`.
+    pub(super) fn past_regions(&self, time: u64) -> impl Iterator<Item = &Region> {
+        self.past_after(time).filter_map(|past| match past {
+            Past::Region(region) => Some(region),
+            _ => None,
+        })
+    }
+
+    /// When each of the things that [`dead_len`](Self::dead_len) counts ended.
+    pub(super) fn end_times(&self) -> impl Iterator<Item = u64> {
+        self.past
+            .iter()
+            .map(|(_, ended)| *ended)
+            .chain(self.ended())
+    }
+
     pub(super) fn dead_len(&self) -> usize {
         self.past.len() + usize::from(self.end.is_some())
     }
 
     /// Returns whether anything is left.
     pub(super) fn forget(&mut self, ended_before: u64) -> bool {
-        self.past.retain(|(_, ended)| *ended >= ended_before);
+        let count = self
+            .past
+            .partition_point(|(_, ended)| *ended < ended_before);
+        self.past.drain(..count);
         self.past.shrink_to(2 * self.past.len());
-        self.end
-            .is_none_or(|(End::Exit(time) | End::Exec(time))| time >= ended_before)
-    }
-
-    /// `announced` says that the image before this one's exec is in the script too.
-    pub(super) fn replay(&self, announced: bool, script: &mut Script) {
-        let (pid, (ppid, ptid)) = (self.pid, self.parent.unwrap_or_default());
-        let leader = Task {
-            pid,
-            tid: pid,
-            ppid,
-            ptid,
-        };
-        if self.parent.is_some() && !announced {
-            script.add(self.leader.born, Step::Process, |to, out| {
-                to.fork(out, &leader, false)
-            });
-        }
-        for (past, ended) in &self.past {
-            match past {
-                Past::Thread(tid, thread) => {
-                    self.replay_thread(*tid, thread, script);
-                    script.add(*ended, Step::Exit, |to, out| to.exit(out, &self.task(*tid)));
-                }
-                Past::Name(tid, name) => self.replay_name(*tid, name, script),
-                Past::Namespaces(label) => script.copy(label.since, &label.bytes),
-                Past::Region(region) => self.replay_region(region, script),
-            }
-        }
-        self.replay_thread(pid, &self.leader, script);
-        for (&tid, thread) in &self.others {
-            self.replay_thread(tid, thread, script);
-        }
-        for region in self.space.regions() {
-            self.replay_region(region, script);
-        }
-        if let Some(End::Exit(time)) = self.end {
-            script.add(time, Step::Exit, |to, out| to.exit(out, &leader));
-        }
-    }
-
-    fn replay_thread(&self, tid: u32, thread: &Thread, script: &mut Script) {
-        if tid != self.pid {
-            script.add(thread.born, Step::Thread, |to, out| {
-                to.fork(out, &self.task(tid), false)
-            });
-        }
-        if let Some(name) = &thread.name {
-            self.replay_name(tid, name, script);
-        }
-        if let Some(label) = &thread.namespaces {
-            script.copy(label.since, &label.bytes);
-        }
-    }
-
-    fn replay_name(&self, tid: u32, name: &Label, script: &mut Script) {
-        let exec = self.from_exec && tid == self.pid && name.since == self.began;
-        let comm = Comm {
-            pid: self.pid,
-            tid,
-            name: &name.bytes,
-            exec,
-        };
-        let step = if exec { Step::Exec } else { Step::Fact };
-        script.add(name.since, step, |to, out| to.comm(out, &comm));
-    }
-
-    fn replay_region(&self, region: &Region, script: &mut Script) {
-        // An inherited region is older than the process.
-        let since = region.since.max(self.began);
-        script.add(since, Step::Fact, |to, out| {
-            to.mmap(out, &region.mapping(self.pid))
-        });
-    }
-
-    /// A thread as the leader's child, since the one that really made it may be forgotten.
-    fn task(&self, tid: u32) -> Task {
-        Task {
-            pid: self.pid,
-            tid,
-            ppid: self.pid,
-            ptid: self.pid,
-        }
+        self.ended().is_none_or(|time| time >= ended_before)
     }
 }
 

@@ -8,6 +8,10 @@ use perf_data::{Cgroup, Ksymbol, Mapping};
 use super::replay::Script;
 use crate::Machine;
 
+/// Beyond this many, the older half of the symbols and cgroups end. Lost records can leave any
+/// number of them behind.
+const MOST_LIVE: usize = 1 << 17;
+
 /// A record's type, and the address or id that it is about.
 type Topic = (Kind, u64);
 
@@ -51,6 +55,29 @@ impl KernelFacts {
         true
     }
 
+    /// Returns how many facts had to end.
+    pub(super) fn keep_bound(&mut self, time: u64) -> usize {
+        if self.live.len() <= MOST_LIVE {
+            return 0;
+        }
+        let is_mapping = |kind| matches!(kind, Kind::MMAP | Kind::MMAP2);
+        let ages = self
+            .live
+            .iter()
+            .map(|(&topic, fact)| (is_mapping(topic.0), fact.since, topic));
+        let mut oldest: Vec<_> = ages.collect();
+        oldest.sort_unstable();
+        oldest.truncate(self.live.len() - MOST_LIVE / 2);
+        for &(.., topic) in &oldest {
+            self.end(topic, time);
+        }
+        oldest.len()
+    }
+
+    pub(super) fn end_times(&self) -> impl Iterator<Item = u64> {
+        self.past.iter().map(|(_, ended)| *ended)
+    }
+
     fn end(&mut self, topic: Topic, time: u64) -> bool {
         let ended = self.live.remove(&topic).map(|fact| (fact, time));
         let any = ended.is_some();
@@ -75,6 +102,7 @@ impl KernelFacts {
 
     pub(super) fn forget(&mut self, ended_before: u64) {
         self.past.retain(|(_, ended)| *ended >= ended_before);
+        self.past.shrink_to(2 * self.past.len());
     }
 
     pub(super) fn dead_len(&self) -> usize {

@@ -1,9 +1,12 @@
 //! The mappings of one process at one moment.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use perf_data::Mapping;
+use perf_data::{FileId, Mapping};
+use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
+
+/// Tells one mapped file from another.
+pub(super) type FileKey = (FileId, Arc<[u8]>);
 
 /// A mapping that owns its path, and belongs to no process in particular.
 #[derive(Clone, Debug)]
@@ -50,7 +53,27 @@ impl Region {
         }
     }
 
-    fn end(&self) -> u64 {
+    /// Whether both map the same thing at the same place, whenever they began.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.shape == other.shape && self.path == other.path
+    }
+
+    pub(super) fn is_code(&self) -> bool {
+        !self.shape.data
+    }
+
+    /// The file whose code it holds, if it has one.
+    pub(super) fn binary(&self) -> Option<FileKey> {
+        // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
+        (self.is_code() && !self.path.starts_with(b"//"))
+            .then(|| (self.shape.file, self.path.clone()))
+    }
+
+    pub(super) fn start(&self) -> u64 {
+        self.shape.start
+    }
+
+    pub(super) fn end(&self) -> u64 {
         self.shape.start.saturating_add(self.shape.len)
     }
 
@@ -69,41 +92,94 @@ impl Region {
     }
 }
 
-/// Regions that do not overlap, by their start. A clone shares them until either side changes.
+/// Regions that do not overlap. A clone takes constant time, can go to another thread, and goes on
+/// sharing all that neither side changes.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Space(Arc<BTreeMap<u64, Region>>);
+pub(super) struct Space {
+    by_start: RedBlackTreeMapSync<u64, Region>,
+    /// The newest region of each binary, and how many it has.
+    binaries: HashTrieMapSync<FileKey, (Region, usize)>,
+}
 
 impl Space {
     /// Adds a region and returns those that it overlaps. Their uncovered ends stay as new regions,
     /// because readers differ in what they make of a partial overlap.
     pub(super) fn place(&mut self, new: Region) -> Vec<Region> {
-        let (start, end) = (new.shape.start, new.end());
-        let is_known = |old: &Region| old.shape == new.shape && old.path == new.path;
-        if start == end || self.0.get(&start).is_some_and(is_known) {
+        let (start, end) = (new.start(), new.end());
+        if start == end || self.has(&new) {
             return Vec::new();
         }
-        let regions = Arc::make_mut(&mut self.0);
-        let below_end = regions.range(..end).rev().map(|(_, old)| old);
-        let covered: Vec<Region> = below_end
-            .take_while(|old| old.end() > start)
-            .cloned()
-            .collect();
+        let covered: Vec<Region> = self.overlapping(&new).cloned().collect();
         for old in &covered {
-            regions.remove(&old.shape.start);
-            let before = old.part(old.shape.start, start, new.since);
+            self.remove(old.start());
+            let before = old.part(old.start(), start, new.since);
             let after = old.part(end, old.end(), new.since);
-            regions.extend(
-                before
-                    .into_iter()
-                    .chain(after)
-                    .map(|part| (part.shape.start, part)),
-            );
+            for part in before.into_iter().chain(after) {
+                self.insert(part);
+            }
         }
-        regions.insert(start, new);
+        self.insert(new);
         covered
     }
 
+    fn insert(&mut self, region: Region) {
+        if let Some(key) = region.binary() {
+            let count = self.binaries.get(&key).map_or(0, |(_, count)| *count);
+            self.binaries.insert_mut(key, (region.clone(), count + 1));
+        }
+        self.by_start.insert_mut(region.start(), region);
+    }
+
+    pub(super) fn remove(&mut self, start: u64) -> Option<Region> {
+        let region = self.by_start.get(&start)?.clone();
+        self.by_start.remove_mut(&start);
+        if let Some(key) = region.binary() {
+            match self.binaries.get_mut(&key) {
+                Some((_, count @ 2..)) => *count -= 1,
+                _ => _ = self.binaries.remove_mut(&key),
+            }
+        }
+        Some(region)
+    }
+
+    pub(super) fn has(&self, region: &Region) -> bool {
+        let found = self.by_start.get(&region.start());
+        found.is_some_and(|old| old.is_like(region))
+    }
+
+    pub(super) fn overlapping(&self, region: &Region) -> impl Iterator<Item = &Region> {
+        let start = region.start();
+        let below_end = self.by_start.range(..region.end()).rev();
+        below_end
+            .map(|(_, old)| old)
+            .take_while(move |old| old.end() > start)
+    }
+
+    /// The regions that `other` does not have.
+    pub(super) fn without<'a>(&'a self, other: &Self) -> Vec<&'a Region> {
+        if self.by_start.ptr_eq(&other.by_start) {
+            return Vec::new();
+        }
+        let mut theirs = other.regions().peekable();
+        let mut is_theirs = |ours: &Region| {
+            while theirs.next_if(|next| next.start() < ours.start()).is_some() {}
+            let next = theirs.peek();
+            next.is_some_and(|&next| std::ptr::eq(next, ours) || next.is_like(ours))
+        };
+        self.regions().filter(|ours| !is_theirs(ours)).collect()
+    }
+
+    /// In order of address.
     pub(super) fn regions(&self) -> impl Iterator<Item = &Region> {
-        self.0.values()
+        self.by_start.values()
+    }
+
+    /// One region of each binary.
+    pub(super) fn binaries(&self) -> impl Iterator<Item = &Region> {
+        self.binaries.values().map(|(region, _)| region)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.by_start.size()
     }
 }

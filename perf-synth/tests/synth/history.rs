@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use perf_data::record::FINISHED_ROUND;
 use perf_data::{Comm, Features, Mapping, Sample, Task};
-use perf_synth::TaskModel;
+use perf_synth::{OwedMaps, TaskModel};
 use testkit::{Rng, Scratch, require};
 
 use crate::common::*;
@@ -41,6 +42,29 @@ impl World {
         world.rename(1, 1, false);
         world.map(1, 1);
         world
+    }
+
+    /// Gives process 1 so many mappings that its descendants will share them.
+    fn crowd(&mut self) {
+        for page in 100..1200 {
+            let mapping = Mapping {
+                pid: 1,
+                tid: 1,
+                start: page * PAGE,
+                len: PAGE,
+                prot: 5,
+                path: b"/made-up/crowd",
+                ..Mapping::default()
+            };
+            encoder().mmap(&mut self.rings[0], &mapping);
+        }
+        self.process(1)
+            .files_by_page
+            .insert(700, "/made-up/crowd".into());
+    }
+
+    fn drain(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.rings).concat()
     }
 
     fn ring(&mut self) -> &mut Vec<u8> {
@@ -208,4 +232,56 @@ fn a_replay_resolves_every_sample_that_was_not_given_up() {
             assert_eq!(line, expected, "seed {seed}, time {}", sample.time);
         }
     }
+}
+
+#[test]
+fn maps_that_are_paid_late_resolve_every_sample() {
+    require!(Perf);
+    let mut copies = 0;
+    for seed in 0..24 {
+        let (mut world, mut model) = (World::new(seed), TaskModel::new(&[event()]));
+        let (marks_rounds, is_snapshot) = (seed % 3 == 0, seed % 3 == 1);
+        world.crowd();
+        (0..200).for_each(|_| world.step());
+        model.observe(&world.drain());
+        model.settle(world.time - seed * STEP);
+        if !is_snapshot {
+            world.samples.clear();
+            model.forget(world.time - seed * STEP, |_| None);
+        }
+
+        let (mut owed, mut data) = (OwedMaps::default(), Vec::new());
+        owed.open(&model, &mut data);
+        let (mut written, mut at_marker, mut delivered) = (0, 0, 0);
+        for round in 0..40 {
+            (0..4).for_each(|_| world.step());
+            let side_band = world.drain();
+            owed.pay_for(&mut model, &side_band, delivered, &mut data);
+            model.observe(&side_band);
+            data.extend(side_band);
+            for (sample, _) in &world.samples[written..] {
+                owed.pay(&mut model, [sample.pid], delivered, &mut data);
+                encoder().sample(&mut data, sample);
+            }
+            written = world.samples.len();
+            if marks_rounds {
+                data.extend(FINISHED_ROUND);
+                delivered = std::mem::replace(&mut at_marker, world.time);
+            }
+            if round % 7 == 6 {
+                model.settle(world.time);
+                model.forget(world.time, |_| None);
+            }
+        }
+        copies += usize::from(mappings(&data).iter().any(|mapping| mapping.pid > 1 << 29));
+
+        let directory = Scratch::new();
+        let file = write_recording(&directory, event(), Features::default(), &data);
+        let printed = tidy(&testkit::script(file, &["-F", "comm,pid,tid,ip,dso"]));
+        assert_eq!(printed.len(), world.samples.len());
+        for (line, (sample, expected)) in printed.iter().zip(&world.samples) {
+            assert_eq!(line, expected, "seed {seed}, time {}", sample.time);
+        }
+    }
+    assert!(copies > 12, "only {copies} files shared mappings");
 }

@@ -2,7 +2,7 @@ use perf_data::record::{Kind, records};
 use perf_data::{
     Cgroup, Comm, Encoder, Features, Ksymbol, Mapping, Namespaces, Sample, SampleType, Task,
 };
-use perf_synth::TaskModel;
+use perf_synth::{Binaries, ExecResets, OwedMaps, TaskModel};
 use testkit::{Scratch, require};
 
 use crate::common::*;
@@ -249,4 +249,183 @@ fn without_times_records_may_overtake_their_fork() {
         tidy(&testkit::script(file, &["-F", "comm,ip,dso"])),
         expected
     );
+}
+
+/// Process 1 maps every other page from 1 MiB on, each at the time of its number.
+fn map_many(model: &mut TaskModel, encoder: Encoder, count: u64) {
+    feed(model, |out| {
+        for number in 1..=count {
+            let mapping = map(1, 0x10_0000 + number * 0x2000, 0x1000, "//anon");
+            encoder.at(number).mmap(out, &mapping);
+        }
+    });
+    model.settle(count + 1);
+}
+
+fn starts(model: &TaskModel, pid: u32) -> Vec<u64> {
+    let replayed = replay(model);
+    let own = mappings(&replayed).into_iter().filter(|m| m.pid == pid);
+    own.map(|mapping| mapping.start).collect()
+}
+
+#[test]
+fn unmapped_regions_end_after_the_look_unless_they_are_back() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    let root = MadeUp::new();
+    // Part of the shell, two regions in one line, and one that is no longer code.
+    let maps = "2000-3000 r-xp 0 0:0 0\n102000-105000 r-xp 0 0:0 0\n106000-107000 ---p 0 0:0 0\n";
+    root.put("proc/1/task/1/maps", maps);
+    map_many(&mut model, encoder, 2000);
+    model.forget_unmapped(&root.machine(), || 3000);
+    feed(&mut model, |out| {
+        encoder.at(2500).fork(out, &child(2), true);
+        encoder
+            .at(2600)
+            .mmap(out, &map(1, 0x10_8000, 0x1000, "//anon"));
+    });
+    model.settle(3001);
+    model.forget(3000, |_| None);
+    assert_eq!(starts(&model, 1).len(), 2001);
+    model.forget(3001, |_| None);
+    assert_eq!(starts(&model, 1), [0x1000, 0x10_2000, 0x10_4000, 0x10_8000]);
+    assert_eq!(starts(&model, 2).len(), 2001);
+
+    root.put("proc/2/task/2/maps", maps);
+    model.forget_unmapped(&root.machine(), || 4000);
+    model.settle(4001);
+    model.forget(4001, |_| None);
+    assert_eq!((starts(&model, 2).len(), model.given_up()), (3, 0));
+}
+
+#[test]
+fn without_proc_a_process_keeps_its_binaries_and_newest_mappings() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    map_many(&mut model, encoder, 1 << 17);
+    model.forget_unmapped(&MadeUp::new().machine(), || 1 << 18);
+    model.settle(u64::MAX);
+    model.forget(u64::MAX, |_| None);
+    let kept = starts(&model, 1);
+    assert_eq!((kept.len(), model.given_up()), (65_536, 65_537));
+    assert_eq!(kept[..2], [0x1000, 0x10_0000 + 65_538 * 0x2000]);
+}
+
+#[test]
+fn a_model_that_is_never_settled_or_told_to_forget_stays_bounded() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    for batch in 0..12 {
+        feed(&mut model, |out| {
+            for time in batch * 100_000 + 1..=(batch + 1) * 100_000 {
+                let text = ["an even name", "an odd name"][time as usize % 2];
+                encoder.at(time).comm(out, &name(1, text, false));
+            }
+        });
+    }
+    assert!(model.dead_len() > 0, "nothing was applied");
+    model.settle(u64::MAX);
+    assert!(model.dead_len() <= 1 << 19 && model.given_up() > 0);
+}
+
+#[test]
+fn kernel_symbols_whose_end_was_lost_stay_bounded() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    feed(&mut model, |out| {
+        for start in 0..=1 << 17 {
+            let symbol = Ksymbol {
+                start,
+                len: 1,
+                kind: 1,
+                unregister: false,
+                name: b"bpf",
+            };
+            encoder.ksymbol(out, &symbol);
+        }
+    });
+    model.forget(u64::MAX, |_| None);
+    assert_eq!(count(&model, Kind::KSYMBOL), 65_536);
+}
+
+#[test]
+fn a_binary_is_listed_once_for_a_family() {
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    feed(&mut model, |out| {
+        (2..50).for_each(|pid| encoder.at(1).fork(out, &child(pid), true));
+        encoder.at(2).comm(out, &name(60, "tool", true));
+        encoder
+            .at(3)
+            .mmap(out, &map(60, 0x1000, 0x1000, "/made-up/tool"));
+    });
+    model.settle(4);
+    let mut out = Vec::new();
+    let mut binaries = Binaries::list(&model, &mut out);
+    let holders: Vec<_> = mappings(&out).iter().map(|mapping| mapping.pid).collect();
+    assert_eq!(holders, [1, 60]);
+    assert_eq!(
+        (binaries.holders([7]), binaries.holders([8])),
+        (vec![1], vec![])
+    );
+}
+
+#[test]
+fn without_times_a_file_opens_with_all_maps_and_shares_them() {
+    require!(Perf);
+    let (mut model, encoder) = model_with_shell(SampleType::empty());
+    map_many(&mut model, encoder, 1100);
+    feed(&mut model, |out| {
+        for pid in 2..50 {
+            encoder.fork(out, &child(pid), true);
+        }
+        encoder.comm(out, &name(9, "nine", false));
+        encoder.mmap(out, &map(9, 0x2000, 0x1000, "/made-up/plugin"));
+    });
+    let (directory, mut data) = (Scratch::new(), Vec::new());
+    OwedMaps::default().open(&model, &mut data);
+    assert!(mappings(&data).len() < 2300);
+    for (pid, ip) in [(9, 0x1000), (9, 0x2000), (10, 0x2000)] {
+        encoder.sample(&mut data, &Sample::new(pid, pid, ip, 0));
+    }
+    let event = event_with(SampleType::empty());
+    let file = write_recording(&directory, event, Features::default(), &data);
+    let expected = [
+        "nine 1000 (/made-up/shell)",
+        "nine 2000 (/made-up/plugin)",
+        "shell 2000 (/made-up/shell)",
+    ];
+    assert_eq!(
+        tidy(&testkit::script(file, &["-F", "comm,ip,dso"])),
+        expected
+    );
+}
+
+#[test]
+fn an_exec_is_reset_only_where_no_sample_loses_by_it() {
+    let kinds = |fields| {
+        let event = event_with(fields);
+        let (encoder, mut records) = (Encoder::new(&event.attr), Vec::new());
+        encoder.at(1).fork(&mut records, &child(2), true);
+        let links = vec![(4, 4)];
+        encoder.at(1).namespaces(
+            &mut records,
+            &Namespaces {
+                pid: 2,
+                tid: 2,
+                links,
+            },
+        );
+        encoder.at(2).comm(&mut records, &name(2, "tool", true));
+        let out = ExecResets::new(&[event]).insert(records);
+        let all = || perf_data::record::records(&out);
+        assert!(all().filter_map(Task::parse).all(|task| task == child(2)));
+        all()
+            .skip(2)
+            .map(|record| record.kind())
+            .collect::<Vec<_>>()
+    };
+    let (time, stack) = (SampleType::TIME, SampleType::STACK_USER);
+    assert_eq!(
+        kinds(time | stack),
+        [Kind::FORK, Kind::NAMESPACES, Kind::COMM]
+    );
+    for fields in [time, stack, time | stack | SampleType::CALLCHAIN] {
+        assert_eq!(kinds(fields), [Kind::COMM]);
+    }
 }
