@@ -1,6 +1,7 @@
 //! Writes the mappings that a family of processes shares once, for FORK records to copy.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use super::image::{Image, Serial};
 use super::replay::{Script, Step};
@@ -11,6 +12,9 @@ const WORTH_SHARING: usize = 1024;
 
 /// Fewer mappings than this take less room than the records that begin a process again.
 const WORTH_A_COPY: usize = 4;
+
+/// Up to this many regions of JIT code are written for each process, even if it has no symbols yet.
+const FEW_JIT_REGIONS: usize = 256;
 
 /// Lenders have ids from here on, for as many again. The kernel's end at 2^22.
 const FIRST_LENDER: u32 = 1 << 29;
@@ -141,8 +145,21 @@ impl Lender {
             let back = image.space.overlapping(past);
             own.extend(back.filter(|region| self.space.has(region)));
         }
+        if needs_own_jit_code(image) {
+            own.extend(image.space.regions().filter(|region| region.is_jit()));
+        }
         own.sort_by_key(|region| region.start());
         own.dedup_by_key(|region| region.start());
         own
+    }
+}
+
+/// Readers look for a JIT's symbols under the pid that the code was announced with.
+fn needs_own_jit_code(image: &Image) -> bool {
+    let pid = image.pid;
+    match image.space.jit_len() {
+        0 => false,
+        1..=FEW_JIT_REGIONS => true,
+        _ => Path::new(&format!("/tmp/perf-{pid}.map")).exists(),
     }
 }

@@ -69,6 +69,11 @@ impl Region {
             .then(|| (self.shape.file, self.path.clone()))
     }
 
+    /// Whether it is code that was made at run time.
+    pub(super) fn is_jit(&self) -> bool {
+        self.is_code() && *self.path == *b"//anon"
+    }
+
     pub(super) fn start(&self) -> u64 {
         self.shape.start
     }
@@ -99,6 +104,7 @@ pub(super) struct Space {
     by_start: RedBlackTreeMapSync<u64, Region>,
     /// The newest region of each binary, and how many it has.
     binaries: HashTrieMapSync<FileKey, (Region, usize)>,
+    jit_len: usize,
 }
 
 impl Space {
@@ -127,11 +133,13 @@ impl Space {
             let count = self.binaries.get(&key).map_or(0, |(_, count)| *count);
             self.binaries.insert_mut(key, (region.clone(), count + 1));
         }
+        self.jit_len += usize::from(region.is_jit());
         self.by_start.insert_mut(region.start(), region);
     }
 
     pub(super) fn remove(&mut self, start: u64) -> Option<Region> {
         let region = self.by_start.get(&start)?.clone();
+        self.jit_len -= usize::from(region.is_jit());
         self.by_start.remove_mut(&start);
         if let Some(key) = region.binary() {
             match self.binaries.get_mut(&key) {
@@ -177,6 +185,10 @@ impl Space {
     /// One region of each binary.
     pub(super) fn binaries(&self) -> impl Iterator<Item = &Region> {
         self.binaries.values().map(|(region, _)| region)
+    }
+
+    pub(super) fn jit_len(&self) -> usize {
+        self.jit_len
     }
 
     pub(super) fn len(&self) -> usize {

@@ -429,3 +429,26 @@ fn an_exec_is_reset_only_where_no_sample_loses_by_it() {
         assert_eq!(kinds(fields), [Kind::COMM]);
     }
 }
+
+#[test]
+fn jit_code_keeps_its_symbols_where_mappings_are_shared() {
+    require!(Perf);
+    let (mut model, encoder) = model_with_shell(SampleType::TIME);
+    let pid = std::process::id();
+    map_many(&mut model, encoder, 1100);
+    feed(&mut model, |out| {
+        encoder.at(2000).fork(out, &child(pid), true)
+    });
+    model.settle(3000);
+    let symbols = format!("/tmp/perf-{pid}.map");
+    std::fs::write(&symbols, "102000 100 jitted\n").unwrap();
+    let (directory, mut data, mut owed) = (Scratch::new(), Vec::new(), OwedMaps::default());
+    owed.open(&model, &mut data);
+    owed.pay(&mut model, [1, pid], 0, &mut data);
+    encoder.sample(&mut data, &Sample::new(pid, pid, 0x10_2010, 4000));
+    let file = write_recording(&directory, event(), Features::default(), &data);
+    let printed = testkit::script_lenient(file, &["-F", "ip,sym"]);
+    std::fs::remove_file(symbols).unwrap();
+    assert!(mappings(&data).iter().any(|mapping| mapping.pid > 1 << 29));
+    assert_eq!(tidy(&printed.clean()), ["102010 jitted"]);
+}
