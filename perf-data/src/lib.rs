@@ -13,6 +13,7 @@ pub mod read;
 pub mod record;
 mod side_band;
 mod stack;
+mod stack_end;
 mod wire;
 mod write;
 

@@ -1,11 +1,23 @@
 //! Finding the copy of the user stack in a sample, and dropping its unused part.
 
 use crate::record::{HEADER_LEN, Record};
+use crate::stack_end::StackCopy;
 use crate::wire::{MAX_RECORD_LEN, take};
 use crate::{Attr, ReadFormat, SampleType as S};
 
 pub(crate) const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
+
+const REGISTERS_ABI_64: u64 = 2;
+
+/// The numbers of the stack pointer and the frame pointer among the sampled registers.
+const POINTERS: Option<(u8, u8)> = if cfg!(target_arch = "x86_64") {
+    Some((7, 6))
+} else if cfg!(target_arch = "aarch64") {
+    Some((31, 29))
+} else {
+    None
+};
 
 /// The sizes of the parts of a sample's counter values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +47,7 @@ pub(crate) struct StackLayout {
     branch_index_len: u8,
     branch_len: u8,
     register_count: u8,
+    registers: u64,
     asked: u32,
 }
 
@@ -64,6 +77,7 @@ impl StackLayout {
             branch_index_len: word_if(BRANCH_HW_INDEX),
             branch_len: 24 + word_if(BRANCH_COUNTERS),
             register_count: attr.sample_regs_user.count_ones() as u8,
+            registers: attr.sample_regs_user,
             asked: attr.sample_stack_user,
         })
     }
@@ -83,6 +97,11 @@ impl StackLayout {
             size: size as usize,
             used: used as usize,
             cut_short: used == size && at_limit,
+            registers: if self.fields.contains(S::REGS_USER) {
+                self.registers
+            } else {
+                0
+            },
         })
     }
 
@@ -131,13 +150,40 @@ pub struct UserStack {
     size: usize,
     used: usize,
     cut_short: bool,
+    /// Which registers come before the stack.
+    registers: u64,
 }
 
 impl UserStack {
-    /// Whether the stack filled all the room there was, and so probably goes on.
+    /// Whether the stack filled all the room there was, and so may go on.
     #[inline]
     pub fn is_cut_short(self) -> bool {
         self.cut_short
+    }
+
+    /// Whether frames seem to be missing: the copy is full, and nothing in it looks like the end of
+    /// a stack. Unlike [`is_cut_short`](Self::is_cut_short), this reads the whole copy. `record` is
+    /// the one that this stack was found in, on this kind of machine.
+    pub fn lacks_frames(self, record: Record<'_>) -> bool {
+        let bytes = record.bytes();
+        // The registers' ABI, the registers and the stack's size come right before the stack.
+        let word = |index: u32| {
+            let back = 8 * (self.registers.count_ones() + 2 - index) as usize;
+            take::<u64>(&mut bytes.get(self.start.checked_sub(back)?..)?)
+        };
+        let register = |number: u8| {
+            let earlier = (self.registers & ((1 << number) - 1)).count_ones();
+            word(1 + earlier).filter(|_| self.registers >> number & 1 == 1)
+        };
+        let copy = POINTERS.and_then(|(stack_pointer, frame_pointer)| {
+            Some(StackCopy {
+                bytes: bytes.get(self.start..self.start + self.used)?,
+                stack_pointer: register(stack_pointer)?,
+                frame_pointer: register(frame_pointer),
+            })
+        });
+        self.cut_short
+            && copy.is_none_or(|copy| word(0) == Some(REGISTERS_ABI_64) && !copy.shows_its_end())
     }
 
     /// The length of `record` after [`trim`](Self::trim).

@@ -1,15 +1,17 @@
 //! What we say. Nothing here panics when the terminal has gone, as it has after SIGHUP.
 
-use indicatif::{ProgressBar, ProgressDrawTarget};
+use crate::live_line::{self, LiveLine};
+use perf_data::Escaped;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Standard error, with room for one live line at the bottom.
 #[derive(Clone)]
 pub(crate) struct Console {
     quiet: bool,
     verbose: bool,
-    pub(crate) live_line: ProgressBar,
+    live_line: Arc<Mutex<LiveLine>>,
 }
 
 impl Console {
@@ -17,12 +19,8 @@ impl Console {
         Self {
             quiet,
             verbose,
-            live_line: ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()),
+            live_line: Arc::default(),
         }
-    }
-
-    pub(crate) fn is_quiet(&self) -> bool {
-        self.quiet
     }
 
     pub(crate) fn error(text: impl Display) {
@@ -52,13 +50,52 @@ impl Console {
 
     /// What was asked for is shown even with `-q`.
     pub(crate) fn answer(&self, text: impl Display) {
-        self.live_line.suspend(|| write_line(text));
+        let mut line = self.live_line();
+        line.make_way();
+        write_line(text);
+    }
+
+    /// Takes the live line away for good.
+    pub(crate) fn close_live_line(&self) {
+        self.live_line().close();
+    }
+
+    fn live_line(&self) -> MutexGuard<'_, LiveLine> {
+        self.live_line
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// One write, so that the workload's output cannot land inside the line.
+/// For the thread that takes signals, which must not wait for a standard error that is stuck.
+impl Console {
+    pub(crate) fn show_live_line(&self, text: &str, shared: bool, refresh: bool) {
+        if let Ok(mut line) = self.live_line.try_lock() {
+            line.show(text, shared, refresh);
+        }
+    }
+
+    pub(crate) fn hide_live_line_if_possible(&self) {
+        if live_line::takes_output() {
+            self.live_line().hide();
+        }
+    }
+
+    pub(crate) fn warn_if_possible(&self, text: &str) {
+        if live_line::takes_output() {
+            self.warn(text);
+        }
+    }
+}
+
+/// One write, so that the workload's output cannot land inside the line. Whatever a message quotes,
+/// no control character gets through but its line breaks.
 fn write_line(text: impl Display) {
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    let text = text.to_string();
+    let lines = text
+        .split('\n')
+        .map(|line| format!("{}\n", Escaped::new(line)));
+    let _ = io::stderr().write_all(lines.collect::<String>().as_bytes());
 }
 
 /// Prints a result. A reader that has seen enough, like `head`, is no failure.

@@ -3,8 +3,10 @@
 
 use crate::flags::ControlSpec;
 use anyhow::{Context, ensure};
+use perf_data::Escaped;
 use perf_session::Control;
 use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::Errno;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
@@ -41,14 +43,17 @@ fn duplicate(fd: i32, lowest: i32) -> anyhow::Result<OwnedFd> {
 
 /// Holding both ends lets controllers come and go.
 fn open_fifo(path: &Path) -> anyhow::Result<OwnedFd> {
-    let is_fifo = rustix::fs::stat(path)
-        .is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Fifo);
+    let name = Escaped::path(path);
+    let cannot_open = || format!("--control: cannot open {name}");
+    let file = rustix::fs::stat(path);
     ensure!(
-        is_fifo,
-        "--control: {} is not a FIFO; create it with mkfifo",
-        path.display()
+        !matches!(file, Err(Errno::NOENT)),
+        "--control: {name} does not exist; create it with mkfifo"
+    );
+    ensure!(
+        FileType::from_raw_mode(file.with_context(cannot_open)?.st_mode) == FileType::Fifo,
+        "--control: {name} is not a FIFO; create one under another name with mkfifo"
     );
     let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    rustix::fs::open(path, flags, Mode::empty())
-        .with_context(|| format!("--control: cannot open {}", path.display()))
+    rustix::fs::open(path, flags, Mode::empty()).with_context(cannot_open)
 }

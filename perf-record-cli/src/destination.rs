@@ -3,7 +3,7 @@
 use crate::flags::{Flags, Usage};
 use crate::resolve::switch_output;
 use anyhow::Context;
-use perf_data::{DataWriter, Format, Output, PipeWriter};
+use perf_data::{DataWriter, Escaped, Format, Output, PipeWriter};
 use rustix::fs::{FileType, Stat, fstat, stat};
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -76,7 +76,7 @@ impl Place {
         if self.format == Format::Pipe {
             let pipe = self
                 .open_pipe()
-                .with_context(|| format!("cannot write to {}", self.path.display()))?;
+                .with_context(|| format!("cannot write to {}", Escaped::path(&self.path)))?;
             return Ok(Opened {
                 writer: Box::new(PipeWriter::new(pipe.try_clone()?, &self.path)),
                 pipe: Some(pipe),

@@ -4,13 +4,18 @@ mod console;
 mod control;
 mod destination;
 mod flags;
+mod kernel_time;
+mod live_line;
 mod losses;
+mod mistakes;
 mod record;
 mod report;
 mod resolve;
 mod signals;
 mod status;
+mod stopping;
 mod tools;
+mod watcher;
 mod writers;
 
 pub use perf_aio;
@@ -18,6 +23,7 @@ pub use perf_aio;
 use console::Console;
 use flags::{Parsed, Usage};
 use perf_aio::{AsyncWriter, Destination};
+use record::FAILURE;
 use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
@@ -25,7 +31,6 @@ use writers::Writers;
 
 /// perf's exit status for a bad command line.
 const BAD_USAGE: u8 = 129;
-const FAILURE: u8 = 255;
 
 /// The `perf-record` program, to which you can add writers of your own.
 #[derive(Default)]

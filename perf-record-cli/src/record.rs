@@ -2,20 +2,24 @@
 
 use crate::console::Console;
 use crate::destination::Place;
-use crate::flags::{CommandLine, Usage};
-use crate::status::Status;
+use crate::flags::{CommandLine, Flags};
+use crate::kernel_time::KernelTime;
+use crate::status::{self, Status};
+use crate::stopping::ends_the_command;
+use crate::watcher::{News, Watcher};
 use crate::writers::Writers;
-use crate::{control, report, resolve, signals};
-use anyhow::{Context, anyhow, bail};
-use perf_evsel::CallGraph;
+use crate::{control, mistakes, report, resolve, signals};
+use anyhow::Context;
+use perf_data::Escaped;
 use perf_session::{Ending, Error, Handle, Notice, Session, Workload};
-use rustix::event::{PollFd, PollFlags, poll};
-use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitCode;
-use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::process::{ExitCode, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// perf's exit status for a failure.
+pub(crate) const FAILURE: u8 = 255;
 
 pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitCode> {
     let flags = &line.flags;
@@ -31,6 +35,9 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
     let rotation = resolve::switch_output(flags);
     if rotation.is_none() && flags.steering.switch_max_files.is_some() {
         console.warn("--switch-max-files has no effect without --switch-output");
+    }
+    if let Some(doubt) = mistakes::doubt(line) {
+        console.warn(doubt);
     }
     let mut session = Session::new(resolve::config(line)?)?;
     if flags.tools.dry_run {
@@ -49,53 +56,86 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
     };
     perf_session::prepare_for_threads()?;
     let handle = session.handle();
-    let stop_signal = signals::listen(
-        handle.clone(),
-        rotation.is_none_or(|triggers| triggers.signal),
-    )
-    .context("cannot start a thread")?;
-    let reader_left = output
-        .pipe
-        .map(|pipe| watch_reader(pipe, handle.clone()))
-        .transpose()
-        .context("cannot start a thread")?;
+    let (news, kernel_time) = (Arc::<News>::default(), Arc::new(KernelTime::new(flags)));
+    let status = Status::new(flags, output.pipe.is_some());
+    let has_live_line = status.is_some();
+    Watcher {
+        handle: handle.clone(),
+        workload: workload.as_ref().map(Workload::handle),
+        console: console.clone(),
+        snapshots: rotation.is_none_or(|triggers| triggers.signal),
+        pipe: output.pipe,
+        status,
+        kernel_time: kernel_time.clone(),
+        news: news.clone(),
+    }
+    .start()?;
 
-    let mut status = Status::new(console.clone(), handle.clone());
-    let notify = |notice| match notice {
-        Notice::Started if flags.command.is_empty() => status.show(),
-        Notice::Finishing => status.finishing(),
-        other => announce(other, &handle, &console),
+    let notify = |notice| {
+        kernel_time.observe(&notice);
+        match notice {
+            Notice::Started => news.started.store(true, SeqCst),
+            Notice::Finishing if !has_live_line => {
+                status::announce_backlog(handle.progress(), &console)
+            }
+            other => announce(other, &handle, &console),
+        }
     };
-    let summary = session.run(
-        writer.backend(output.writer, &console),
-        workload.as_mut(),
-        notify,
-    );
-    drop(status);
-    let mut summary = summary.map_err(|error| explain(error, line))?;
-    if summary.ending == Ending::Stopped && reader_left.is_some_and(|left| left.get().is_some()) {
+    let summary = {
+        let _also_after_a_panic = ClosesLiveLine(&console);
+        session.run(
+            writer.backend(output.writer, &console),
+            workload.as_mut(),
+            notify,
+        )
+    };
+    news.finished.store(true, SeqCst);
+    let mut summary = summary.map_err(|error| mistakes::explain(error, line))?;
+    if summary.ending == Ending::Stopped && news.reader_left.load(SeqCst) {
         summary.failure = Some(Error::Write(io::Error::from_raw_os_error(libc::EPIPE)));
     }
-    if let Some(failure) = &summary.failure {
-        bail!(report::failed(failure, &summary, &place));
+    match &summary.failure {
+        Some(failure) => Console::error(report::failed(failure, &summary, &place)),
+        None => report::finished(&summary, flags, &place, &console),
     }
-    report::finished(&summary, flags, &place, &console);
 
-    let Some(workload) = workload else {
-        return stop_signal
-            .get()
-            .map_or(Ok(ExitCode::SUCCESS), |&signal| signals::die_of(signal));
+    let stop_signal = news.stop_signal.get().copied();
+    let exit = match (workload, stop_signal) {
+        // Such a signal ends perf at once, and its command lives on.
+        (Some(_), Some(signal)) if !ends_the_command(signal) && signal != libc::SIGUSR1 => None,
+        (Some(workload), _) => Some(workload.wait().context("cannot wait for the command")?),
+        (None, _) => None,
     };
-    let exit = workload.wait().context("cannot wait for the command")?;
+    if summary.failure.is_some() {
+        return Ok(ExitCode::from(FAILURE));
+    }
+    if let Some(warning) = kernel_time.warning() {
+        console.warn(warning);
+    }
+    match (exit, stop_signal) {
+        (Some(exit), _) => Ok(pass_on(exit, summary.ending, flags)),
+        (None, Some(signal)) => signals::die_of(signal),
+        (None, None) => Ok(ExitCode::SUCCESS),
+    }
+}
+
+struct ClosesLiveLine<'a>(&'a Console);
+
+impl Drop for ClosesLiveLine<'_> {
+    fn drop(&mut self) {
+        self.0.close_live_line();
+    }
+}
+
+/// Makes the command's fate ours.
+fn pass_on(exit: ExitStatus, ending: Ending, flags: &Flags) -> ExitCode {
     let attached =
         !flags.target.pid.is_empty() || !flags.target.tid.is_empty() || flags.target.uid.is_some();
     match exit.signal() {
         // The command only set the duration, and we ended it because the target had ended.
-        Some(libc::SIGTERM) if attached && summary.ending == Ending::TargetExited => {
-            Ok(ExitCode::SUCCESS)
-        }
+        Some(libc::SIGTERM) if attached && ending == Ending::TargetExited => ExitCode::SUCCESS,
         Some(signal) => signals::die_of(signal),
-        None => Ok(ExitCode::from(exit.code().unwrap_or_default() as u8)),
+        None => ExitCode::from(exit.code().unwrap_or_default() as u8),
     }
 }
 
@@ -105,62 +145,20 @@ fn announce(notice: Notice, handle: &Handle, console: &Console) {
         Notice::Detail(text) => console.detail(text),
         Notice::Enabled(None) => console.say("Events enabled"),
         Notice::Disabled(None) => console.say("Events disabled"),
-        Notice::Enabled(Some(event)) => console.say(format_args!("Event {event} enabled")),
-        Notice::Disabled(Some(event)) => console.say(format_args!("Event {event} disabled")),
+        Notice::Enabled(Some(event)) => {
+            console.say(format_args!("Event {} enabled", Escaped::new(&event)))
+        }
+        Notice::Disabled(Some(event)) => {
+            console.say(format_args!("Event {} disabled", Escaped::new(&event)))
+        }
         Notice::EventList(list) => console.answer(list.trim_end()),
         Notice::Rotated(path) => {
             console.bracketed(format_args!(
                 "dump data: Woken up {} times",
                 handle.progress().wakeups
             ));
-            console.bracketed(format_args!("Dump {}", path.display()));
+            console.bracketed(format_args!("Dump {}", Escaped::path(&path)));
         }
         _ => {}
-    }
-}
-
-/// Stops the recording when the pipe's reader leaves, which an idle one would not notice.
-fn watch_reader(pipe: File, handle: Handle) -> io::Result<Arc<OnceLock<()>>> {
-    let left = Arc::new(OnceLock::new());
-    let report = left.clone();
-    thread::Builder::new().name("pipe".into()).spawn(move || {
-        if rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::empty())], None))
-            .is_ok()
-        {
-            report.get_or_init(|| ());
-            handle.stop();
-        }
-    })?;
-    Ok(left)
-}
-
-/// Adds the cure for a command that could not be run, which only the command line shows.
-fn explain(error: Error, line: &CommandLine) -> anyhow::Error {
-    let Error::Exec { program, cause, .. } = &error else {
-        return error.into();
-    };
-    let word = program.display();
-    match (cause.kind(), line.given.before_command()) {
-        (ErrorKind::NotFound, Some(flag)) => {
-            anyhow!("{error}; if it is the value of {flag}, write {flag}={word}")
-        }
-        (ErrorKind::NotFound, _)
-            if line.flags.samples.call_stacks && word.to_string().parse::<CallGraph>().is_ok() =>
-        {
-            Usage(format!("-g takes no value; write --call-graph {word}")).into()
-        }
-        (ErrorKind::NotFound, _) if program == "record" => {
-            Usage("the word 'record' is not needed; perf-record-shim takes it".into()).into()
-        }
-        (ErrorKind::NotFound, _) if std::path::Path::new(program).is_file() => {
-            anyhow!(
-                "{error}; write ./{word} for a program in this folder, or check the interpreter that it names"
-            )
-        }
-        (ErrorKind::NotFound, _) => anyhow!("{error}; check its name, or give its path"),
-        (ErrorKind::PermissionDenied, _) => {
-            anyhow!("{error}; it must be a file that you may execute")
-        }
-        _ => error.into(),
     }
 }

@@ -3,7 +3,7 @@
 use crate::console::{Console, megabytes};
 use crate::destination::Place;
 use crate::flags::Flags;
-use perf_data::Format;
+use perf_data::{Escaped, Format};
 use perf_evsel::CallGraph;
 use perf_session::{Ending, Error, Summary};
 use std::io::ErrorKind;
@@ -32,10 +32,10 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
     } else {
         &summary.path
     };
-    let mut name = path.display().to_string();
+    let mut name = Escaped::path(path).to_string();
     if place.timestamped {
         if !summary.last_file_deleted {
-            console.bracketed(format_args!("Dump {}", summary.path.display()));
+            console.bracketed(format_args!("Dump {}", Escaped::path(&summary.path)));
         }
         name += ".<timestamp>";
     }
@@ -54,7 +54,8 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
     for loss in &summary.losses {
         console.bracketed(format_args!(
             "Lost {} samples of {}",
-            loss.samples, loss.event
+            loss.samples,
+            Escaped::new(&loss.event)
         ));
     }
     warnings(summary, flags)
@@ -79,7 +80,7 @@ fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     if summary.stacks_cut_short >= 10 && summary.stacks_cut_short * 10 > summary.stacks {
         let cure = match flags.samples.call_graph {
             Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
-                "no more fits a sample, so use frame pointers".into()
+                "no more fits a sample, so build with frame pointers and use --call-graph fp".into()
             }
             Some(CallGraph::Dwarf { stack_bytes }) => format!(
                 "try --call-graph dwarf,{}",
@@ -88,7 +89,7 @@ fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
             _ => "try a larger stack-size".into(),
         };
         warnings.push(format!(
-            "{}% of the stacks filled their copy, and may be cut short; {cure}",
+            "{}% of the stacks are deeper than their copy, and so cut short; {cure}",
             100 * summary.stacks_cut_short / summary.stacks
         ));
     }
@@ -100,14 +101,21 @@ pub(crate) fn failed(failure: &Error, summary: &Summary, place: &Place) -> Strin
     let cause = match failure {
         Error::Write(cause) | Error::Data(perf_data::Error::Io { cause, .. }) => {
             let cure = match cause.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                    if summary.compression.is_some() =>
+                {
+                    " (free some space)"
+                }
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
                     " (free some space, or use -z)"
                 }
-                ErrorKind::FileTooLarge => " (raise ulimit -f, or use --switch-output)",
+                ErrorKind::FileTooLarge => {
+                    " (raise ulimit -f, or use --switch-output=SIZE with half the limit)"
+                }
                 ErrorKind::BrokenPipe => " (its reader has gone)",
                 _ => "",
             };
-            format!("cannot write {}: {cause}{cure}", place.path.display())
+            format!("cannot write {}: {cause}{cure}", Escaped::path(&place.path))
         }
         other => other.to_string(),
     };
@@ -115,7 +123,7 @@ pub(crate) fn failed(failure: &Error, summary: &Summary, place: &Place) -> Strin
 }
 
 fn saved(summary: &Summary, place: &Place) -> String {
-    let (size, path) = (megabytes(summary.bytes), summary.path.display());
+    let (size, path) = (megabytes(summary.bytes), Escaped::path(&summary.path));
     match summary.files {
         _ if place.format == Format::Pipe => format!("{size} had been sent"),
         0 if summary.last_file_deleted => "no whole recording was saved".into(),

@@ -1,62 +1,84 @@
-//! Signals: blocked in every thread and taken by one, so that no handler and no changed
+//! Signals: blocked in every thread and read from a descriptor, so that no handler and no changed
 //! disposition can reach the workload.
 #![allow(unsafe_code)]
 
-use libc::{SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ, c_int, sigset_t};
-use perf_session::Handle;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
-use std::{io, mem, ptr, thread};
+use libc::{c_int, sigset_t};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::{io, mem, ptr};
 
-/// `timeout` and `sudo` pass a signal on that we also got from the terminal or as a member of
-/// their group. A repeat this soon is that, and not impatience.
-const ECHO: Duration = Duration::from_millis(100);
+/// With the real-time ones, the signals that would end us. Blocking those of a fault changes nothing
+/// for a real fault. SIGSEGV, SIGBUS and SIGPIPE are left to Rust's runtime.
+const FATAL: [c_int; 15] = [
+    libc::SIGHUP,
+    libc::SIGQUIT,
+    libc::SIGILL,
+    libc::SIGTRAP,
+    libc::SIGABRT,
+    libc::SIGFPE,
+    libc::SIGUSR1,
+    libc::SIGALRM,
+    libc::SIGSTKFLT,
+    libc::SIGXCPU,
+    libc::SIGVTALRM,
+    libc::SIGPROF,
+    libc::SIGIO,
+    libc::SIGPWR,
+    libc::SIGSYS,
+];
 
-/// How long an abandoned recording gets to close its files.
-const LAST_CHANCE: Duration = Duration::from_millis(300);
+/// The signals that wait for us. It is readable when there is one.
+pub(crate) struct Signals(OwnedFd);
 
-/// The signal that stopped the recording, if one did.
-pub(crate) type StopSignal = Arc<OnceLock<c_int>>;
+impl Signals {
+    /// Call it after the workload is forked, and before any thread is started. With `job_control`,
+    /// Ctrl-Z and a resize come here too.
+    pub(crate) fn take(job_control: bool) -> io::Result<Self> {
+        let of_terminal = [libc::SIGTSTP, libc::SIGWINCH];
+        let taken: Vec<_> = FATAL
+            .into_iter()
+            .chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+            .chain(of_terminal.into_iter().filter(|_| job_control))
+            // One that is ignored, as under nohup, or that has a handler is not meant for us.
+            .filter(|&signal| has_default_action(signal))
+            .chain([libc::SIGINT, libc::SIGTERM, libc::SIGUSR2])
+            .collect();
+        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
+        // SAFETY: the set is initialised.
+        let fd = unsafe { libc::signalfd(-1, &set_of(&taken), flags) };
+        if fd < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        mask(libc::SIG_BLOCK, &taken);
+        survive_file_size_limit();
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
 
-/// Call it after the workload is forked, and before any thread is started.
-pub(crate) fn listen(handle: Handle, snapshots: bool) -> io::Result<StopSignal> {
-    let mut taken = vec![SIGINT, SIGTERM, SIGUSR2];
-    // Under nohup, a hang-up is not meant for us.
-    taken.extend(Some(SIGHUP).filter(|&signal| !is_ignored(signal)));
-    mask(libc::SIG_BLOCK, &taken);
-    survive_file_size_limit();
-    let stop_signal = StopSignal::default();
-    let first = stop_signal.clone();
-    thread::Builder::new()
-        .name("signals".into())
-        .spawn(move || {
-            let mut stopped_at: Option<Instant> = None;
-            loop {
-                match (wait(&taken), stopped_at) {
-                    (SIGUSR2, _) if snapshots => handle.snapshot(),
-                    (SIGUSR2, _) => {}
-                    (signal, None) => {
-                        first.get_or_init(|| signal);
-                        stopped_at = Some(Instant::now());
-                        handle.stop();
-                    }
-                    // A closing terminal sends several, and nobody is there to be impatient.
-                    (SIGHUP, _) => {}
-                    (_, Some(at)) if at.elapsed() < ECHO => {}
-                    (signal, Some(_)) => {
-                        handle.abandon();
-                        thread::sleep(LAST_CHANCE);
-                        die_of(signal);
-                    }
-                }
-            }
-        })?;
-    Ok(stop_signal)
+    /// The next signal, if one has come.
+    pub(crate) fn next(&self) -> Option<c_int> {
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        rustix::io::read(&self.0, &mut info).ok()?;
+        info.first_chunk().copied().map(c_int::from_ne_bytes)
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
 }
 
 /// Makes a write past RLIMIT_FSIZE fail with EFBIG, here and in threads started later.
 pub(crate) fn survive_file_size_limit() {
-    mask(libc::SIG_BLOCK, &[SIGXFSZ]);
+    mask(libc::SIG_BLOCK, &[libc::SIGXFSZ]);
+}
+
+/// Does what Ctrl-Z would have done, and returns when we are continued.
+pub(crate) fn suspend() {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::raise(libc::SIGTSTP) };
+    mask(libc::SIG_UNBLOCK, &[libc::SIGTSTP]);
+    mask(libc::SIG_BLOCK, &[libc::SIGTSTP]);
 }
 
 /// Ends this process by `signal`, so that its parent sees what a workload's parent would have.
@@ -90,18 +112,11 @@ fn mask(how: c_int, signals: &[c_int]) {
     unsafe { libc::pthread_sigmask(how, &set_of(signals), ptr::null_mut()) };
 }
 
-fn wait(signals: &[c_int]) -> c_int {
-    let mut signal = 0;
-    // SAFETY: both pointers are valid during the call, which only fails for a bad set.
-    unsafe { libc::sigwait(&set_of(signals), &raw mut signal) };
-    signal
-}
-
-fn is_ignored(signal: c_int) -> bool {
+fn has_default_action(signal: c_int) -> bool {
     // SAFETY: all zeros is a valid sigaction, and a null new action only reads the present one.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &raw mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
+            && action.sa_sigaction == libc::SIG_DFL
     }
 }

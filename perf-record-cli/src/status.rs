@@ -1,101 +1,131 @@
-//! The live line on a terminal, and the progress of a large backlog at the end.
+//! What the live line says, and when: the totals, and at the end what is being waited for.
 
 use crate::console::{Console, megabytes};
-use indicatif::{ProgressDrawTarget, ProgressStyle};
-use perf_session::{Handle, Progress};
-use std::io::{self, IsTerminal};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use crate::flags::Flags;
+use crate::live_line;
+use perf_session::Progress;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
 const REDRAW: Duration = Duration::from_millis(250);
+
+/// Beside a command the line comes later and changes less often. A short command then has the
+/// terminal to itself, and a full-screen one has time to take it over.
+const REDRAW_BESIDE_OTHERS: Duration = Duration::from_secs(1);
+
+/// A shorter wait at the end needs no explanation.
+const NOTICEABLE: Duration = Duration::from_millis(200);
+
+/// Without a live line, a backlog of this size at the end is announced once.
 const LARGE_BACKLOG: u64 = 16 << 20;
 
-/// Dropping it takes the line away.
 pub(crate) struct Status {
-    console: Console,
-    handle: Handle,
-    drawing: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    /// A command, or the reader of our pipe, may write to the terminal too.
+    shared: bool,
+    compresses: bool,
+    syncs: bool,
+    began: Option<Instant>,
+    finishing_since: Option<Instant>,
+    drawn: Option<(Instant, String)>,
 }
 
 impl Status {
-    pub(crate) fn new(console: Console, handle: Handle) -> Self {
-        Self {
-            console,
-            handle,
-            drawing: None,
-        }
+    /// None where there is no terminal to show it on.
+    pub(crate) fn new(flags: &Flags, to_pipe: bool) -> Option<Self> {
+        (!flags.messages.quiet && live_line::is_possible()).then(|| Self {
+            shared: to_pipe || !flags.command.is_empty(),
+            compresses: flags.output.compression_level.is_some_and(|it| it != 0),
+            syncs: flags.output.fsync && !to_pipe,
+            began: None,
+            finishing_since: None,
+            drawn: None,
+        })
     }
 
-    /// Shows the line, if there is a terminal to show it on.
-    pub(crate) fn show(&mut self) {
-        if self.drawing.is_some() || self.console.is_quiet() || !io::stderr().is_terminal() {
-            return;
-        }
-        let (line, handle, began) = (
-            self.console.live_line.clone(),
-            self.handle.clone(),
-            Instant::now(),
-        );
-        line.set_style(
-            ProgressStyle::with_template("{wide_msg}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner()),
-        );
-        line.set_draw_target(ProgressDrawTarget::stderr());
-        let (stop, stopped) = mpsc::channel();
-        let draw = move || {
-            while stopped.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
-                line.set_message(describe(handle.progress(), began.elapsed()));
-            }
-            line.finish_and_clear();
+    pub(crate) fn update(&mut self, progress: Progress, pipe: Option<&File>, console: &Console) {
+        let now = Instant::now();
+        let began = *self.began.get_or_insert(now);
+        let waits =
+            progress.finishing && now - *self.finishing_since.get_or_insert(now) >= NOTICEABLE;
+        let interval = match self.shared && !waits {
+            true => REDRAW_BESIDE_OTHERS,
+            false => REDRAW,
         };
-        // Without a thread there is no live line, which is no reason to stop recording.
-        self.drawing = thread::Builder::new()
-            .name("status".into())
-            .spawn(draw)
-            .ok()
-            .map(|thread| (stop, thread));
+        let last = self.drawn.as_ref().map_or(began, |(at, _)| *at);
+        let due = now - last >= interval && (waits || !progress.finishing);
+        if due {
+            let text = match waits {
+                true => self.waiting(progress, pipe),
+                false => recording(progress, now - began),
+            };
+            self.drawn = Some((now, text));
+        }
+        if let Some((_, text)) = &self.drawn {
+            console.show_live_line(text, self.shared, due);
+        }
     }
 
-    /// Sampling is over.
-    pub(crate) fn finishing(&mut self) {
-        let backlog = self.handle.progress().backlog_bytes;
-        if backlog >= LARGE_BACKLOG {
-            self.show();
-            if self.drawing.is_none() {
-                self.console
-                    .bracketed(format_args!("Writing the last {}", megabytes(backlog)));
-            }
+    fn waiting(&self, progress: Progress, pipe: Option<&File>) -> String {
+        let backlog = progress.backlog_bytes;
+        let cause = if pipe.is_some_and(is_full) {
+            "the pipe's reader"
+        } else if self.compresses && backlog > 0 && is_in_state(&["compress", "output"], b"R") {
+            "compression"
+        } else if pipe.is_some() {
+            "the pipe's reader"
+        } else if backlog == 0 && is_in_state(&["build-ids"], b"RD") {
+            return "Waiting for the build-id cache (-N does without it)".into();
+        } else if self.syncs {
+            "the disk (--fsync)"
+        } else {
+            "the disk"
+        };
+        match backlog {
+            // The writer or the kernel has the rest, and neither says how much that is.
+            0 => format!("Waiting for {cause}: the last writes are under way"),
+            _ => format!(
+                "Waiting for {cause}: {} left (Ctrl-C twice gives it up)",
+                megabytes(backlog)
+            ),
         }
     }
 }
 
-impl Drop for Status {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.drawing.take() {
-            drop(stop);
-            drop(thread.join());
-        }
+/// For a standard error that has no live line.
+pub(crate) fn announce_backlog(progress: Progress, console: &Console) {
+    if progress.backlog_bytes >= LARGE_BACKLOG {
+        let size = megabytes(progress.backlog_bytes);
+        console.bracketed(format_args!("Writing the last {size}"));
     }
 }
 
-fn describe(progress: Progress, elapsed: Duration) -> String {
-    let Progress { samples, lost, .. } = progress;
-    let totals = format!(
-        "{samples} samples, {}, {lost} lost",
-        megabytes(progress.bytes)
-    );
+fn recording(progress: Progress, elapsed: Duration) -> String {
     let seconds = elapsed.as_secs();
-    match progress.finishing {
-        true => format!(
-            "Writing the last {}: {totals} (Ctrl-C again gives them up)",
-            megabytes(progress.backlog_bytes)
-        ),
-        false => format!(
-            "Recording {}:{:02}:{:02}: {totals}",
-            seconds / 3600,
-            seconds / 60 % 60,
-            seconds % 60
-        ),
-    }
+    format!(
+        "Recording {}:{:02}:{:02}: {} samples, {}, {} lost",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60,
+        progress.samples,
+        megabytes(progress.bytes),
+        progress.lost
+    )
+}
+
+fn is_full(pipe: &File) -> bool {
+    let mut watched = [PollFd::new(pipe, PollFlags::OUT)];
+    poll(&mut watched, Some(&Timespec::default())) == Ok(0)
+}
+
+/// Whether a thread of ours with one of these names is in one of these states of proc_pid_stat(5).
+fn is_in_state(names: &[&str], states: &[u8]) -> bool {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten();
+    threads
+        .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok())
+        .any(|stat| {
+            let after = |name| stat.split_once(&format!(" ({name}) "))?.1.bytes().next();
+            let state = names.iter().find_map(after);
+            state.is_some_and(|state| states.contains(&state))
+        })
 }

@@ -1,5 +1,6 @@
 //! Why a session did not start, or ended early.
 
+use perf_data::Escaped;
 use std::ffi::OsString;
 use std::io;
 
@@ -26,7 +27,7 @@ pub enum Error {
     #[error("cannot write the recording: {0}")]
     Write(io::Error),
     /// The workload's program could not be run.
-    #[error("cannot run '{}': {cause}", program.display())]
+    #[error("cannot run '{}': {cause}", Escaped::path(program))]
     #[non_exhaustive]
     Exec {
         /// The program, as it was named.

@@ -33,6 +33,6 @@ pub use handle::{Handle, Progress};
 pub use replay::{Replay, ReplaySummary};
 pub use session::Session;
 pub use summary::{Compression, Ending, Loss, Notice, Summary};
-pub use workload::Workload;
+pub use workload::{Workload, WorkloadHandle};
 
 pub use {perf_aio, perf_compress, perf_data, perf_evsel, perf_synth};

@@ -1,6 +1,7 @@
 //! Stands in for `perf`, for tools that take a path to it: `record` runs perf-record, and every
 //! other command is handed to the real perf.
 
+use perf_data::Escaped;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
@@ -25,8 +26,12 @@ fn main() -> ExitCode {
         Some(perf) => {
             tried.push(perf.clone());
             let cause = Command::new(&perf).args(&arguments).env(TRIED, remember(&tried)).exec();
-            format!("cannot run {}: {cause}", perf.display())
+            format!("cannot run {}: {cause}", Escaped::path(&perf))
         }
+        None if let Some(named) = env::var_os("REAL_PERF") => format!(
+            "there is no other perf in PATH, and REAL_PERF ({}) names none; set it to perf's path",
+            Escaped::path(&named)
+        ),
         None => "only `record` is built in, and there is no other perf in PATH; install perf, or set REAL_PERF to its path".into(),
     };
     eprintln!("perf-record-shim: {problem}");

@@ -30,13 +30,15 @@ pub(crate) const NOTES: [(&str, &str); 4] = [
     (
         "Spelling",
         "A long flag may be shortened while it is unambiguous, and --no-FLAG takes one back. An \
-         optional value must touch its flag, as in -z3 or --aio=8. Sizes take K, M, G or T, each 1024 \
+         optional value must touch its flag, as in -z3 or --aio=8. -h WORD shows only the flags about that word. Sizes take K, M, G or T, each 1024 \
          times the last; times take ms, s, m, h or d.",
     ),
     (
         "Signals",
-        "SIGINT, SIGTERM and SIGHUP end the recording and finish its file. A second SIGINT or SIGTERM \
-         gives up what is still in memory. SIGUSR2 serves --overwrite and --switch-output.",
+        "SIGINT, SIGTERM and SIGHUP finish the file, send the command SIGTERM and wait for it. A second \
+         SIGINT or SIGTERM gives up what is still in memory, and a third stops waiting. Other fatal \
+         signals finish the file and leave the command alone. SIGUSR2 serves --overwrite and \
+         --switch-output.",
     ),
     (
         "Exit status",

@@ -2,6 +2,7 @@
 //! come from this one definition.
 
 mod events;
+mod help;
 pub(crate) mod manual;
 mod output;
 mod refused;
@@ -15,8 +16,9 @@ pub(crate) use run::Generate;
 pub(crate) use spelling::{Given, is_own};
 pub(crate) use values::{ControlSpec, SwitchOutput};
 
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use perf_data::Escaped;
 use std::error::Error;
 use std::ffi::OsString;
 use std::fmt;
@@ -94,6 +96,12 @@ pub(crate) fn definition() -> clap::Command {
 pub(crate) fn parse(arguments: Vec<OsString>) -> Result<Parsed, Usage> {
     let definition = definition();
     let given = Given::read(&definition, &arguments)?;
+    if !given.help_topics().is_empty() {
+        return Ok(Parsed::Answer(help::about(
+            Flags::command(),
+            given.help_topics(),
+        )));
+    }
     refused::check(&definition, &given)?;
     if given.iter().any(|(id, value)| {
         matches!(id, "intr_regs" | "user_regs") && value.is_some_and(|value| value == "?")
@@ -120,19 +128,40 @@ pub(crate) fn parse(arguments: Vec<OsString>) -> Result<Parsed, Usage> {
         {
             Ok(Parsed::Answer(error.to_string()))
         }
-        Err(error) => Err(Usage(in_one_line(&error))),
+        Err(error) => Err(Usage(in_one_line(&error, &given))),
     }
 }
 
-fn in_one_line(error: &clap::Error) -> String {
+fn in_one_line(error: &clap::Error, given: &Given) -> String {
+    if error.kind() == ErrorKind::InvalidUtf8 {
+        let values = given.iter().filter_map(|(_, value)| value);
+        let not_text: Vec<_> = values
+            .filter(|value| value.to_str().is_none())
+            .map(|value| format!("'{}'", Escaped::path(value)))
+            .collect();
+        return format!(
+            "only a path may be other than UTF-8: {}",
+            not_text.join(", ")
+        );
+    }
     if let (Some(flag), Some(cause)) = (error.get(ContextKind::InvalidArg), error.source()) {
         return format!(
-            "{}: {cause}",
+            "{}: {}",
             flag.to_string()
                 .split([' ', '[', '='])
                 .next()
-                .unwrap_or_default()
+                .unwrap_or_default(),
+            Escaped::new(&cause.to_string())
         );
+    }
+    // clap's own text leaves out the escape sequences in a value.
+    if let Some(flag) = error.get(ContextKind::InvalidArg)
+        && let Some(ContextValue::String(value)) = error.get(ContextKind::InvalidValue)
+        && let Some(ContextValue::Strings(known)) = error.get(ContextKind::ValidValue)
+        && !known.is_empty()
+    {
+        let (value, known) = (Escaped::new(value), known.join(", "));
+        return format!("{flag}: '{value}' is not one of {known}");
     }
     let text = error.to_string();
     let first_paragraph = text

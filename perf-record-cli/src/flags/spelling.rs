@@ -5,6 +5,7 @@
 
 use super::Usage;
 use clap::{Arg, Command};
+use perf_data::Escaped;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -28,6 +29,25 @@ const OWN: &[&str] = &[
     "writer",
 ];
 
+/// Flags that other tools have, and how the same is done here.
+const ELSEWHERE: &[(&[&str], &str)] = &[
+    (
+        &["duration", "timeout", "seconds", "time-limit", "max-time"],
+        "to record a target for 5 seconds, end with: sleep 5; to limit a command, start it with: timeout 5",
+    ),
+    (&["frequency", "rate", "hz"], "did you mean --freq?"),
+    (
+        &["file", "outfile", "output-file"],
+        "did you mean --output?",
+    ),
+    (&["process", "attach"], "did you mean --pid?"),
+    (&["system-wide"], "did you mean --all-cpus?"),
+    (&["dwarf"], "write --call-graph dwarf"),
+    (&["stacks", "backtrace"], "-g records call stacks"),
+    (&["zstd", "gzip"], "-z compresses"),
+    (&["input", "stdio"], "to read a recording, run: perf report"),
+];
+
 pub(crate) fn is_own(flag: &Arg) -> bool {
     flag.get_long().is_some_and(|long| OWN.contains(&long))
 }
@@ -40,6 +60,8 @@ pub(crate) struct Given {
     command: Vec<OsString>,
     /// A flag with an optional value that came without one, right before the command.
     before_command: Option<String>,
+    /// `--` came before the command.
+    separator: bool,
 }
 
 struct Occurrence {
@@ -79,9 +101,15 @@ impl Given {
         while let Some(word) = words.next_if(|word| word.len() > 1 && word.as_bytes()[0] == b'-') {
             given.before_command = None;
             match word.as_bytes() {
-                b"--" => break,
+                b"--" => {
+                    given.separator = true;
+                    break;
+                }
                 [_, b'-', long @ ..] => given.read_long(definition, long, &mut words)?,
                 cluster => given.read_shorts(definition, &cluster[1..], &mut words)?,
+            }
+            if given.state("help") == Some(true) {
+                break;
             }
         }
         given.command = words.cloned().collect();
@@ -101,7 +129,7 @@ impl Given {
         );
         let (flag, negated) = find_long(definition, &typed.to_lowercase().replace('_', "-"))?;
         if value.is_some() && (negated || takes(flag) == Takes::Nothing) {
-            return Err(Usage(format!("--{typed} takes no value")));
+            return Err(Usage(format!("--{} takes no value", Escaped::new(&*typed))));
         }
         if !negated {
             return self.add(flag, value, rest);
@@ -131,7 +159,7 @@ impl Given {
                     .filter(|_| word.len() > 1)
                     .map_or("see --help".into(), |_| format!("did you mean --{word}?"));
                 let place = if cluster.len() > 1 {
-                    format!(" in -{}", word.escape_debug())
+                    format!(" in -{}", Escaped::new(cluster))
                 } else {
                     String::new()
                 };
@@ -202,6 +230,18 @@ impl Given {
         self.before_command.as_deref()
     }
 
+    pub(crate) fn has_separator(&self) -> bool {
+        self.separator
+    }
+
+    /// The words after `-h`.
+    pub(super) fn help_topics(&self) -> &[OsString] {
+        match self.state("help") {
+            Some(true) => &self.command,
+            _ => &[],
+        }
+    }
+
     pub(super) fn for_clap(&self) -> Vec<OsString> {
         let flags = self.flags.iter().map(|flag| match &flag.value {
             Some(value) => [flag.name.as_ref(), value.as_os_str()].join(OsStr::new("=")),
@@ -265,6 +305,9 @@ fn find_long<'a>(definition: &'a Command, typed: &str) -> Result<(&'a Arg, bool)
     }
     match matches[..] {
         [only] => Ok((only.flag, only.negates)),
+        [] if let Some((_, cure)) = ELSEWHERE.iter().find(|(names, _)| names.contains(&typed)) => {
+            Err(Usage(format!("unknown flag --{typed}; {cure}")))
+        }
         [] => {
             let likeness = |spelling: &Spelling<'_>| {
                 strsim::normalized_damerau_levenshtein(typed, &spelling.text)
@@ -272,13 +315,13 @@ fn find_long<'a>(definition: &'a Command, typed: &str) -> Result<(&'a Arg, bool)
             let nearest = spellings
                 .iter()
                 .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-                .filter(|spelling| likeness(spelling) >= 0.5);
+                .filter(|spelling| likeness(spelling) >= 0.6);
             let cure = nearest.map_or("see --help".into(), |spelling| {
                 format!("did you mean --{}?", spelling.text)
             });
             Err(Usage(format!(
                 "unknown flag --{}; {cure}",
-                typed.escape_debug()
+                Escaped::new(typed)
             )))
         }
         _ => {

@@ -238,7 +238,7 @@ pub(super) fn ring_bytes(text: &str) -> Result<usize, String> {
 /// Level 0 is no compression, as in perf.
 pub(super) fn compression_level(text: &str) -> Result<i32, String> {
     let level = text.trim().parse().map_err(|_| {
-        format!("{text:?} is not a level; put -z last in a cluster, as in -gz or -gz3")
+        format!("{text:?} is not a level such as 3; put -z last in a cluster, as in -gz or -gz3")
     })?;
     if level != 0 {
         perf_compress::Zstd::new(level).map_err(|error| error.to_string())?;

@@ -1,8 +1,8 @@
 //! `--check`.
 
 use crate::console::{self, Console};
-use perf_data::Format;
 use perf_data::read::{Damage, Error, Report, check};
+use perf_data::{Escaped, Format};
 use serde_json::json;
 use std::path::Path;
 use std::process::ExitCode;
@@ -68,7 +68,7 @@ fn text(report: &Report) -> String {
     lines.extend(events.map(|event| {
         format!(
             "event:    {}: {} samples, {} lost",
-            event.name.escape_debug(),
+            Escaped::new(&event.name),
             event.samples,
             event.lost
         )

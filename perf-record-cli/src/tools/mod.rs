@@ -34,10 +34,12 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
         Box::new(move || generate::run(what))
     };
     if let Some(word) = flags.command.first() {
-        return Some(Err(Usage(format!(
-            "{word:?} is one word too many; this runs no command, and an output is named with -o"
-        ))
-        .into()));
+        let cure = match tools.repair.is_some() || tools.replay.is_some() {
+            true => "an output is named with -o",
+            false => "takes one value",
+        };
+        let problem = format!("{word:?} is one word too many; this runs no command, and {cure}");
+        return Some(Err(Usage(problem).into()));
     }
     crate::signals::survive_file_size_limit();
     Some(tool())

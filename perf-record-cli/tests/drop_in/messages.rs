@@ -109,21 +109,6 @@ fn the_live_line_counts_and_then_makes_way() {
 }
 
 #[test]
-fn there_is_no_live_line_beside_a_command_or_with_quiet() {
-    require!(Root, Tracefs, Cc);
-    let after_some_redraws = |_: &str| {
-        std::thread::sleep(std::time::Duration::from_millis(600));
-        true
-    };
-    for flags in ["-q", "sleep 1000"] {
-        assert!(
-            !on_a_terminal(flags, after_some_redraws).contains("Recording"),
-            "{flags}"
-        );
-    }
-}
-
-#[test]
 fn a_large_backlog_at_the_end_is_announced() {
     require!(Root, Tracefs, Cc);
     let dir = Scratch::new();

@@ -2,8 +2,14 @@
 
 use super::outbox::Outbox;
 use crate::delivery::{Chunk, Tally};
-use perf_data::Layouts;
 use perf_data::record::{Kind, Record};
+use perf_data::{Layouts, UserStack};
+use std::cell::Cell;
+
+/// Of the stack copies that are full, this many are examined, and after them one in every
+/// `EXAMINED_EVERY`, which is prime so that it does not keep meeting the same of several threads.
+const EXAMINED_FIRST: u64 = 128;
+const EXAMINED_EVERY: u64 = 61;
 
 #[derive(Clone, Default)]
 pub(crate) struct Sorting {
@@ -17,6 +23,9 @@ pub(super) struct Sorter {
     sorting: Sorting,
     /// Our pid, if any event excludes it.
     unwanted_pid: Option<u32>,
+    full_copies: Cell<u64>,
+    /// What the last examined copy showed, which stands for those that follow it.
+    lacked_frames: Cell<bool>,
 }
 
 impl Sorter {
@@ -29,6 +38,8 @@ impl Sorter {
             layouts,
             sorting,
             unwanted_pid,
+            full_copies: Cell::new(0),
+            lacked_frames: Cell::new(false),
         }
     }
 
@@ -117,6 +128,16 @@ impl Sorter {
         chunk.pids.extend(pid);
         chunk.tally.count(self.layouts.time(sample));
         chunk.tally.stacks += u64::from(stack.is_some());
-        chunk.tally.stacks_cut_short += u64::from(stack.is_some_and(|stack| stack.is_cut_short()));
+        chunk.tally.stacks_cut_short += u64::from(
+            stack.is_some_and(|stack| stack.is_cut_short() && self.lacks_frames(stack, sample)),
+        );
+    }
+
+    fn lacks_frames(&self, full: UserStack, sample: Record<'_>) -> bool {
+        let earlier = self.full_copies.replace(self.full_copies.get() + 1);
+        if earlier < EXAMINED_FIRST || earlier.is_multiple_of(EXAMINED_EVERY) {
+            self.lacked_frames.set(full.lacks_frames(sample));
+        }
+        self.lacked_frames.get()
     }
 }

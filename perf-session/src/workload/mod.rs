@@ -1,12 +1,13 @@
 //! The launched command: forked early, held until the events are open, and otherwise left alone.
 
 mod child;
+mod handle;
+
+pub use handle::WorkloadHandle;
 
 use crate::Error;
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
-};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, waitid, waitpid};
 use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +24,7 @@ use std::thread;
 #[derive(Debug)]
 pub struct Workload {
     pid: Pid,
+    handle: WorkloadHandle,
     program: OsString,
     /// A byte on it releases the child, which answers with an errno if its exec fails.
     gate: Option<UnixStream>,
@@ -58,6 +60,7 @@ impl Workload {
             .map_err(Error::system("fork"))?;
         Ok(Self {
             pid,
+            handle: WorkloadHandle::new(pid),
             program,
             gate: Some(gate),
         })
@@ -66,6 +69,11 @@ impl Workload {
     /// The child's process id.
     pub fn pid(&self) -> u32 {
         self.pid.as_raw_pid().cast_unsigned()
+    }
+
+    /// A way to look after the child from another thread.
+    pub fn handle(&self) -> WorkloadHandle {
+        self.handle.clone()
     }
 
     /// Waits for the child to exit.
@@ -123,9 +131,15 @@ impl Workload {
             .map_err(Error::system("start a thread"))
     }
 
+    /// It neither waits nor reaps.
+    pub(crate) fn has_exited(&self) -> bool {
+        self.handle.has_exited()
+    }
+
     pub(crate) fn terminate(&self) {
-        // A child that became another user's is not ours to end.
-        let _ = kill_process(self.pid, Signal::TERM);
+        if !self.handle.is_spared() && !self.has_exited() {
+            self.handle.terminate();
+        }
     }
 }
 
