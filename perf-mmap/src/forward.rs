@@ -37,6 +37,10 @@ impl<M: Memory> RingReader for Forward<M> {
         self.window.pending(&self.memory)
     }
 
+    fn unread(&self) -> usize {
+        self.memory.load_head().wrapping_sub(self.window.start()) as usize
+    }
+
     fn release(&mut self, len: usize) -> io::Result<()> {
         self.window.advance(len)?;
         // The kernel loads the tail before it overwrites; our reads must be over by then.

@@ -53,6 +53,11 @@ pub(crate) fn damaged() -> io::Error {
     )
 }
 
+pub(crate) fn not_pending() -> io::Error {
+    let problem = "released bytes that are not whole pending records";
+    io::Error::new(io::ErrorKind::InvalidInput, problem)
+}
+
 /// The records of one pass: positions that the kernel has finished and will not touch.
 #[derive(Default)]
 pub(crate) struct Window {
@@ -71,10 +76,6 @@ impl Window {
 
     pub(crate) fn start(&self) -> u64 {
         self.start
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
     }
 
     pub(crate) fn pending<'a>(&'a mut self, memory: &'a impl Memory) -> io::Result<&'a [u8]> {
@@ -102,8 +103,7 @@ impl Window {
 
     pub(crate) fn advance(&mut self, len: usize) -> io::Result<()> {
         if len > self.len || !len.is_multiple_of(8) {
-            let problem = "released bytes that are not whole pending records";
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+            return Err(not_pending());
         }
         self.start = self.start.wrapping_add(len as u64);
         self.len -= len;

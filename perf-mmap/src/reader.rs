@@ -8,7 +8,8 @@ use std::io;
 pub trait RingReader: Send {
     /// Fixes the end of a new pass, and returns how many bytes it holds.
     ///
-    /// An overwrite ring stays paused until all of them are released.
+    /// An overwrite ring stays paused until all of them are released. Its pass ends early if a
+    /// write that was under way has damaged the oldest records.
     fn begin_pass(&mut self) -> io::Result<usize>;
 
     /// The next bytes of this pass, or none once it is over.
@@ -19,6 +20,12 @@ pub trait RingReader: Send {
 
     /// Gives the first `len` pending bytes back to the kernel. They must be whole records.
     fn release(&mut self, len: usize) -> io::Result<()>;
+
+    /// How many bytes of a forward ring are not yet released, counting those that came after this
+    /// pass began. A ring is never fuller than just before a release.
+    fn unread(&self) -> usize {
+        0
+    }
 
     /// Appends a copy of the records that an overwrite ring holds, without pausing it or taking
     /// them. A forward ring appends nothing.

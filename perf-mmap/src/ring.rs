@@ -115,6 +115,10 @@ impl RingReader for Ring {
         self.reader.release(len)
     }
 
+    fn unread(&self) -> usize {
+        self.reader.unread()
+    }
+
     fn peek(&self, out: &mut Vec<u8>) {
         self.reader.peek(out);
     }

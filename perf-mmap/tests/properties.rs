@@ -173,3 +173,35 @@ fn damage_and_misuse_are_errors() {
     assert!(reader.release(24).is_err());
     assert!(reader.release(3).is_err());
 }
+
+/// A ring that has lapped, of 16-byte records, and the records from newest to oldest.
+fn lapped_ring() -> (simulate::OverwriteKernel, Box<dyn RingReader>, Vec<Vec<u8>>) {
+    let (mut kernel, reader) = simulate::overwrite(SIZE, 0);
+    let mut written: Vec<_> = (0..SIZE as u32).map(|number| record(number, 2)).collect();
+    assert!(written.iter().all(|record| kernel.write(record)));
+    written.reverse();
+    (kernel, reader, written)
+}
+
+#[test]
+fn a_late_write_larger_than_any_before_only_shortens_the_snapshot() {
+    let (mut kernel, mut reader, written) = lapped_ring();
+    assert!(kernel.begin_write(&record(0, SIZE / 16)));
+    let promised = reader.begin_pass().unwrap();
+    kernel.end_write();
+    let snapshot = split(reader.pending().unwrap());
+    assert!(promised >= SIZE / 2);
+    assert_eq!(snapshot, written[..SIZE / 32]);
+    reader.release(SIZE / 2).unwrap();
+    assert_eq!(reader.pending().unwrap(), []);
+    assert!(kernel.write(&record(1, 2)), "the ring was left paused");
+}
+
+#[test]
+fn a_forward_ring_tells_its_fill_in_the_middle_of_a_pass() {
+    let (mut kernel, mut reader) = simulate::forward(SIZE, 0);
+    assert!(kernel.write(&record(0, 2)));
+    reader.begin_pass().unwrap();
+    assert!(kernel.write(&record(1, 3)));
+    assert_eq!(reader.unread(), 40);
+}

@@ -121,6 +121,10 @@ impl perf_mmap::RingReader for WakeClearing {
         self.reader.pending()
     }
 
+    fn unread(&self) -> usize {
+        self.reader.unread()
+    }
+
     fn release(&mut self, len: usize) -> std::io::Result<()> {
         self.reader.release(len)
     }
