@@ -1,4 +1,5 @@
 //! Every interleaving of the code that lends the pool's buffers.
+#![allow(dead_code)]
 
 #[path = "../src/pool/stock.rs"]
 mod stock;
@@ -147,5 +148,18 @@ fn a_buffer_in_flight_outlives_its_pool() {
         drop((idle, pool));
         writer.join().unwrap();
         assert_eq!(census.freed.load(Relaxed), 2);
+    });
+}
+
+#[test]
+fn a_cap_that_moves_loses_no_waiter_and_frees_the_excess() {
+    loom::model(|| {
+        let pool = Pool::new(2);
+        let held = [pool.take(), pool.take()];
+        let waiter = pool.spawn(|pool| pool.take().fill());
+        pool.stock.set_cap(1);
+        drop(held);
+        waiter.join().unwrap();
+        assert_eq!((pool.stock.made(), pool.census.freed.load(Relaxed)), (1, 1));
     });
 }

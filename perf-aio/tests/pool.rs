@@ -109,3 +109,31 @@ fn a_quiet_pool_commits_little_and_a_busy_one_commits_ahead() {
     let busy = faults_during(|| batch.extend_from_slice(&bytes));
     assert!(busy < 100, "{busy} faults while filling");
 }
+
+#[test]
+fn a_lower_cap_frees_idle_batches_at_once_and_the_others_on_return() {
+    let pool = Pool::new(MIB, 20 * MIB);
+    let mut batches = take_all(&pool);
+    batches.truncate(12);
+    pool.set_cap(5 * MIB);
+    assert_eq!((pool.held_bytes(), pool.cap_bytes()), (12 * MIB, 5 * MIB));
+    batches.truncate(6);
+    assert!(pool.try_take().is_none());
+    batches.clear();
+    assert_eq!((pool.held_bytes(), pool.peak_bytes()), (5 * MIB, 20 * MIB));
+    pool.set_cap(9 * MIB);
+    assert_eq!(take_all(&pool).len(), 9);
+}
+
+#[test]
+fn shrinking_keeps_what_was_needed_since_the_last_time() {
+    let pool = Pool::new(MIB, 20 * MIB);
+    drop(take_all(&pool));
+    pool.shrink(3 * MIB);
+    assert_eq!(pool.held_bytes(), 20 * MIB);
+    drop([(); 7].map(|()| pool.take().unwrap()));
+    pool.shrink(3 * MIB);
+    assert_eq!(pool.held_bytes(), 7 * MIB);
+    pool.shrink(3 * MIB);
+    assert_eq!(pool.held_bytes(), 3 * MIB);
+}

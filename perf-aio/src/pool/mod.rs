@@ -34,7 +34,7 @@ impl Pool {
     /// The cap counts what batches can hold. Each also has 4096 bytes of head room for
     /// [`Batch::align_for`] and is rounded up to whole pages.
     pub fn new(batch_len: usize, cap_bytes: usize) -> Self {
-        let count = (cap_bytes / batch_len.max(1)).max(2);
+        let count = batches_within(cap_bytes, batch_len);
         let carver = Carver::new(batch_len.saturating_add(BLOCK), count);
         Self(Arc::new(Inner {
             batch_len,
@@ -76,8 +76,36 @@ impl Pool {
 
     /// The most batches ever in use at once, times their length.
     pub fn peak_bytes(&self) -> usize {
+        self.0.stock.most_made().saturating_mul(self.0.batch_len)
+    }
+
+    /// The batches that have memory now, in use or not, times their length.
+    pub fn held_bytes(&self) -> usize {
         self.0.stock.made().saturating_mul(self.0.batch_len)
     }
+
+    /// The most batches that may exist, times their length.
+    pub fn cap_bytes(&self) -> usize {
+        self.0.stock.cap().saturating_mul(self.0.batch_len)
+    }
+
+    /// Changes the cap. Memory above it goes back to the kernel: that of free batches at once, and
+    /// that of the others when they are dropped.
+    pub fn set_cap(&self, cap_bytes: usize) {
+        let count = batches_within(cap_bytes, self.0.batch_len);
+        self.0.stock.set_cap(count);
+    }
+
+    /// Gives back the memory of batches that were not needed since the last call, down to
+    /// `keep_bytes`. Call it every second or so, and the pool shrinks once a backlog is gone.
+    pub fn shrink(&self, keep_bytes: usize) {
+        let count = batches_within(keep_bytes, self.0.batch_len);
+        self.0.stock.shed_idle(count);
+    }
+}
+
+fn batches_within(bytes: usize, batch_len: usize) -> usize {
+    (bytes / batch_len.max(1)).max(2)
 }
 
 impl fmt::Debug for Pool {

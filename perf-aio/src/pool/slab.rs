@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, slice};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Address space only: memory is committed buffer by buffer.
@@ -165,5 +165,18 @@ impl Buffer {
     pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `bytes`, and `&mut self` excludes every other borrow of the range.
         unsafe { slice::from_raw_parts_mut(self.slab.as_mut_ptr().add(self.offset), self.len) }
+    }
+}
+
+impl Drop for Buffer {
+    /// Its neighbours may keep the slab mapped for long.
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.slab) > 1 {
+            // SAFETY: the range is whole pages of this buffer alone, and nothing borrows it any more.
+            let _ = unsafe {
+                self.slab
+                    .unchecked_advise_range(UncheckedAdvice::DontNeed, self.offset, self.len)
+            };
+        }
     }
 }
