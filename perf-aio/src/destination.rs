@@ -16,6 +16,7 @@ pub struct Destination {
     offset: u64,
     in_flight: usize,
     exact_length: bool,
+    spill_to_cache: bool,
     window: usize,
 }
 
@@ -28,6 +29,7 @@ impl Destination {
             offset,
             in_flight: 4,
             exact_length: false,
+            spill_to_cache: false,
             window: 64 << 20,
         }
     }
@@ -47,6 +49,14 @@ impl Destination {
     #[must_use]
     pub fn exact_length(mut self, exact: bool) -> Self {
         self.exact_length = exact;
+        self
+    }
+
+    /// Lets a direct writer use the page cache while the disk is slow or does not keep up, so that
+    /// a backlog waits in memory that the kernel can reclaim. Off by default.
+    #[must_use]
+    pub fn spill_to_cache(mut self, spill: bool) -> Self {
+        self.spill_to_cache = spill;
         self
     }
 
@@ -83,6 +93,11 @@ impl Destination {
     /// What [`exact_length`](Self::exact_length) set.
     pub fn needs_exact_length(&self) -> bool {
         self.exact_length
+    }
+
+    /// What [`spill_to_cache`](Self::spill_to_cache) set.
+    pub fn spills_to_cache(&self) -> bool {
+        self.spill_to_cache
     }
 
     /// What [`window`](Self::window) set.

@@ -125,6 +125,8 @@ impl Choice {
         mut destination: Destination,
         console: Option<&Console>,
     ) -> io::Result<Box<dyn AsyncWriter>> {
+        // Whoever names a writer wants to see what that one does.
+        destination = destination.spill_to_cache(!self.named);
         if let Some(writes) = self.in_flight {
             destination = destination.in_flight(writes);
         }

@@ -39,7 +39,8 @@ impl Cutter {
         }
     }
 
-    pub(super) fn cut(&mut self, mut batch: Batch) -> Job {
+    /// With `cached`, none of it goes direct, whatever the policy.
+    pub(super) fn cut(&mut self, mut batch: Batch, cached: bool) -> Job {
         if !self.held.is_empty() {
             batch.prepend(&self.held);
             self.held.clear();
@@ -47,7 +48,7 @@ impl Cutter {
         let position = self.next;
         let head = (position.max(CACHED_PREFIX).next_multiple_of(BLOCK as u64) - position) as usize;
         let mut direct = 0..0;
-        if self.policy != Policy::Cached && batch.len() >= head + MIN_DIRECT_LEN {
+        if !cached && self.policy != Policy::Cached && batch.len() >= head + MIN_DIRECT_LEN {
             batch.align_for(position);
             direct = head..batch.len() - phase_of(position + batch.len() as u64);
             if self.policy == Policy::DirectHoldingTail {

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod job;
+mod pace;
 mod threads;
 #[cfg(feature = "uring")]
 mod uring;
@@ -9,12 +10,14 @@ mod uring;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustix::io::Errno;
 
 use blocks::{Cutter, Policy};
 pub(crate) use job::reopen_direct;
 use job::{Files, Job, Route};
+use pace::PACE;
 pub(crate) use threads::Threads;
 #[cfg(feature = "uring")]
 pub(crate) use uring::Uring;
@@ -62,6 +65,7 @@ pub(crate) struct Queued<E> {
     /// ext4 runs direct writes side by side only if they neither allocate nor extend the file.
     /// For one write at a time, reserving gains nothing.
     reserves: bool,
+    may_spill: bool,
     depth: usize,
     in_flight: usize,
     /// The route of all the jobs in flight.
@@ -87,6 +91,7 @@ impl<E: Engine> Queued<E> {
             cutter: Cutter::new(destination.offset(), policy),
             reservation: Reservation::new(&destination),
             reserves: depth > 1,
+            may_spill: destination.spills_to_cache(),
             depth,
             in_flight: 0,
             route: Route::Cached,
@@ -154,7 +159,9 @@ impl<E: Engine> Queued<E> {
 
 impl<E: Engine> Method for Queued<E> {
     fn append(&mut self, batch: Batch) -> io::Result<()> {
-        let job = self.cutter.cut(batch);
+        let (began, len) = (Instant::now(), batch.len());
+        let spills = self.may_spill && PACE.with_borrow_mut(|pace| pace.spills(len, began));
+        let job = self.cutter.cut(batch, spills);
         while !self.may_start(job.route()) {
             self.retire(true)?;
         }
@@ -169,6 +176,9 @@ impl<E: Engine> Method for Queued<E> {
         self.in_flight += 1;
         self.engine.start(job, &self.files);
         while self.retire(false)? {}
+        if self.may_spill && self.route != Route::Cached {
+            PACE.with_borrow_mut(|pace| pace.wrote(len, began, Instant::now()));
+        }
         Ok(())
     }
 
