@@ -94,6 +94,11 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
     if summary.ending == Ending::Stopped && news.reader_left.load(SeqCst) {
         summary.failure = Some(Error::Write(io::Error::from_raw_os_error(libc::EPIPE)));
     }
+    if news.watcher_panicked.load(SeqCst) {
+        summary.failure = Some(Error::Panic(
+            "the thread that takes signals panicked".into(),
+        ));
+    }
     match &summary.failure {
         Some(failure) => Console::error(report::failed(failure, &summary, &place)),
         None => report::finished(&summary, flags, &place, &console),

@@ -11,6 +11,7 @@ use libc::c_int;
 use perf_session::{Handle, WorkloadHandle};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -30,6 +31,7 @@ pub(crate) struct News {
     /// The signal that stopped the recording, if one did.
     pub(crate) stop_signal: OnceLock<c_int>,
     pub(crate) reader_left: AtomicBool,
+    pub(crate) watcher_panicked: AtomicBool,
     pub(crate) started: AtomicBool,
     /// The session is over, and at most the command is waited for.
     pub(crate) finished: AtomicBool,
@@ -60,9 +62,15 @@ impl Watcher {
         let signals = Signals::take(self.status.is_some()).context("cannot listen for signals")?;
         thread::Builder::new()
             .name("watcher".into())
-            .spawn(move || self.run(&signals))
+            .spawn(move || {
+                let (handle, news) = (self.handle.clone(), self.news.clone());
+                // It returns only by a panic, and then no signal could stop the recording.
+                let _ = catch_unwind(AssertUnwindSafe(|| self.run(&signals)));
+                news.watcher_panicked.store(true, SeqCst);
+                handle.stop();
+            })
             .map(drop)
-            .context("cannot start a thread")
+            .map_err(|cause| perf_session::Error::no_thread(cause).into())
     }
 
     fn run(mut self, signals: &Signals) {

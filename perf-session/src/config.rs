@@ -24,6 +24,7 @@ pub struct Config {
     /// where they may, and give it up while they use more than half a CPU.
     pub realtime: Option<u8>,
     /// The most memory for samples that wait for the output. Beyond it they are counted as lost.
+    /// The session takes less when its cgroup or the machine cannot spare that much.
     pub buffer_bytes: usize,
     /// Leave a ring alone until it holds this many bytes, or a checkpoint needs them.
     /// At most a quarter of the ring counts.

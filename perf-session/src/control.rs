@@ -4,7 +4,7 @@ pub(crate) mod command;
 
 use crate::coordinator::Message;
 use crate::{Handle, Notice};
-use command::parse;
+use command::{Action, parse};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::io;
@@ -13,6 +13,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 const ACK: &[u8; 5] = b"ack\n\0";
+/// As long as `ACK`, so that a controller written for perf stays in step.
+const NAK: &[u8; 5] = b"nak\n\0";
 const LONGEST_COMMAND: usize = 4096;
 const MOST_WARNINGS: usize = 5;
 
@@ -32,7 +34,7 @@ const PAUSE_PER_COMMAND: Duration = Duration::from_millis(5);
 ///
 /// The commands are `enable [event]`, `disable [event]`, `snapshot`, `evlist [-v|-g|-F]`, `ping`
 /// and `stop`. Each ends with a newline or a NUL, and is at most 4096 bytes long. Once it is
-/// done, it is acknowledged with `ack\n\0`. Anything else is ignored.
+/// done, it is acknowledged with `ack\n\0`, or with `nak\n\0` if it failed. Anything else is ignored.
 #[derive(Debug)]
 pub struct Control {
     commands: OwnedFd,
@@ -130,16 +132,19 @@ impl Server<'_> {
             }
             return false;
         };
+        let cannot_fail = matches!(action, Action::Stop | Action::Ping);
         let (completion, done) = mpsc::channel();
         self.handle.tell(Message::Request(action, Some(completion)));
-        // Nothing is ever sent: this ends when the completion is dropped.
-        let _ = done.recv();
-        self.acknowledge();
+        self.reply(if done.recv().is_ok() || cannot_fail {
+            ACK
+        } else {
+            NAK
+        });
         true
     }
 
     /// A controller that has gone, or does not read its acknowledgements, must not hold us up.
-    fn acknowledge(&self) {
+    fn reply(&self, reply: &[u8]) {
         let Some(acks) = &self.control.acks else {
             return;
         };
@@ -147,7 +152,7 @@ impl Server<'_> {
         if poll(&mut polled, Some(&Timespec::default())).is_ok()
             && polled[0].revents() == PollFlags::OUT
         {
-            let _ = rustix::io::write(acks, ACK);
+            let _ = rustix::io::write(acks, reply);
         }
     }
 

@@ -2,7 +2,7 @@
 
 pub(crate) use crate::control::command::Action;
 use crate::pipeline::Running;
-use crate::{Config, Delay, Ending, Error, Notice, Summary};
+use crate::{Config, Delay, Ending, Error, Notice, Summary, Workload};
 use perf_evsel::OpenEvents;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,10 @@ use std::time::{Duration, Instant};
 /// More requests for a snapshot than this, while one is being written, are answered together.
 const MOST_QUEUED_SNAPSHOTS: usize = 16;
 
-/// Dropped when the action is done, which wakes whoever holds the other end.
+/// How often a workload that no thread waits for is looked at.
+const WORKLOAD_POLL: Duration = Duration::from_millis(20);
+
+/// Gets a message once the action has worked, and is dropped without one if it has not.
 pub(crate) type Completion = mpsc::Sender<()>;
 
 #[derive(Debug)]
@@ -23,7 +26,11 @@ pub(crate) enum Message {
     Triggered,
     LaneHungUp,
     Failed(Error),
-    SnapshotDone,
+    /// A lane took the pool above its floor.
+    PoolGrew,
+    SnapshotDone {
+        saved: bool,
+    },
     OutputEnded,
 }
 
@@ -35,6 +42,8 @@ pub(crate) struct Target<'a> {
     pub(crate) ends_with_tasks: bool,
     /// Called when the recording ends before the workload.
     pub(crate) terminate: &'a dyn Fn(),
+    /// The workload, if no thread waits for its exit.
+    pub(crate) unwatched: Option<&'a Workload>,
 }
 
 struct Coordinator<'a> {
@@ -86,7 +95,11 @@ pub(crate) fn run<'a>(
         failure: None,
     };
     loop {
-        match messages.recv_timeout(coordinator.run_timers()) {
+        let lanes = &mut coordinator.pipeline.lanes;
+        let patience = (lanes.governor.run(&lanes.shared))
+            .min(coordinator.poll_workload())
+            .min(coordinator.run_timers());
+        match messages.recv_timeout(patience) {
             Ok(Message::OutputEnded) | Err(RecvTimeoutError::Disconnected) => {
                 return coordinator.finish();
             }
@@ -97,6 +110,21 @@ pub(crate) fn run<'a>(
 }
 
 impl Coordinator<'_> {
+    /// Returns the time until the next look.
+    fn poll_workload(&mut self) -> Duration {
+        if self
+            .target
+            .unwatched
+            .take_if(|workload| workload.has_exited())
+            .is_some()
+        {
+            self.handle(Message::WorkloadExited);
+        }
+        self.target
+            .unwatched
+            .map_or(Duration::MAX, |_| WORKLOAD_POLL)
+    }
+
     /// Does what is due, and returns the time until more is.
     fn run_timers(&mut self) -> Duration {
         if self.ended.is_some() {
@@ -127,7 +155,7 @@ impl Coordinator<'_> {
             Message::Request(action, completion) if self.ended.is_none() => {
                 self.act(action, completion)
             }
-            Message::Request(..) | Message::OutputEnded => {}
+            Message::Request(..) | Message::PoolGrew | Message::OutputEnded => {}
             Message::Notice(notice) => (self.notify)(notice),
             Message::WorkloadExited => {
                 self.workload_exited = true;
@@ -146,8 +174,9 @@ impl Coordinator<'_> {
                 self.failure.get_or_insert(error);
                 self.end(Ending::Failed);
             }
-            Message::SnapshotDone => {
-                self.snapshots.pop_front();
+            Message::SnapshotDone { saved } => {
+                let waiting = self.snapshots.pop_front().filter(|_| saved);
+                waiting.into_iter().flatten().for_each(confirm);
                 if !self.snapshots.is_empty() && self.ended.is_none() {
                     self.pipeline.lanes.shared.order_snapshot();
                 }
@@ -156,18 +185,22 @@ impl Coordinator<'_> {
     }
 
     fn act(&mut self, action: Action, completion: Option<Completion>) {
-        match action {
-            Action::Stop => self.end(Ending::Stopped),
-            Action::Snapshot => self.snapshot(completion, MOST_QUEUED_SNAPSHOTS),
+        let worked = match action {
+            Action::Snapshot => return self.snapshot(completion, MOST_QUEUED_SNAPSHOTS),
+            Action::Stop => {
+                self.end(Ending::Stopped);
+                true
+            }
             Action::Enable(event) => self.switch(event, true),
             Action::Disable(event) => self.switch(event, false),
-            Action::ListEvents(style) => self
-                .target
-                .events
-                .into_iter()
-                .for_each(|events| (self.notify)(Notice::EventList(events.evlist(style)))),
-            Action::Ping => {}
-        }
+            Action::ListEvents(style) => {
+                let list = self.target.events.map(|events| events.evlist(style));
+                list.map(|list| (self.notify)(Notice::EventList(list)))
+                    .is_some()
+            }
+            Action::Ping => true,
+        };
+        completion.filter(|_| worked).into_iter().for_each(confirm);
     }
 
     /// Takes a snapshot, or queues one if fewer than `most_queued` wait already.
@@ -186,20 +219,21 @@ impl Coordinator<'_> {
         }
     }
 
-    fn switch(&mut self, event: Option<String>, on: bool) {
+    fn switch(&mut self, event: Option<String>, on: bool) -> bool {
         let Some(events) = self.target.events else {
-            return;
+            return false;
         };
         let switched = if on {
             events.enable(event.as_deref())
         } else {
             events.disable(event.as_deref())
         };
-        (self.notify)(match switched {
+        (self.notify)(match &switched {
             Ok(()) if on => Notice::Enabled(event),
             Ok(()) => Notice::Disabled(event),
             Err(error) => Notice::Warning(error.to_string()),
         });
+        switched.is_ok()
     }
 
     /// Stops sampling, so that the lanes' last pass leaves nothing behind.
@@ -233,6 +267,16 @@ impl Coordinator<'_> {
             }
         }
         summary.failure = summary.failure.or(self.failure);
+        // The end of a recording is a snapshot too.
+        let is_whole = matches!(summary.ending, Ending::TargetExited | Ending::Stopped);
+        if is_whole && summary.failure.is_none() && !summary.last_file_deleted {
+            self.snapshots.into_iter().flatten().for_each(confirm);
+        }
         summary
     }
+}
+
+fn confirm(completion: Completion) {
+    // Nobody need be waiting any more.
+    let _ = completion.send(());
 }

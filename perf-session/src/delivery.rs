@@ -1,5 +1,6 @@
 //! What a lane hands to the output thread.
 
+use crate::backlog::{Dropped, Parked};
 use crate::padding;
 use perf_aio::Batch;
 use perf_data::Layouts;
@@ -17,6 +18,8 @@ pub(crate) struct Delivery {
     pub(crate) lane: usize,
     /// No record in here is newer than this.
     pub(crate) sealed: Moment,
+    pub(crate) parked: Parked,
+    /// Empty until they are [claimed](Self::claim).
     pub(crate) chunks: Vec<Chunk>,
     /// The records that give samples their names. They travel beside the batches, so that they
     /// survive when samples are dropped, and can overtake a backlog when a file ends.
@@ -25,13 +28,19 @@ pub(crate) struct Delivery {
     pub(crate) side_band_until: Moment,
     /// The lane has delivered every record that its rings held at this moment.
     pub(crate) complete_until: Moment,
-    /// The samples dropped for want of a batch, by event. Empty if there were none.
-    pub(crate) dropped: Vec<u64>,
-    pub(crate) side_band_dropped: u64,
+    pub(crate) dropped: Dropped,
     /// The pool is empty, so writers should let go of the batches that they hold.
     pub(crate) starved: bool,
     pub(crate) ends_snapshot: bool,
     pub(crate) census: Option<Census>,
+}
+
+impl Delivery {
+    /// Takes the chunks for writing, after which they cannot be dropped to save memory.
+    pub(crate) fn claim(&mut self) -> &mut [Chunk] {
+        self.chunks.extend(self.parked.claim(&mut self.dropped));
+        &mut self.chunks
+    }
 }
 
 /// Whole records for one stream: samples, and context switches.

@@ -35,6 +35,9 @@ pub enum Error {
         /// What the kernel answered.
         cause: io::Error,
     },
+    /// A thread panicked, with this message.
+    #[error("a bug stopped the recording: {0}")]
+    Panic(String),
     /// Another system call failed.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
@@ -54,6 +57,18 @@ impl Error {
             Self::Events(error) => error.is_usage(),
             _ => false,
         }
+    }
+
+    /// A thread could not be started. The message names the limit that was in the way.
+    pub fn no_thread(cause: io::Error) -> Self {
+        Self::no_task("start a thread", cause)
+    }
+
+    pub(crate) fn no_task(action: &str, cause: io::Error) -> Self {
+        Self::system(action)(match cause.kind() {
+            kind @ io::ErrorKind::WouldBlock => io::Error::new(kind, crate::limits::why_no_task()),
+            _ => cause,
+        })
     }
 
     pub(crate) fn system<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Self {

@@ -1,7 +1,9 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
+mod backlog;
 mod binaries;
+mod causes;
 mod clone3;
 mod config;
 mod control;
@@ -11,8 +13,11 @@ mod error;
 mod handle;
 mod handoff;
 mod lane;
+mod limits;
+mod memory;
 mod output;
 mod padding;
+mod panics;
 mod pipeline;
 mod preface;
 #[cfg(feature = "replay")]
@@ -24,11 +29,13 @@ mod sync;
 mod workload;
 
 pub use backend::Backend;
+pub use causes::LossCauses;
 pub use clone3::prepare_for_threads;
 pub use config::{Affinity, BuildIdConfig, Config, Delay, Rotation, Synthesis};
 pub use control::Control;
 pub use error::Error;
 pub use handle::{Handle, Progress};
+pub use limits::MemoryLimit;
 #[cfg(feature = "replay")]
 pub use replay::{Replay, ReplaySummary};
 pub use session::Session;

@@ -5,16 +5,19 @@ use crate::coordinator::Message;
 use crate::delivery::Delivery;
 use crate::handoff::{self, Receiver};
 use crate::lane::{self, Ring, Sorting};
+use crate::limits::Limits;
+use crate::memory::{self, Governor};
 use crate::output::{Begun, Overwriting};
 use crate::preface::Preface;
 use crate::shared::Shared;
-use crate::{Config, Error, Handle, Notice, Summary};
+use crate::{Config, Ending, Error, Handle, Notice, Summary, panics};
+use perf_aio::Pool;
 use perf_data::{Attr, AttrFlags, Event, Format, Layouts};
 use perf_evsel::Role;
 use perf_synth::Machine;
 use std::panic::resume_unwind;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle, ScopedJoinHandle};
 use std::time::Duration;
 
@@ -25,9 +28,13 @@ const LARGEST_BATCH: usize = 1 << 20;
 /// The least that `Config::buffer_bytes` may be.
 pub(crate) const SMALLEST_BUFFER: usize = 2 * SMALLEST_BATCH;
 
+/// With fewer tasks than this left in the cgroup, the workload may need them all.
+const PLENTY_OF_TASKS: u64 = 32;
+
 /// Running lanes. Dropping it stops them.
 pub(crate) struct Lanes {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) governor: Governor,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -42,12 +49,15 @@ pub(crate) struct Pipeline {
 /// A pipeline whose recording is begun but not yet in its place.
 pub(crate) struct Connected {
     output: Begun,
-    lanes: Lanes,
+    /// The output thread is started early, before the workload can use up a limit on threads.
+    go: mpsc::Sender<Begun>,
+    running: Running,
 }
 
+/// Dropping it finishes the recording.
 pub(crate) struct Running {
     pub(crate) lanes: Lanes,
-    output: JoinHandle<Summary>,
+    output: Option<JoinHandle<Result<Summary, Error>>>,
 }
 
 impl Pipeline {
@@ -57,28 +67,51 @@ impl Pipeline {
         excludes_recorder: Vec<bool>,
         config: &Config,
         backend: &Backend,
+        limits: Limits,
         handle: Handle,
     ) -> Result<Self, Error> {
         let format = backend.data.format();
         let overwriting = overwriting(&rings, events);
-        let buffer_warning = snapshot_exceeds_buffer(&rings, config);
-        let (assignments, streams) = lane::assign(rings, config, format, &Machine::current())?;
-        let batch_len = batch_len(config, streams.max(assignments.len()));
-        for text in [buffer_warning, limit_prevents_rotation(config, batch_len)]
-            .into_iter()
-            .flatten()
-        {
+        let spare = limits.memory.spare();
+        let affordable = memory::affordable(config, spare.as_ref(), 0);
+        let buffer_warning = snapshot_exceeds_buffer(&rings, config, affordable);
+        let stack_bytes = events
+            .iter()
+            .map(|event| event.attr.sample_stack_user)
+            .max();
+        let stack_bytes = stack_bytes.unwrap_or(0) as usize;
+        let (assignments, streams) =
+            lane::assign(rings, config, format, stack_bytes, &Machine::current())?;
+        let wanted_lanes = assignments.len();
+        let most_lanes = limits
+            .spare_tasks
+            .map_or(usize::MAX, |spare| (spare as usize / 4).max(1));
+        let assignments = lane::merge(assignments, most_lanes);
+        let open_batches = streams.max(assignments.len());
+        let batch_len = batch_len(config, affordable, open_batches);
+        let warnings = [
+            buffer_warning,
+            limit_prevents_rotation(config, batch_len),
+            fewer_lanes(assignments.len(), wanted_lanes),
+        ];
+        for text in warnings.into_iter().flatten() {
             handle.tell(Message::Notice(Notice::Warning(text)));
         }
-        let shared = Arc::new(Shared::new(
+        let mut shared = Shared::new(
             handle,
             Layouts::new(events),
-            batch_len,
-            config.buffer_bytes,
+            Pool::new(batch_len, config.buffer_bytes),
+            memory::floor(config, open_batches, batch_len),
             assignments.len(),
             streams,
             format,
-        )?);
+        )?;
+        shared.threads_are_scarce = limits
+            .spare_tasks
+            .is_some_and(|spare| spare < PLENTY_OF_TASKS);
+        let shared = Arc::new(shared);
+        let mut governor = Governor::new(limits.memory, config);
+        governor.apply(spare, &shared);
         let settings = lane::Settings {
             tick: tick(config, format),
             linger_below: linger_below(config, backend, batch_len),
@@ -95,6 +128,7 @@ impl Pipeline {
             receiver,
             lanes: Lanes {
                 shared,
+                governor,
                 threads: Vec::new(),
             },
             overwriting,
@@ -123,6 +157,21 @@ impl Pipeline {
             lanes,
             overwriting,
         } = self;
+        let (go, begun) = mpsc::channel::<Begun>();
+        let farewell = Farewell(lanes.shared.handle.clone());
+        let body = move || {
+            let _farewell = farewell;
+            panics::caught(|| Ok(begun.recv().map(Begun::run).unwrap_or_default()))
+        };
+        let thread = thread::Builder::new().name("output".into()).spawn(body);
+        let thread = match thread {
+            Ok(thread) => thread,
+            Err(cause) => {
+                // The lanes must not wait for it while they are joined.
+                drop(receiver);
+                return Err(Error::no_thread(cause));
+            }
+        };
         let output = Begun::new(
             lanes.shared.clone(),
             receiver,
@@ -131,24 +180,28 @@ impl Pipeline {
             backend,
             preface,
         )?;
-        Ok(Connected { output, lanes })
+        let running = Running {
+            lanes,
+            output: Some(thread),
+        };
+        Ok(Connected {
+            output,
+            go,
+            running,
+        })
     }
 }
 
 impl Connected {
+    pub(crate) fn threads_are_scarce(&self) -> bool {
+        self.running.lanes.shared.threads_are_scarce
+    }
+
     pub(crate) fn publish(mut self) -> Result<Running, Error> {
         self.output.publish()?;
-        let Self { output, lanes } = self;
-        let farewell = Farewell(lanes.shared.handle.clone());
-        let body = move || {
-            let _farewell = farewell;
-            output.run()
-        };
-        let output = thread::Builder::new()
-            .name("output".into())
-            .spawn(body)
-            .map_err(Error::system("start a thread"))?;
-        Ok(Running { lanes, output })
+        // The thread does nothing but wait for this.
+        let _ = self.go.send(self.output);
+        Ok(self.running)
     }
 }
 
@@ -163,17 +216,30 @@ impl Drop for Farewell {
 
 impl Running {
     pub(crate) fn join(mut self) -> Summary {
-        let mut summary = self
+        let ended = self
             .output
-            .join()
-            .unwrap_or_else(|panic| resume_unwind(panic));
-        self.lanes.shared.order_stop();
-        for lane in self.lanes.threads.drain(..) {
-            lane.join().unwrap_or_else(|panic| resume_unwind(panic));
-        }
-        summary.wakeups = self.lanes.shared.handle.gauges.wakeups.load(Relaxed);
-        summary.peak_buffer_bytes = self.lanes.shared.pool.peak_bytes();
+            .take()
+            .map(|output| output.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let mut summary = ended.transpose().map_or_else(
+            |panic| Summary {
+                ending: Ending::Failed,
+                failure: Some(panic),
+                ..Summary::default()
+            },
+            Option::unwrap_or_default,
+        );
+        let shared = &self.lanes.shared;
+        summary.wakeups = shared.handle.gauges.wakeups.load(Relaxed);
+        summary.peak_buffer_bytes = shared.pool.peak_bytes();
+        summary.memory_limit = self.lanes.governor.limit.take();
         summary
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.lanes.shared.order_stop();
+        drop(self.output.take().map(JoinHandle::join));
     }
 }
 
@@ -201,14 +267,27 @@ fn overwriting(rings: &[Ring], events: &[Event]) -> Overwriting {
     }
 }
 
-fn snapshot_exceeds_buffer(rings: &[Ring], config: &Config) -> Option<String> {
+fn snapshot_exceeds_buffer(rings: &[Ring], config: &Config, affordable: usize) -> Option<String> {
     let overwritten = rings.iter().filter(|ring| ring.role == Role::Overwrite);
     let bytes: usize = overwritten.map(|ring| ring.bytes).sum();
-    (bytes > config.buffer_bytes).then(|| {
-        let size = bytes.div_ceil(1 << 20);
+    (bytes > affordable).then(|| {
+        let (what, cure) = match affordable < config.buffer_bytes {
+            true => ("the memory that can be spared", "a smaller -m".into()),
+            false => (
+                "the buffer",
+                format!("--buffer-size {}M", bytes.div_ceil(1 << 20)),
+            ),
+        };
         format!(
-            "the overwrite rings hold more than the buffer, so a snapshot may lose samples; try --buffer-size {size}M"
+            "the overwrite rings hold more than {what}, so a snapshot may lose samples; try {cure}"
         )
+    })
+}
+
+fn fewer_lanes(lanes: usize, wanted: usize) -> Option<String> {
+    let plural = if lanes == 1 { "" } else { "s" };
+    (lanes < wanted).then(|| {
+        format!("using {lanes} draining thread{plural} instead of {wanted}, to stay under the cgroup's pids.max")
     })
 }
 
@@ -224,12 +303,12 @@ fn limit_prevents_rotation(config: &Config, batch_len: usize) -> Option<String> 
 
 /// Large batches make cheap writes; but each stream needs a few under the cap, and a file passes
 /// its rotation size by up to one.
-fn batch_len(config: &Config, streams: usize) -> usize {
+fn batch_len(config: &Config, buffer_bytes: usize, streams: usize) -> usize {
     let rotation = config
         .rotation
         .and_then(|rotation| rotation.bytes)
         .map_or(usize::MAX, |bytes| (bytes / 4) as usize);
-    let wanted = (config.buffer_bytes / (8 * streams)).min(rotation);
+    let wanted = (buffer_bytes / (8 * streams)).min(rotation);
     1 << wanted.clamp(SMALLEST_BATCH, LARGEST_BATCH).ilog2()
 }
 
@@ -253,3 +332,6 @@ fn tick(config: &Config, format: Format) -> Duration {
         (_, None) => usual,
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -117,6 +117,7 @@ impl Replay {
             Vec::new(),
             config,
             &backend,
+            crate::limits::Limits::current(),
             handle.clone(),
         )?;
         let pipeline = pipeline
@@ -132,6 +133,7 @@ impl Replay {
                 events: None,
                 ends_with_tasks: false,
                 terminate: &|| (),
+                unwatched: None,
             };
             let recording = coordinator::run(pipeline, config, target, messages, &mut drop);
             let (offered_bytes, kernel_time) = join_scoped(kernel);

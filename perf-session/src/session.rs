@@ -3,9 +3,10 @@
 use crate::config::{check_format, check_sizes};
 use crate::coordinator::{self, Message, Target};
 use crate::lane::Ring;
+use crate::limits::Limits;
 use crate::pipeline::{Pipeline, Running};
 use crate::preface::Subject;
-use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload};
+use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload, memory, panics};
 use perf_evsel::{Host, OpenEvents, Plan, Role, Scope};
 use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
@@ -15,6 +16,7 @@ use std::{io, thread};
 pub struct Session {
     config: Config,
     plan: Plan,
+    limits: Limits,
     control: Option<Control>,
     handle: Handle,
     messages: mpsc::Receiver<Message>,
@@ -27,15 +29,17 @@ impl Session {
     /// Set `config.request.target.launches` if [`run`](Self::run) will get a workload.
     pub fn new(mut config: Config) -> Result<Self, Error> {
         check_sizes(&config)?;
+        let limits = Limits::current();
+        let ring_budget = memory::for_rings(&config, limits.memory.spare().as_ref());
         let sampling = &mut config.request.sampling;
         sampling.start_disabled |= config.delay.is_some();
-        // What one pass takes from the rings has to fit the pool, however fast the output is.
-        sampling.ring_budget.get_or_insert(config.buffer_bytes);
+        sampling.ring_budget.get_or_insert(ring_budget);
         let plan = Plan::new(&config.request, &Host::current())?;
         let (handle, messages) = Handle::new();
         Ok(Self {
             config,
             plan,
+            limits,
             control: None,
             handle,
             messages,
@@ -78,7 +82,7 @@ impl Session {
                 .into_iter()
                 .for_each(Workload::terminate)
         };
-        let (events, pipeline) = started.inspect_err(|_| terminate())?;
+        let (events, pipeline, is_watched) = started.inspect_err(|_| terminate())?;
         if self.config.request.sampling.start_disabled {
             notify(Notice::Disabled(None));
         }
@@ -88,16 +92,22 @@ impl Session {
             events: Some(&events),
             ends_with_tasks: self.plan.scope() == Scope::Tasks,
             terminate: &terminate,
+            unwatched: workload.as_deref().filter(|_| !is_watched),
         };
         Ok(thread::scope(|scope| {
             if let Some(control) = &self.control {
-                let serve = || control.serve(&self.handle, session_over.as_fd());
+                let serve = || {
+                    let served = panics::caught(|| {
+                        control.serve(&self.handle, session_over.as_fd());
+                        Ok(())
+                    });
+                    served.unwrap_or_else(|panic| self.handle.tell(Message::Failed(panic)));
+                };
                 if let Err(cause) = thread::Builder::new()
                     .name("control".into())
                     .spawn_scoped(scope, serve)
                 {
-                    self.handle
-                        .tell(Message::Failed(Error::system("start a thread")(cause)));
+                    self.handle.tell(Message::Failed(Error::no_thread(cause)));
                 }
             }
             let _running = running;
@@ -105,12 +115,13 @@ impl Session {
         }))
     }
 
+    /// Also says whether a thread watches for the workload's exit.
     fn start(
         &self,
         backend: Backend,
         workload: Option<&mut Workload>,
         notify: &mut dyn FnMut(Notice),
-    ) -> Result<(Arc<OpenEvents>, Running), Error> {
+    ) -> Result<(Arc<OpenEvents>, Running, bool), Error> {
         let config = &self.config;
         let (events, rings) = self.plan.open(
             workload.as_deref().map(Workload::pid),
@@ -145,6 +156,7 @@ impl Session {
             events.excludes_recorder(),
             config,
             &backend,
+            self.limits.clone(),
             self.handle(),
         )?;
 
@@ -159,11 +171,13 @@ impl Session {
         };
         let pipeline = pipeline.connect(config, backend, subject.preface(notify)?)?;
         events.start()?;
+        let mut is_watched = false;
         if let Some(workload) = workload {
             workload.release()?;
             let handle = self.handle();
-            workload.on_exit(move || handle.tell(Message::WorkloadExited))?;
+            let exited = move || handle.tell(Message::WorkloadExited);
+            is_watched = !pipeline.threads_are_scarce() && workload.on_exit(exited).is_ok();
         }
-        Ok((events, pipeline.publish()?))
+        Ok((events, pipeline.publish()?, is_watched))
     }
 }

@@ -1,6 +1,8 @@
 //! What the lanes, the output thread and the coordinator all see.
 
+use crate::backlog::Backlog;
 use crate::binaries::Spotter;
+use crate::causes::Evidence;
 use crate::delivery::Moment;
 use crate::{Error, Handle};
 use perf_aio::Pool;
@@ -18,7 +20,15 @@ pub(crate) struct Shared {
     pub(crate) handle: Handle,
     pub(crate) layouts: Layouts,
     pub(crate) pool: Pool,
-    pub(crate) most_batches: usize,
+    /// The pool may always hold this much, and the limits on memory are not watched below it.
+    pub(crate) pool_floor: usize,
+    pub(crate) memory_is_watched: AtomicBool,
+    /// Whether a limit on memory keeps the pool's cap down.
+    pub(crate) memory_is_short: AtomicBool,
+    pub(crate) backlog: Backlog,
+    pub(crate) causes: Evidence,
+    /// Whether to do without every thread that only makes things quicker.
+    pub(crate) threads_are_scarce: bool,
     /// One eventfd for each lane, which makes it drain and deliver at once.
     pub(crate) wakers: Vec<OwnedFd>,
     /// Where each stream will end once all that is delivered is written, as far as that is known.
@@ -47,18 +57,23 @@ impl Shared {
     pub(crate) fn new(
         handle: Handle,
         layouts: Layouts,
-        batch_len: usize,
-        buffer_bytes: usize,
+        pool: Pool,
+        pool_floor: usize,
         lanes: usize,
         streams: usize,
         format: Format,
     ) -> Result<Self, Error> {
         let wakers = (0..lanes).map(|_| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
         Ok(Self {
+            backlog: Backlog::new(handle.gauges.clone()),
             handle,
             layouts,
-            pool: Pool::new(batch_len, buffer_bytes),
-            most_batches: buffer_bytes / batch_len,
+            pool,
+            pool_floor,
+            memory_is_watched: AtomicBool::new(false),
+            memory_is_short: AtomicBool::new(false),
+            causes: Evidence::default(),
+            threads_are_scarce: false,
             wakers: wakers
                 .collect::<Result<_, _>>()
                 .map_err(Error::system("create an eventfd"))?,

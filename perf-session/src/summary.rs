@@ -1,6 +1,6 @@
 //! What a session tells its caller, while it runs and at its end.
 
-use crate::Error;
+use crate::{Error, LossCauses, MemoryLimit};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -96,11 +96,16 @@ pub struct Summary {
     pub side_band_lost: u64,
     /// How many of `losses` were for want of buffer space, not in the kernel.
     pub dropped: u64,
+    /// Why the samples in `losses` are missing.
+    pub causes: LossCauses,
+    /// The limit that kept the buffer smaller than it was asked to be, if one did.
+    pub memory_limit: Option<MemoryLimit>,
     /// How often the kernel held samples back because they came too fast.
     pub throttles: u64,
     /// How many samples hold a copy of the user stack.
     pub stacks: u64,
-    /// How many of those copies are as long as was allowed, and so probably cut short.
+    /// How many of those copies are full and show no end of the stack. Beyond the first 128 of a
+    /// draining thread, it is an estimate.
     pub stacks_cut_short: u64,
     /// How often a draining thread woke up and found something.
     pub wakeups: u64,

@@ -25,7 +25,7 @@ pub(super) fn run(input: &Path, flags: &Flags, console: &Console) -> anyhow::Res
     console.bracketed(format_args!(
         "Repaired and wrote {} {} ({} samples)",
         megabytes(repaired.bytes),
-        output.display(),
+        perf_data::Escaped::path(output),
         repaired.samples
     ));
     repaired

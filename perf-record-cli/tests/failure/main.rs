@@ -10,6 +10,7 @@ mod failing_disk;
 mod failing_output;
 mod faulty_writer;
 mod kills;
+mod panics;
 mod repair;
 mod signals;
 mod support;

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod causes;
 mod combinations;
 mod compression;
 mod exit;

@@ -1,5 +1,6 @@
 //! `--control` and `-D`.
 
+use crate::common::size;
 use crate::common::{record, recorder, succeeded};
 use crate::reading::{numbers_of, run_of};
 use crate::rig::{Rig, assert_idle, expect_ack, is_readable};
@@ -37,13 +38,38 @@ fn events_are_switched_one_by_one() {
         format!("disable {NUMBERED_EVENT}"),
         "disable no-such-event".into(),
     ] {
-        rig.ask(&command);
+        assert_eq!(rig.succeeds(&command), !command.contains("no-such-event"));
         rig.work.burst(10);
         rig.work.request("getppid 1");
     }
     assert!(rig.finish().contains("no-such-event"));
     assert_eq!(numbers_of("workload", &rig.data()), run_of(0..20));
     assert_eq!(ReadBack::file(rig.data()).samples[GETPPID_EVENT], 3);
+}
+
+#[test]
+fn a_snapshot_that_fails_is_not_acknowledged() {
+    require!(Tracefs, Cc);
+    let mut rig = Rig::launch("--overwrite --switch-output");
+    rig.work.burst(10);
+    assert!(rig.succeeds("snapshot"));
+    std::fs::remove_file(rig.data()).unwrap();
+    rig.work.burst(10);
+    assert!(!rig.succeeds("snapshot"));
+    assert!(rig.succeeds("snapshot"));
+
+    for flags in ["--overwrite", "--overwrite --switch-output"] {
+        let mut rig = Rig::launch(flags);
+        let recorder = rustix::process::Pid::from_raw(rig.recorder().id() as i32);
+        let limit = rustix::process::Rlimit {
+            current: Some(size(&rig.data()) + 4096),
+            maximum: None,
+        };
+        rustix::process::prlimit(recorder, rustix::process::Resource::Fsize, limit).unwrap();
+        rig.work.burst(5000);
+        assert!(!rig.succeeds("snapshot"), "{flags}");
+        assert_eq!(rig.work.child.wait().code(), Some(255));
+    }
 }
 
 #[test]

@@ -93,6 +93,14 @@ impl Rig {
         expect_ack(&mut self.acks);
     }
 
+    /// Sends a command, and returns whether the reply says that it worked.
+    pub(crate) fn succeeds(&mut self, command: &str) -> bool {
+        self.send(format!("{command}\n").as_bytes());
+        let reply = reply(&mut self.acks);
+        assert!([ACK, b"nak\n\0"].contains(&&reply), "{reply:?}");
+        &reply == ACK
+    }
+
     pub(crate) fn sigusr2(&self) {
         self.recorder().signal(libc::SIGUSR2);
     }
@@ -146,10 +154,15 @@ pub(crate) fn is_readable(source: &impl AsFd, within: Duration) -> bool {
 
 #[track_caller]
 pub(crate) fn expect_ack(acks: &mut (impl Read + AsFd)) {
-    assert!(is_readable(acks, PATIENCE), "no acknowledgement came");
+    assert_eq!(&reply(acks), ACK);
+}
+
+#[track_caller]
+fn reply(acks: &mut (impl Read + AsFd)) -> [u8; ACK.len()] {
+    assert!(is_readable(acks, PATIENCE), "no reply came");
     let mut reply = [0; ACK.len()];
     acks.read_exact(&mut reply).unwrap();
-    assert_eq!(&reply, ACK);
+    reply
 }
 
 /// Asserts that a process uses under a tenth of a CPU for [`A_WHILE`]. Load only lowers that.

@@ -1,6 +1,7 @@
 //! Which lane drains which ring, on which CPUs, and into which stream.
 
 use super::Ring;
+use super::overflow::OverflowWatch;
 use crate::{Affinity, Config, Error};
 use perf_data::Format;
 use perf_evsel::Role;
@@ -19,6 +20,7 @@ pub(super) struct AssignedRing {
     pub(super) stream: usize,
     /// Where the thread moves to read this ring; it stays put if empty.
     pub(super) read_from: Vec<u32>,
+    pub(super) overflow: OverflowWatch,
 }
 
 /// Splits `rings` among lanes, and returns those with the number of streams.
@@ -26,6 +28,7 @@ pub(crate) fn assign(
     mut rings: Vec<Ring>,
     config: &Config,
     format: Format,
+    stack_bytes: usize,
     machine: &Machine,
 ) -> Result<(Vec<Assignment>, usize), Error> {
     let topology = LazyCell::new(|| machine.topology());
@@ -67,6 +70,7 @@ pub(crate) fn assign(
         let stream = if own_stream { streams } else { 0 };
         streams += usize::from(own_stream);
         lanes[lane].rings.push(AssignedRing {
+            overflow: OverflowWatch::new(ring.bytes, stack_bytes),
             ring,
             stream,
             read_from,
@@ -74,4 +78,24 @@ pub(crate) fn assign(
     }
     lanes.retain(|lane| !lane.rings.is_empty());
     Ok((lanes, streams.max(1)))
+}
+
+/// Joins neighbours until there are at most `most` lanes.
+pub(crate) fn merge(lanes: Vec<Assignment>, most: usize) -> Vec<Assignment> {
+    let each = lanes.len().div_ceil(most);
+    let mut merged: Vec<Assignment> = Vec::new();
+    for (index, lane) in lanes.into_iter().enumerate() {
+        match merged.last_mut().filter(|_| index % each > 0) {
+            Some(last) => {
+                last.rings.extend(lane.rings);
+                last.cpus.extend(lane.cpus);
+            }
+            None => merged.push(lane),
+        }
+    }
+    for lane in &mut merged {
+        lane.rings
+            .sort_by_key(|assigned| assigned.ring.role != Role::Overwrite);
+    }
+    merged
 }

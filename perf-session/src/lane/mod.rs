@@ -4,16 +4,18 @@
 
 mod assign;
 mod outbox;
+mod overflow;
 mod scheduling;
 mod sorter;
 mod wait;
 
-pub(crate) use assign::{Assignment, assign};
+pub(crate) use assign::{Assignment, assign, merge};
 pub(crate) use sorter::Sorting;
 
 use crate::coordinator::Message;
-use crate::delivery::{Census, Delivery, samples};
+use crate::delivery::{Census, Delivery, Moment, samples};
 use crate::handoff::Sender;
+use crate::panics;
 use crate::shared::{Orders, Shared};
 use crate::{Error, Notice};
 use outbox::Outbox;
@@ -37,6 +39,10 @@ const STEP: usize = 128 << 10;
 /// The least time between two passes that find little. Without it, rings that wake us for every
 /// sample would keep us busy with the events that our own waking causes.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+
+/// When the pool is empty, records stay in a ring that has room for this long, since the output may
+/// only need a moment. Not for longer, because the side band among them waits too.
+const LONGEST_HOLD: Duration = Duration::from_millis(100);
 
 /// A ring, wherever it comes from.
 pub(crate) struct Ring {
@@ -71,6 +77,10 @@ struct Lane {
     obeyed: Orders,
     /// One ring was drained and another left below `flush_bytes`, so no round can end.
     rounds_held_up: bool,
+    /// Since when each pass has found the pool empty.
+    starved_since: Option<Moment>,
+    /// The last pass left records in a ring for want of a batch.
+    holding: bool,
 }
 
 /// Starts lane number `index`, and returns once it runs at its priority.
@@ -106,18 +116,23 @@ pub(crate) fn spawn(
             pinning,
             obeyed: Orders::default(),
             rounds_held_up: false,
+            starved_since: None,
+            holding: false,
         };
         drop(report);
-        if let Err(cause) = lane.run(index, priority) {
-            lane.shared
-                .handle
-                .tell(Message::Failed(Error::system("read a ring")(cause)));
+        let run = || {
+            lane.run(index, priority)
+                .map_err(Error::system("read a ring"))
+        };
+        if let Err(error) = panics::caught(run) {
+            lane.shared.handle.tell(Message::Failed(error));
+            lane.outbox.give_up();
         }
     };
     let thread = thread::Builder::new()
         .name(format!("lane-{index}"))
         .spawn(body)
-        .map_err(Error::system("start a thread"))?;
+        .map_err(Error::no_thread)?;
     setup.recv().map_or(Ok(thread), Err)
 }
 
@@ -133,11 +148,14 @@ impl Lane {
                 shared.handle.tell(Message::LaneHungUp);
             }
             let asleep = shared.now();
-            let wake = waiter.wait(&shared.wakers[index], shared.spotter.get())?;
+            let wake = match self.holding {
+                true => Wake::default(),
+                false => waiter.wait(&shared.wakers[index], shared.spotter.get())?,
+            };
             let slept = shared.now() - asleep;
             let found_much = self.pass(wake)?;
             priority.review();
-            if !found_much && !wake.ordered {
+            if self.holding || (!found_much && !wake.ordered) {
                 thread::sleep(SHORTEST_SLEEP.saturating_sub(slept));
             }
         }
@@ -155,6 +173,11 @@ impl Lane {
 
         let began = self.shared.now();
         self.outbox.begin_pass(orders.stop);
+        let may_hold = !urgent
+            && self
+                .starved_since
+                .is_none_or(|since| began < since + LONGEST_HOLD);
+        self.holding = false;
         let (mut found_bytes, mut found_much, mut complete) = (0, false, true);
         for index in 0..self.rings.len() {
             let ring = &mut self.rings[index].ring;
@@ -174,8 +197,11 @@ impl Lane {
             }
             found_bytes += len;
             found_much |= len >= ring.bytes / 4;
-            self.drain(index)?;
+            self.drain(index, may_hold)?;
         }
+        complete &= !self.holding;
+        let is_starved = self.holding || self.outbox.pool_is_empty();
+        self.starved_since = is_starved.then(|| self.starved_since.unwrap_or(began));
         let found = found_bytes > 0;
         self.shared
             .handle
@@ -194,15 +220,19 @@ impl Lane {
         Ok(found_much)
     }
 
-    fn drain(&mut self, index: usize) -> io::Result<()> {
+    fn drain(&mut self, index: usize, may_hold: bool) -> io::Result<()> {
         let assign::AssignedRing {
             ring,
             stream,
             read_from,
+            overflow,
         } = &mut self.rings[index];
         // Reading from afar is only slower, so a CPU that we may not use is no failure.
         let _ = self.pinning.move_to(read_from);
+        overflow.begin_pass();
         loop {
+            self.outbox.ring_was_full = overflow.explains_a_loss() || ring.role != Role::Forward;
+            let has_room = ring.reader.unread() < ring.bytes / 4 * 3;
             let pending = ring.reader.pending()?;
             let step = &pending[..pending.len().min(STEP)];
             let taken = match ring.role {
@@ -213,6 +243,10 @@ impl Lane {
                     }
                     records(step).map(|record| record.bytes().len()).sum()
                 }
+                Role::Forward if may_hold && has_room && self.outbox.pool_is_empty() => {
+                    self.holding = true;
+                    return Ok(());
+                }
                 _ => self.sorter.sort(step, *stream, &mut self.outbox),
             };
             if taken == 0 {
@@ -220,6 +254,9 @@ impl Lane {
                     io::ErrorKind::InvalidData,
                     "it does not begin with a whole record",
                 ));
+            }
+            if ring.role == Role::Forward && overflow.observe(ring.reader.unread()) {
+                self.shared.causes.a_ring_was_full.store(true, Relaxed);
             }
             ring.reader.release(taken)?;
         }

@@ -1,16 +1,21 @@
 //! What a lane has drained and not yet delivered, and when it lets go of it.
 
-use crate::delivery::{Census, Chunk, Delivery, Moment, Tally};
+use crate::backlog::Dropped;
+use crate::coordinator::Message;
+use crate::delivery::{Census, Chunk, Delivery, Moment, Tally, whole_records_within};
 use crate::handoff::Sender;
 use crate::shared::Shared;
 use perf_aio::Batch;
-use perf_data::record::Record;
+use perf_data::Lost;
+use perf_data::record::{Kind, Record};
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The most side band that waits for a stalled output: about half a million records.
 const SIDE_BAND_LIMIT: usize = 64 << 20;
+/// The same, however short memory is.
+const LEAST_SIDE_BAND_LIMIT: usize = 4 << 20;
 
 /// With more deliveries than this waiting for each lane, the output counts as behind.
 const BEHIND: u64 = 4;
@@ -39,8 +44,10 @@ pub(super) struct Outbox {
     /// By stream.
     open: Vec<Option<OpenChunk>>,
     side_band: Vec<u8>,
-    dropped: Vec<u64>,
-    side_band_dropped: u64,
+    side_band_limit: usize,
+    dropped: Dropped,
+    /// Whether the ring that is being read was full of late.
+    pub(super) ring_was_full: bool,
     /// When the last complete pass began.
     drained_until: Moment,
     /// The output had not dealt with earlier passes when this one began.
@@ -60,8 +67,9 @@ impl Outbox {
             sender,
             open: (0..streams).map(|_| None).collect(),
             side_band: Vec::new(),
-            dropped: Vec::new(),
-            side_band_dropped: 0,
+            side_band_limit: SIDE_BAND_LIMIT,
+            dropped: Dropped::default(),
+            ring_was_full: false,
             drained_until: Moment::ZERO,
             behind: false,
             starved: false,
@@ -77,7 +85,18 @@ impl Outbox {
     pub(super) fn begin_pass(&mut self, last: bool) {
         self.last_pass = last;
         self.behind = self.sender.backlog() > BEHIND * self.shared.lanes() as u64;
+        self.side_band_limit = match self.shared.memory_is_short.load(Relaxed) {
+            true => {
+                (self.shared.pool.cap_bytes() / 2).clamp(LEAST_SIDE_BAND_LIMIT, SIDE_BAND_LIMIT)
+            }
+            false => SIDE_BAND_LIMIT,
+        };
         self.retry_pool();
+    }
+
+    pub(super) fn pool_is_empty(&self) -> bool {
+        let pool = &self.shared.pool;
+        pool.in_use() * pool.batch_len() >= pool.cap_bytes()
     }
 
     /// An empty pool is not asked again for each record, but only after this call.
@@ -123,7 +142,8 @@ impl Outbox {
     }
 
     fn batches_are_plenty(&self) -> bool {
-        self.shared.pool.in_use() * 4 < self.shared.most_batches
+        let pool = &self.shared.pool;
+        pool.in_use() * pool.batch_len() * 4 < pool.cap_bytes()
     }
 
     fn deliver_chunk(&mut self, stream: usize) {
@@ -135,6 +155,7 @@ impl Outbox {
     fn take_batch(&mut self) -> Option<Batch> {
         while !self.starved && !self.closed {
             if let Some(batch) = self.shared.pool.try_take() {
+                self.have_memory_watched();
                 return Some(batch);
             }
             // With no batch out, the kernel has refused the memory, and waiting cannot help.
@@ -153,11 +174,32 @@ impl Outbox {
         None
     }
 
+    fn have_memory_watched(&self) {
+        let shared = &self.shared;
+        if !shared.memory_is_watched.load(Relaxed)
+            && shared.pool.held_bytes() > shared.pool_floor
+            && !shared.memory_is_watched.swap(true, Relaxed)
+        {
+            shared.handle.tell(Message::PoolGrew);
+        }
+    }
+
     pub(super) fn keep_side_band(&mut self, record: Record<'_>) {
+        // No kernel writes these: they are the remains of a record that was overwritten.
+        if !(Kind::MMAP..Kind::HEADER_ATTR).contains(&record.kind()) {
+            return;
+        }
+        if let Some(lost) = Lost::parse(record).filter(|_| !self.ring_was_full) {
+            self.shared
+                .causes
+                .lost_with_room
+                .fetch_add(lost.count, Relaxed);
+        }
         if let Some(spotter) = self.shared.spotter.get() {
             spotter.see(record);
         }
-        if self.side_band.len() + self.shared.side_band_queued.load(Relaxed) < SIDE_BAND_LIMIT {
+        if self.side_band.len() + self.shared.side_band_queued.load(Relaxed) < self.side_band_limit
+        {
             self.side_band.extend_from_slice(record.bytes());
         } else {
             self.drop_side_band();
@@ -165,13 +207,28 @@ impl Outbox {
     }
 
     pub(super) fn drop_side_band(&mut self) {
-        self.side_band_dropped += 1;
+        self.dropped.side_band += 1;
     }
 
     pub(super) fn drop_sample(&mut self, event: usize) {
-        self.dropped.resize(self.dropped.len().max(event + 1), 0);
-        self.dropped[event] += 1;
+        self.dropped.count_samples(event, 1);
         self.shared.handle.gauges.lost.fetch_add(1, Relaxed);
+        if self.shared.memory_is_short.load(Relaxed) {
+            self.shared.causes.short_of_memory.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Delivers what is whole of a lane that cannot go on, so that nobody waits for it.
+    pub(super) fn give_up(&mut self) {
+        let mut chunks = self.take_open_chunks();
+        for chunk in &mut chunks {
+            chunk
+                .batch
+                .truncate(whole_records_within(&chunk.batch, chunk.batch.len()));
+            chunk.tally = Tally::of(&self.shared.layouts, &chunk.batch);
+        }
+        self.drained_until = Moment::MAX;
+        self.deliver(chunks, |_| ());
     }
 
     pub(super) fn end_pass(&mut self, end: PassEnd) {
@@ -179,7 +236,7 @@ impl Outbox {
         // A lingering batch fills in the middle of a pass, and another must be free by then.
         let lingers = end.may_linger
             && self.side_band.is_empty()
-            && self.dropped.is_empty()
+            && self.dropped.samples.is_empty()
             && self.batches_are_plenty();
         // A batch that would only wait is better filled first: a stall then costs what it holds.
         if !end.urgent && (self.behind || lingers) {
@@ -209,11 +266,6 @@ impl Outbox {
     fn deliver(&mut self, chunks: Vec<Chunk>, amend: impl FnOnce(&mut Delivery)) {
         for chunk in &chunks {
             let len = chunk.batch.len() as u64;
-            self.shared
-                .handle
-                .gauges
-                .backlog_bytes
-                .fetch_add(len, Relaxed);
             self.shared.stream_ends[chunk.stream].fetch_add(len, Relaxed);
         }
         self.shared
@@ -223,13 +275,13 @@ impl Outbox {
         let mut delivery = Delivery {
             lane: self.lane,
             sealed: self.shared.now(),
-            chunks,
+            parked: self.shared.backlog.park(chunks),
+            chunks: Vec::new(),
             side_band: take(&mut self.side_band),
             side_band_until: self.drained_until,
             complete_until: held_since.fold(self.drained_until, Moment::min),
-            starved: self.starved || !self.dropped.is_empty(),
+            starved: self.starved || !self.dropped.samples.is_empty() || self.pool_is_empty(),
             dropped: take(&mut self.dropped),
-            side_band_dropped: take(&mut self.side_band_dropped),
             ends_snapshot: false,
             census: None,
         };

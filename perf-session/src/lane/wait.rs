@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 const LIVELY_SLEEP: Duration = Duration::from_millis(30);
 const LIVELY_FOR: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Wake {
     pub(super) ordered: bool,
     pub(super) tick: bool,

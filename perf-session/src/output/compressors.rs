@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::backend::NewCompressor;
 use crate::delivery::Chunk;
+use crate::shared::Shared;
 use perf_compress::{Compressor, Description};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
@@ -24,15 +25,17 @@ pub(super) struct Compressors {
 impl Compressors {
     pub(super) fn new(
         mut new_compressor: Box<NewCompressor>,
-        lanes: usize,
-        batch_len: usize,
+        shared: &Shared,
     ) -> Result<Self, Error> {
-        let cpus = thread::available_parallelism().map_or(1, usize::from);
+        let cpus = match shared.threads_are_scarce {
+            true => 1,
+            false => thread::available_parallelism().map_or(1, usize::from),
+        };
         Ok(Self {
             compressors: vec![new_compressor()?],
             new_compressor,
-            most_threads: lanes.max(MOST_THREADS).min(cpus),
-            bytes_per_thread: batch_len * BATCHES_PER_THREAD,
+            most_threads: shared.lanes().max(MOST_THREADS).min(cpus),
+            bytes_per_thread: shared.pool.batch_len() * BATCHES_PER_THREAD,
         })
     }
 
@@ -96,6 +99,6 @@ impl Compressors {
 
 fn compress(compressor: &mut dyn Compressor, records: &[u8]) -> Result<Vec<u8>, Error> {
     let mut compressed = Vec::new();
-    compressor.compress(records, &mut compressed)?;
+    crate::panics::caught(|| Ok(compressor.compress(records, &mut compressed)?))?;
     Ok(compressed)
 }

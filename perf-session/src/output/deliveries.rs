@@ -4,7 +4,7 @@ use super::segment::Segment;
 use super::{Cut, Output, Overwriting};
 use crate::Error;
 use crate::coordinator::Message;
-use crate::delivery::{Chunk, Delivery, Moment, Tally, samples};
+use crate::delivery::{Chunk, Delivery, Moment, Tally};
 use perf_data::Format;
 use perf_data::record::FINISHED_ROUND;
 use std::mem::take;
@@ -89,11 +89,7 @@ impl Output {
             .as_mut()
             .filter(|_| next.compressed.is_none())
         {
-            compressors.compress_ahead(
-                self.inbox
-                    .iter_mut()
-                    .flat_map(|delivery| &mut delivery.chunks),
-            )?;
+            compressors.compress_ahead(self.inbox.iter_mut().flat_map(Delivery::claim))?;
         }
         Ok(Some(self.inbox[0].chunks[0].stored().len()))
     }
@@ -114,11 +110,17 @@ impl Output {
         let Some(delivery) = self.inbox.front_mut() else {
             return;
         };
-        delivery.dropped.resize(self.header.events.len(), 0);
+        let shared = &self.shared;
         for chunk in take(&mut delivery.chunks) {
-            samples(&chunk.batch).for_each(|sample| {
-                delivery.dropped[self.shared.layouts.event_of(sample).unwrap_or(0)] += 1
-            });
+            let samples = delivery
+                .dropped
+                .count_records(&shared.layouts, &chunk.batch);
+            shared.causes.abandoned.fetch_add(samples, Relaxed);
+            shared
+                .handle
+                .gauges
+                .backlog_bytes
+                .fetch_sub(chunk.batch.len() as u64, Relaxed);
         }
     }
 
@@ -188,11 +190,8 @@ impl Output {
         let lost = self.losses.observe(&self.shared.layouts, &records);
         self.shared.handle.gauges.lost.fetch_add(lost, Relaxed);
         self.follow_tasks(segment, &records, delivery.sealed)?;
-        self.losses.note_dropped(
-            &take(&mut delivery.dropped),
-            take(&mut delivery.side_band_dropped),
-            &mut records,
-        );
+        self.losses
+            .note_dropped(&take(&mut delivery.dropped), &mut records);
         if records.is_empty() {
             return Ok(());
         }
@@ -227,7 +226,9 @@ impl Output {
         if segment.dirty {
             self.checkpoint(segment)?;
         }
-        self.shared.handle.tell(Message::SnapshotDone);
+        self.shared
+            .handle
+            .tell(Message::SnapshotDone { saved: true });
         Ok(None)
     }
 

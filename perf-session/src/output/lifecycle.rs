@@ -34,8 +34,9 @@ impl Output {
                 .data
                 .begin(&self.header, &prelude, self.shared.stream_ends.len())?
         {
-            let destination =
-                Destination::new(stream.file, stream.offset).exact_length(exact_length);
+            let destination = Destination::new(stream.file, stream.offset)
+                .exact_length(exact_length)
+                .spill_to_cache(true);
             streams.push(Stream::new(
                 (self.backend.open_writer)(destination).map_err(Error::Write)?,
                 stream.offset,

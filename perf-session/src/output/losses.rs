@@ -1,8 +1,10 @@
 //! The count of what is missing, and the records that tell a reader so.
 
+use crate::backlog::Dropped;
+use crate::causes::{Evidence, Totals};
 use crate::{Loss, Summary};
 use perf_data::record::{Kind, records};
-use perf_data::{Encoder, Event, Layouts, Lost};
+use perf_data::{AttrFlags, Encoder, Event, Layouts, Lost};
 
 /// Reads the kernel's totals: lost samples by event, and lost side band. Linux before 6.0 has none.
 pub(crate) type ReadLosses = Box<dyn Fn() -> Option<(Vec<u64>, u64)> + Send>;
@@ -11,6 +13,9 @@ struct EventLosses {
     name: String,
     encoder: Encoder,
     id: u64,
+    overwrites: bool,
+    /// By the kernel's own LOST_SAMPLES records, which go into the file as they are.
+    before_the_rings: u64,
     /// In the rings, by the kernel's counter.
     in_rings: u64,
     /// In the rings, by LOST records. They count all kinds of record, and miss a final loss.
@@ -38,6 +43,8 @@ impl Losses {
                 name: event.name.clone(),
                 encoder,
                 id,
+                overwrites: event.attr.has(AttrFlags::WRITE_BACKWARD),
+                before_the_rings: 0,
                 in_rings: 0,
                 announced: 0,
                 just_announced: false,
@@ -64,18 +71,28 @@ impl Losses {
                 event.announced += lost.count;
                 event.just_announced = true;
                 count += lost.count;
+            } else if let Some(&lost) = record
+                .body()
+                .first_chunk()
+                .filter(|_| record.kind() == Kind::LOST_SAMPLES)
+            {
+                let event = &mut self.events[layouts.event_of(record).unwrap_or(0)];
+                event.before_the_rings = event
+                    .before_the_rings
+                    .saturating_add(u64::from_ne_bytes(lost));
+                count = count.saturating_add(u64::from_ne_bytes(lost));
             }
         }
         count
     }
 
     /// Notes what we dropped ourselves, and appends LOST records as the kernel would.
-    pub(super) fn note_dropped(&mut self, samples: &[u64], side_band: u64, out: &mut Vec<u8>) {
-        self.side_band_dropped += side_band;
+    pub(super) fn note_dropped(&mut self, dropped: &Dropped, out: &mut Vec<u8>) {
+        self.side_band_dropped += dropped.side_band;
         for (event, &count) in self
             .events
             .iter_mut()
-            .zip(samples)
+            .zip(&dropped.samples)
             .filter(|(_, count)| **count > 0)
         {
             event.dropped += count;
@@ -109,16 +126,66 @@ impl Losses {
         self.events.len() as u64 * 64
     }
 
-    pub(super) fn summarize(&self, summary: &mut Summary) {
-        let lossy = self.events.iter().filter(|event| event.recorded > 0);
-        summary.losses = lossy
-            .map(|event| Loss {
-                event: event.name.clone(),
-                samples: event.recorded,
-            })
-            .collect();
-        summary.dropped = self.events.iter().map(|event| event.dropped).sum();
+    pub(super) fn summarize(&self, evidence: &Evidence, summary: &mut Summary) {
+        let mut totals = Totals::default();
+        for event in &self.events {
+            *match event.overwrites {
+                true => &mut totals.in_overwrite_rings,
+                false => &mut totals.in_forward_rings,
+            } += event.in_rings;
+            totals.before_the_rings += event.before_the_rings;
+            totals.dropped += event.dropped;
+            if let samples @ 1.. = event.in_rings + event.dropped + event.before_the_rings {
+                let event = event.name.clone();
+                summary.losses.push(Loss { event, samples });
+            }
+        }
+        summary.dropped = totals.dropped;
+        summary.causes = evidence.explain(&totals);
         summary.side_band_lost = self.side_band_in_rings + self.side_band_dropped;
         summary.throttles = self.throttles;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use perf_data::Attr;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    #[test]
+    fn every_loss_has_one_cause_and_stands_once_in_the_file() {
+        let events = [Event::new(
+            Attr::new(Attr::TYPE_SOFTWARE, 0),
+            "clock",
+            vec![1],
+        )];
+        let (encoder, mut file) = (Encoder::new(&events[0].attr), Vec::new());
+        let mut losses = Losses::new(&events, Box::new(|| Some((vec![100], 0))));
+        encoder.lost_samples(&mut file, 7);
+        assert_eq!(losses.observe(&Layouts::new(&events), &file), 7);
+        let mut dropped = Dropped::default();
+        dropped.count_samples(0, 50);
+        losses.note_dropped(&dropped, &mut file);
+        file.extend(losses.closing_records());
+        let totals = records(&file).filter(|record| record.kind() == Kind::LOST_SAMPLES);
+        let in_file =
+            totals.map(|record| u64::from_ne_bytes(*record.body().first_chunk().unwrap()));
+        assert_eq!(in_file.sum::<u64>(), 157);
+
+        let evidence = Evidence::default();
+        evidence.lost_with_room.store(4, Relaxed);
+        evidence.short_of_memory.store(20, Relaxed);
+        for (was_full, full_ring, kernel) in [(false, 0, 107), (true, 96, 11)] {
+            evidence.a_ring_was_full.store(was_full, Relaxed);
+            let mut summary = Summary::default();
+            losses.summarize(&evidence, &mut summary);
+            let causes = summary.causes;
+            assert_eq!(
+                (summary.lost(), causes.full_ring, causes.kernel),
+                (157, full_ring, kernel)
+            );
+            assert_eq!((causes.full_buffer, causes.short_of_memory), (30, 20));
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::delivery::{Delivery, Moment};
 use crate::handoff::Receiver;
 use crate::preface::Preface;
 use crate::shared::Shared;
-use crate::{Config, Ending, Error, Notice, Summary};
+use crate::{Config, Ending, Error, Notice, Summary, panics};
 use compressors::Compressors;
 use losses::Losses;
 use perf_aio::Pool;
@@ -114,7 +114,7 @@ impl Begun {
         let compressors = backend
             .new_compressor
             .take()
-            .map(|new| Compressors::new(new, shared.lanes(), batch_len))
+            .map(|new| Compressors::new(new, &shared))
             .transpose()?;
         if let Some(description) = compressors.as_ref().map(Compressors::description) {
             header
@@ -127,7 +127,7 @@ impl Begun {
         });
         let catalog = build_ids
             .filter(|_| format != Format::Pipe)
-            .map(|build_ids| Catalog::new(build_ids, false));
+            .map(|build_ids| Catalog::new(build_ids, shared.threads_are_scarce));
         if let Some(spotter) = catalog.as_ref().and_then(Catalog::spotter) {
             shared.spotter.get_or_init(|| spotter);
             // They have gone to sleep for a whole tick.
@@ -184,7 +184,9 @@ impl Begun {
             output.summary.ending = Ending::Failed;
             output.summary.failure.get_or_insert(error);
         }
-        output.losses.summarize(&mut output.summary);
+        output
+            .losses
+            .summarize(&output.shared.causes, &mut output.summary);
         output.summary
     }
 }
@@ -192,7 +194,8 @@ impl Begun {
 impl Output {
     fn write_segments(&mut self, mut segment: Segment) -> Result<Ending, Error> {
         loop {
-            let cut = self.fill(&mut segment).and_then(|cut| {
+            let cut = panics::caught(|| {
+                let cut = self.fill(&mut segment)?;
                 self.complete_names(&mut segment, Duration::ZERO)?;
                 self.checkpoint_if_build_ids_are_slow(&mut segment)?;
                 Ok(cut)
@@ -213,7 +216,8 @@ impl Output {
             segment = self.begin_segment(None)?;
             self.backend.data.publish()?;
             if matches!(cut, Cut::SnapshotTaken) {
-                self.shared.handle.tell(Message::SnapshotDone);
+                let saved = !self.summary.last_file_deleted;
+                self.shared.handle.tell(Message::SnapshotDone { saved });
             }
         }
     }

@@ -84,7 +84,7 @@ impl Output {
         let Some(mut delivery) = self.inbox.pop_front() else {
             return Ok(());
         };
-        let stream = delivery.chunks.first().map(|chunk| chunk.stream);
+        let stream = delivery.claim().first().map(|chunk| chunk.stream);
         if stream.is_some() {
             self.name_tasks(segment)?;
         }

@@ -2,6 +2,7 @@
 
 use crate::delivery::whole_records_within;
 use crate::padding;
+use crate::panics::GuardedWriter;
 use perf_aio::{AsyncWriter, Batch, Pool};
 use perf_data::StreamEnd;
 use std::collections::VecDeque;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 const MENDING_ROOM: u64 = 128 << 10;
 
 pub(super) struct Stream {
-    writer: Box<dyn AsyncWriter>,
+    writer: GuardedWriter,
     /// The last batch, kept back so that small records after it cost no write of their own.
     open: Option<Batch>,
     /// The end of what the writer has been given.
@@ -25,7 +26,7 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(writer: Box<dyn AsyncWriter>, offset: u64) -> Self {
         Self {
-            writer,
+            writer: GuardedWriter::new(writer),
             open: None,
             submitted: offset,
             boundaries: [offset].into(),

@@ -57,7 +57,7 @@ impl Workload {
         let (gate, childs_end) =
             UnixStream::pair().map_err(Error::system("create a socket pair"))?;
         let pid = child::fork(&words, &gate, childs_end, stdout_on_stderr)
-            .map_err(Error::system("fork"))?;
+            .map_err(|cause| Error::no_task("fork", cause))?;
         Ok(Self {
             pid,
             handle: WorkloadHandle::new(pid),
@@ -128,7 +128,7 @@ impl Workload {
             .name("workload".into())
             .spawn(watch)
             .map(drop)
-            .map_err(Error::system("start a thread"))
+            .map_err(Error::no_thread)
     }
 
     /// It neither waits nor reaps.
@@ -137,7 +137,7 @@ impl Workload {
     }
 
     pub(crate) fn terminate(&self) {
-        if !self.handle.is_spared() && !self.has_exited() {
+        if !self.handle.is_spared() {
             self.handle.terminate();
         }
     }

@@ -7,8 +7,10 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// A thread is behind once it has waited for the disk this much longer than for its next batch.
+/// A thread is behind once it has waited for the disk this long with hardly a break.
 const MOST_LAG: Duration = Duration::from_millis(200);
+/// A break makes up for so many times its length, so a disk may be busy for most of the time.
+const WORTH_OF_A_BREAK: u32 = 8;
 /// Below this many bytes a second, direct writes save no CPU time that matters, and make the end slow.
 const SLOWEST_RATE: f64 = 40e6;
 /// The disk's rate is the median of so many writes, so that one slow or quick one does not count.
@@ -55,7 +57,7 @@ impl Pace {
     /// Notes that `len` direct bytes kept the caller from `began` to `ended`.
     pub(super) fn wrote(&mut self, len: usize, began: Instant, ended: Instant) {
         let idle = began - self.last_write_ended.replace(ended).unwrap_or(began);
-        self.lag = self.lag.saturating_sub(idle) + (ended - began);
+        self.lag = self.lag.saturating_sub(idle * WORTH_OF_A_BREAK) + (ended - began);
         if self.rates.len() == JUDGED.1 {
             self.rates.pop_front();
         }
@@ -96,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_disk_that_keeps_up_gets_every_write_despite_a_short_stall() {
-        let write_ms = |batch| if batch % 100 == 0 { 150 } else { 2 };
+        let write_ms = |batch| if batch % 100 == 0 { 60 } else { 3 };
         assert_eq!(direct_writes(5, write_ms).len(), 1000);
     }
 

@@ -1,0 +1,63 @@
+//! On a slow disk the backlog waits in the page cache, as it does under perf.
+
+use crate::common::number_before;
+use crate::{run, text};
+use std::time::Duration;
+use testkit::{Guest, GuestRun, require};
+
+/// Each run leaves its messages, and the seconds from the workload's end to the recorder's.
+const BURST: &str = r#"
+burst() {
+    name=$1 calls=$2; shift 2
+    "$@" $large -o /disk/$name -- hog 0 $calls 0 2>$name.messages
+    awk '{ getline done <"done"; print $1 - done }' /proc/uptime >$name.exit
+    rm -r /disk/$name
+    sync
+}
+"#;
+
+fn on_a_slow_disk(guest: Guest, bytes_per_second: u64, script: &str) -> GuestRun {
+    let guest = guest.drive(2 << 30, Some(bytes_per_second));
+    run(
+        guest.time_limit(Duration::from_secs(600)),
+        &format!("{BURST}{script}"),
+    )
+}
+
+fn fell_behind(run: &GuestRun, name: &str) -> bool {
+    let messages = text(run, &format!("{name}.messages"));
+    assert!(number_before("samples)", &messages).is_some(), "{messages}");
+    messages.contains("the output fell behind")
+}
+
+#[test]
+fn a_burst_beyond_the_buffer_is_kept() {
+    require!(Cc, Guest);
+    let script = "burst default 1000 perf-record --buffer-size 32M
+        burst directory 1000 perf-record --buffer-size 32M --threads
+        burst direct 1000 perf-record --buffer-size 16M --writer=direct";
+    let run = on_a_slow_disk(Guest::new().memory_mib(2048), 6_000_000, script);
+    assert!(
+        fell_behind(&run, "direct"),
+        "the disk is not slow enough to tell"
+    );
+    assert!(!fell_behind(&run, "default") && !fell_behind(&run, "directory"));
+}
+
+#[test]
+#[ignore = "takes minutes, and prints figures"]
+fn large_bursts_beside_perf() {
+    require!(Perf, Cc, Guest);
+    let guest = Guest::new().memory_mib(8192).program("/usr/bin/perf");
+    let script = "burst default 11700 perf-record
+        burst write 11700 perf-record --writer=write
+        burst short 3250 perf-record
+        burst perf 3250 /bin/perf record --no-bpf-event";
+    let run = on_a_slow_disk(guest, 15_000_000, script);
+    for name in ["default", "write", "short", "perf"] {
+        let [exit, messages] =
+            ["exit", "messages"].map(|kind| text(&run, &format!("{name}.{kind}")));
+        println!("{name}: seconds to exit {exit}{messages}");
+    }
+    assert!(!fell_behind(&run, "default"));
+}

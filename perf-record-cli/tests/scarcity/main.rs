@@ -1,0 +1,45 @@
+//! Recording where memory, disk speed or threads are short. The limits hold inside a QEMU guest.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod disk;
+mod memory;
+mod threads;
+
+use std::path::Path;
+use std::process::Command;
+use testkit::{Guest, GuestRun, Printed, Scratch};
+
+/// The flags under which each call of `hog` becomes a sample of 64 KB.
+const LARGE_SAMPLES: &str =
+    "-B -e syscalls:sys_enter_getppid --call-graph dwarf,64000 --user-callchains";
+
+/// Runs `script` in `guest`, with the recorder and `hog` installed. `$large` is [`LARGE_SAMPLES`].
+fn run(guest: Guest, script: &str) -> GuestRun {
+    let dir = Scratch::new();
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scarcity/hog.c");
+    let mut cc = Command::new("cc");
+    cc.args(["-O1", "-o"]).arg(dir.join("hog")).arg(source);
+    Printed::from(testkit::output(&mut cc)).clean();
+    let guest = guest.program(common::RECORDER).program(dir.join("hog"));
+    let run = guest.run(&format!("large='{LARGE_SAMPLES}'\n{script}"));
+    run.success();
+    run
+}
+
+fn text(run: &GuestRun, name: &str) -> String {
+    std::fs::read_to_string(run.files.join(name)).unwrap()
+}
+
+/// The samples that stock perf finds in a recording, and those that it says were lost.
+fn kept_and_lost(run: &GuestRun, name: &str) -> (u64, u64) {
+    let path = run.files.join(name);
+    let script = testkit::script_lenient(&path, &["-F", "event"]);
+    assert!(script.status.success(), "{}", script.stderr);
+    let lost = common::check(&path)["lost"].as_u64().unwrap();
+    (
+        script.stdout.matches("sys_enter_getppid").count() as u64,
+        lost,
+    )
+}

@@ -1,0 +1,121 @@
+//! The chunks that wait for the output, which can be taken back when memory runs short, even while
+//! the output is stuck in a write.
+
+use crate::delivery::Chunk;
+use crate::handle::Gauges;
+use perf_data::Layouts;
+use perf_data::record::{Kind, records};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+/// Records that we dropped ourselves.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Dropped {
+    /// By event. Empty if there were none.
+    pub(crate) samples: Vec<u64>,
+    pub(crate) side_band: u64,
+}
+
+impl Dropped {
+    pub(crate) fn count_samples(&mut self, event: usize, count: u64) {
+        self.samples.resize(self.samples.len().max(event + 1), 0);
+        self.samples[event] += count;
+    }
+
+    /// Counts all of `bytes`, and returns how many samples they hold.
+    pub(crate) fn count_records(&mut self, layouts: &Layouts, bytes: &[u8]) -> u64 {
+        let mut samples = 0;
+        for record in records(bytes) {
+            if record.kind() == Kind::SAMPLE {
+                self.count_samples(layouts.event_of(record).unwrap_or(0), 1);
+                samples += 1;
+            } else {
+                self.side_band += 1;
+            }
+        }
+        samples
+    }
+
+    fn add(&mut self, other: &Self) {
+        for (event, &count) in other.samples.iter().enumerate() {
+            self.count_samples(event, count);
+        }
+        self.side_band += other.side_band;
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    chunks: Vec<Chunk>,
+    dropped: Dropped,
+}
+
+/// The chunks of one delivery, until the output claims them.
+#[derive(Default)]
+pub(crate) struct Parked(Option<Arc<Mutex<Contents>>>);
+
+impl Parked {
+    /// The chunks that are left. What was taken back is added to `dropped`.
+    pub(crate) fn claim(&mut self, dropped: &mut Dropped) -> Vec<Chunk> {
+        let contents = self
+            .0
+            .take()
+            .map(|shared| std::mem::take(&mut *lock(&shared)));
+        let contents = contents.unwrap_or_default();
+        dropped.add(&contents.dropped);
+        contents.chunks
+    }
+}
+
+pub(crate) struct Backlog {
+    /// Oldest first.
+    parked: Mutex<VecDeque<Weak<Mutex<Contents>>>>,
+    gauges: Arc<Gauges>,
+}
+
+impl Backlog {
+    pub(crate) fn new(gauges: Arc<Gauges>) -> Self {
+        Self {
+            parked: Mutex::default(),
+            gauges,
+        }
+    }
+
+    pub(crate) fn park(&self, chunks: Vec<Chunk>) -> Parked {
+        if chunks.is_empty() {
+            return Parked(None);
+        }
+        self.gauges.backlog_bytes.fetch_add(len(&chunks), Relaxed);
+        let dropped = Dropped::default();
+        let contents = Arc::new(Mutex::new(Contents { chunks, dropped }));
+        let mut parked = lock(&self.parked);
+        while parked
+            .pop_front_if(|claimed| claimed.strong_count() == 0)
+            .is_some()
+        {}
+        parked.push_back(Arc::downgrade(&contents));
+        Parked(Some(contents))
+    }
+
+    /// Frees the chunks of one delivery, and returns how many samples that cost; or `None` if the
+    /// output has claimed all.
+    pub(crate) fn drop_newest(&self, layouts: &Layouts) -> Option<u64> {
+        let newest =
+            std::iter::from_fn(|| lock(&self.parked).pop_back()).find_map(|weak| weak.upgrade())?;
+        let Contents { chunks, dropped } = &mut *lock(&newest);
+        self.gauges.backlog_bytes.fetch_sub(len(chunks), Relaxed);
+        let counts = chunks
+            .drain(..)
+            .map(|chunk| dropped.count_records(layouts, &chunk.batch));
+        Some(counts.sum())
+    }
+}
+
+fn len(chunks: &[Chunk]) -> u64 {
+    chunks.iter().map(|chunk| chunk.batch.len() as u64).sum()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,66 @@
+//! Why samples are missing.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// The lost samples by cause. They add up to [`Summary::lost`](crate::Summary::lost).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LossCauses {
+    /// A ring filled before it was drained.
+    pub full_ring: u64,
+    /// An overwrite ring was paused for a snapshot.
+    pub paused_ring: u64,
+    /// The kernel or the hardware gave them up although the ring had room.
+    pub kernel: u64,
+    /// [`Config::buffer_bytes`](crate::Config::buffer_bytes) of samples were waiting for the output.
+    pub full_buffer: u64,
+    /// The output was behind, and [no more memory](crate::Summary::memory_limit) could be spared.
+    pub short_of_memory: u64,
+    /// They were [given up](crate::Handle::abandon).
+    pub abandoned: u64,
+}
+
+/// What the threads note as it happens, so that the totals can be split at the end.
+#[derive(Default)]
+pub(crate) struct Evidence {
+    pub(crate) a_ring_was_full: AtomicBool,
+    /// By the LOST records of rings that had room.
+    pub(crate) lost_with_room: AtomicU64,
+    pub(crate) short_of_memory: AtomicU64,
+    pub(crate) abandoned: AtomicU64,
+}
+
+/// The lost samples by who counted them.
+#[derive(Default)]
+pub(crate) struct Totals {
+    pub(crate) in_forward_rings: u64,
+    pub(crate) in_overwrite_rings: u64,
+    /// By the kernel's LOST_SAMPLES records.
+    pub(crate) before_the_rings: u64,
+    pub(crate) dropped: u64,
+}
+
+impl Evidence {
+    pub(crate) fn explain(&self, totals: &Totals) -> LossCauses {
+        let with_room = match self.a_ring_was_full.load(Relaxed) {
+            true => self
+                .lost_with_room
+                .load(Relaxed)
+                .min(totals.in_forward_rings),
+            false => totals.in_forward_rings,
+        };
+        let abandoned = self.abandoned.load(Relaxed).min(totals.dropped);
+        let short_of_memory = self
+            .short_of_memory
+            .load(Relaxed)
+            .min(totals.dropped - abandoned);
+        LossCauses {
+            full_ring: totals.in_forward_rings - with_room,
+            paused_ring: totals.in_overwrite_rings,
+            kernel: with_room + totals.before_the_rings,
+            full_buffer: totals.dropped - abandoned - short_of_memory,
+            short_of_memory,
+            abandoned,
+        }
+    }
+}
