@@ -213,6 +213,11 @@ pub trait DataWriter: Send {
     /// When a stream is torn or space runs out, it keeps what fitted and sets [`Finished::failure`].
     fn finish(&mut self, ends: &[StreamEnd], late: &Features) -> Result<Finished, Error>;
 
+    /// Whether someone has deleted or replaced the open recording, or a part of it.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
     /// The finished size less the sum of the streams' end positions, for the open recording.
     fn overhead(&self, late: &Features) -> u64;
 }

@@ -28,6 +28,7 @@ const CHILDRENS_TIMES: usize = 13;
 
 pub(crate) struct KernelTime {
     attached: bool,
+    started: AtomicBool,
     left_out: AtomicBool,
     accounts: Mutex<Vec<Account>>,
 }
@@ -47,19 +48,20 @@ impl KernelTime {
             .chain(threads.map(|tid| format!("/proc/{tid}/task/{tid}/stat")))
             .map(|path| account(path, OWN_TIMES))
             .collect();
-        // Root is never refused, and need not be watched.
-        let attached = !accounts.is_empty() && !rustix::process::geteuid().is_root();
+        let attached = !accounts.is_empty();
         if accounts.is_empty() && target.uid.is_none() {
             accounts.push(account("/proc/self/stat".into(), CHILDRENS_TIMES));
         }
         Self {
             attached,
+            started: AtomicBool::new(false),
             left_out: AtomicBool::new(false),
             accounts: Mutex::new(accounts),
         }
     }
 
     pub(crate) fn observe(&self, notice: &Notice) {
+        self.started.fetch_or(*notice == Notice::Started, Relaxed);
         if let Notice::Detail(text) | Notice::Warning(text) = notice
             && text.starts_with(USER_SPACE_ONLY)
         {
@@ -70,7 +72,7 @@ impl KernelTime {
 
     /// A process that is not our child takes its times with it when it exits.
     pub(crate) fn needs_watching(&self) -> bool {
-        self.attached
+        self.attached && (!self.started.load(Relaxed) || self.left_out.load(Relaxed))
     }
 
     pub(crate) fn watch(&self) {
@@ -101,10 +103,16 @@ impl KernelTime {
         let per_second = rustix::param::clock_ticks_per_second() as f64;
         let [user, kernel] = self.read().map(|ticks| ticks as f64 / per_second);
         let share = kernel / (user + kernel);
+        // In a container, root can lack the capability too.
+        let who = if rustix::process::geteuid().is_root() {
+            ""
+        } else {
+            "as root or "
+        };
         (kernel >= LEAST_SECONDS && share >= LARGE_SHARE).then(|| {
             format!(
                 "{:.0}% of the CPU time ({kernel:.2} s) was spent in the kernel and is not in the \
-                 profile; to get it, record as root or with CAP_PERFMON",
+                 profile; to get it, record {who}with CAP_PERFMON",
                 100.0 * share
             )
         })

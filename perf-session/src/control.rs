@@ -34,7 +34,8 @@ const PAUSE_PER_COMMAND: Duration = Duration::from_millis(5);
 ///
 /// The commands are `enable [event]`, `disable [event]`, `snapshot`, `evlist [-v|-g|-F]`, `ping`
 /// and `stop`. Each ends with a newline or a NUL, and is at most 4096 bytes long. Once it is
-/// done, it is acknowledged with `ack\n\0`, or with `nak\n\0` if it failed. Anything else is ignored.
+/// done, it is acknowledged with `ack\n\0`, but a snapshot that was not saved with `nak\n\0`.
+/// Anything else is ignored.
 #[derive(Debug)]
 pub struct Control {
     commands: OwnedFd,
@@ -132,7 +133,7 @@ impl Server<'_> {
             }
             return false;
         };
-        let cannot_fail = matches!(action, Action::Stop | Action::Ping);
+        let cannot_fail = action != Action::Snapshot;
         let (completion, done) = mpsc::channel();
         self.handle.tell(Message::Request(action, Some(completion)));
         self.reply(if done.recv().is_ok() || cannot_fail {

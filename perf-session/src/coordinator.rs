@@ -15,7 +15,7 @@ const MOST_QUEUED_SNAPSHOTS: usize = 16;
 /// How often a workload that no thread waits for is looked at.
 const WORKLOAD_POLL: Duration = Duration::from_millis(20);
 
-/// Gets a message once the action has worked, and is dropped without one if it has not.
+/// Dropped when the action is done. A snapshot that was saved sends a message first.
 pub(crate) type Completion = mpsc::Sender<()>;
 
 #[derive(Debug)]
@@ -95,8 +95,7 @@ pub(crate) fn run<'a>(
         failure: None,
     };
     loop {
-        let lanes = &mut coordinator.pipeline.lanes;
-        let patience = (lanes.governor.run(&lanes.shared))
+        let patience = (coordinator.pipeline.lanes.memory.run_if_threadless())
             .min(coordinator.poll_workload())
             .min(coordinator.run_timers());
         match messages.recv_timeout(patience) {
@@ -185,22 +184,18 @@ impl Coordinator<'_> {
     }
 
     fn act(&mut self, action: Action, completion: Option<Completion>) {
-        let worked = match action {
-            Action::Snapshot => return self.snapshot(completion, MOST_QUEUED_SNAPSHOTS),
-            Action::Stop => {
-                self.end(Ending::Stopped);
-                true
-            }
+        match action {
+            Action::Stop => self.end(Ending::Stopped),
+            Action::Snapshot => self.snapshot(completion, MOST_QUEUED_SNAPSHOTS),
             Action::Enable(event) => self.switch(event, true),
             Action::Disable(event) => self.switch(event, false),
-            Action::ListEvents(style) => {
-                let list = self.target.events.map(|events| events.evlist(style));
-                list.map(|list| (self.notify)(Notice::EventList(list)))
-                    .is_some()
-            }
-            Action::Ping => true,
-        };
-        completion.filter(|_| worked).into_iter().for_each(confirm);
+            Action::ListEvents(style) => self
+                .target
+                .events
+                .into_iter()
+                .for_each(|events| (self.notify)(Notice::EventList(events.evlist(style)))),
+            Action::Ping => {}
+        }
     }
 
     /// Takes a snapshot, or queues one if fewer than `most_queued` wait already.
@@ -219,21 +214,20 @@ impl Coordinator<'_> {
         }
     }
 
-    fn switch(&mut self, event: Option<String>, on: bool) -> bool {
+    fn switch(&mut self, event: Option<String>, on: bool) {
         let Some(events) = self.target.events else {
-            return false;
+            return;
         };
         let switched = if on {
             events.enable(event.as_deref())
         } else {
             events.disable(event.as_deref())
         };
-        (self.notify)(match &switched {
+        (self.notify)(match switched {
             Ok(()) if on => Notice::Enabled(event),
             Ok(()) => Notice::Disabled(event),
             Err(error) => Notice::Warning(error.to_string()),
         });
-        switched.is_ok()
     }
 
     /// Stops sampling, so that the lanes' last pass leaves nothing behind.

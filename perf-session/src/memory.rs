@@ -1,9 +1,12 @@
 //! Keeps the pool within what can be spared, and gives memory back when the workload needs it.
 
-use crate::Config;
+use crate::coordinator::Message;
 use crate::limits::{MemoryGauge, MemoryLimit, Spare};
 use crate::shared::Shared;
+use crate::{Config, panics};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// However short memory is, we take this much for samples: less than perf needs to start.
@@ -57,7 +60,7 @@ pub(crate) struct Governor {
     next_review: Duration,
     next_shrink: Duration,
     /// The limit that last kept the pool under `wanted`.
-    pub(crate) limit: Option<MemoryLimit>,
+    limit: Option<MemoryLimit>,
 }
 
 impl Governor {
@@ -72,10 +75,16 @@ impl Governor {
     }
 
     /// Does what is due, and returns the time until more is.
-    pub(crate) fn run(&mut self, shared: &Shared) -> Duration {
+    fn run(&mut self, shared: &Shared) -> Duration {
         let now = shared.now();
         if !shared.memory_is_watched.load(Relaxed) {
-            return Duration::MAX;
+            // A cap that is down at the floor lets no lane call us, but must rise again one day.
+            if shared.pool.cap_bytes() > shared.pool_floor || !shared.memory_is_short.load(Relaxed)
+            {
+                return Duration::MAX;
+            }
+            self.apply(self.gauge.spare(), shared);
+            return REVIEW_PERIOD.1;
         }
         if now >= self.next_shrink {
             self.next_shrink = now + IDLE_PERIOD;
@@ -115,4 +124,76 @@ impl Governor {
             shared.causes.short_of_memory.fetch_add(samples, Relaxed);
         }
     }
+}
+
+/// Runs a governor on a thread of its own, since the coordinator can be stuck in a message to a
+/// stopped terminal. Where threads are scarce, the coordinator has to do.
+pub(crate) struct MemoryWatch {
+    shared: Arc<Shared>,
+    /// Taken to end the thread.
+    governor: Arc<Mutex<Option<Governor>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl MemoryWatch {
+    pub(crate) fn start(governor: Governor, shared: Arc<Shared>) -> Self {
+        let governor = Arc::new(Mutex::new(Some(governor)));
+        let (its_governor, its_shared) = (governor.clone(), shared.clone());
+        let body = move || {
+            while let Some(pause) = run(&its_governor, &its_shared) {
+                thread::park_timeout(pause);
+            }
+        };
+        let builder = thread::Builder::new().name("memory".into());
+        let thread = (!shared.threads_are_scarce)
+            .then(|| builder.spawn(body).ok())
+            .flatten();
+        if let Some(thread) = &thread {
+            shared.memory_thread.get_or_init(|| thread.thread().clone());
+        }
+        Self {
+            shared,
+            governor,
+            thread,
+        }
+    }
+
+    /// Returns the time until it should be called again.
+    pub(crate) fn run_if_threadless(&self) -> Duration {
+        let pause = self
+            .thread
+            .is_none()
+            .then(|| run(&self.governor, &self.shared));
+        pause.flatten().unwrap_or(Duration::MAX)
+    }
+
+    /// Returns the limit that last kept the pool smaller than was wanted.
+    pub(crate) fn stop(&mut self) -> Option<MemoryLimit> {
+        let governor = self
+            .governor
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        if let Some(thread) = self.thread.take() {
+            thread.thread().unpark();
+            drop(thread.join());
+        }
+        governor?.limit
+    }
+}
+
+impl Drop for MemoryWatch {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn run(governor: &Mutex<Option<Governor>>, shared: &Shared) -> Option<Duration> {
+    let mut governor = governor.lock().unwrap_or_else(PoisonError::into_inner);
+    let pause = panics::caught(|| Ok(governor.as_mut().map(|governor| governor.run(shared))));
+    pause.unwrap_or_else(|panic| {
+        shared.handle.tell(Message::Failed(panic));
+        *governor = None;
+        None
+    })
 }

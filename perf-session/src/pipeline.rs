@@ -6,7 +6,7 @@ use crate::delivery::Delivery;
 use crate::handoff::{self, Receiver};
 use crate::lane::{self, Ring, Sorting};
 use crate::limits::Limits;
-use crate::memory::{self, Governor};
+use crate::memory::{self, Governor, MemoryWatch};
 use crate::output::{Begun, Overwriting};
 use crate::preface::Preface;
 use crate::shared::Shared;
@@ -34,7 +34,7 @@ const PLENTY_OF_TASKS: u64 = 32;
 /// Running lanes. Dropping it stops them.
 pub(crate) struct Lanes {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) governor: Governor,
+    pub(crate) memory: MemoryWatch,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -127,8 +127,8 @@ impl Pipeline {
         let mut pipeline = Self {
             receiver,
             lanes: Lanes {
+                memory: MemoryWatch::start(governor, shared.clone()),
                 shared,
-                governor,
                 threads: Vec::new(),
             },
             overwriting,
@@ -231,7 +231,7 @@ impl Running {
         let shared = &self.lanes.shared;
         summary.wakeups = shared.handle.gauges.wakeups.load(Relaxed);
         summary.peak_buffer_bytes = shared.pool.peak_bytes();
-        summary.memory_limit = self.lanes.governor.limit.take();
+        summary.memory_limit = self.lanes.memory.stop();
         summary
     }
 }

@@ -23,6 +23,7 @@ pub(crate) struct Shared {
     /// The pool may always hold this much, and the limits on memory are not watched below it.
     pub(crate) pool_floor: usize,
     pub(crate) memory_is_watched: AtomicBool,
+    pub(crate) memory_thread: OnceLock<std::thread::Thread>,
     /// Whether a limit on memory keeps the pool's cap down.
     pub(crate) memory_is_short: AtomicBool,
     pub(crate) backlog: Backlog,
@@ -71,6 +72,7 @@ impl Shared {
             pool,
             pool_floor,
             memory_is_watched: AtomicBool::new(false),
+            memory_thread: OnceLock::new(),
             memory_is_short: AtomicBool::new(false),
             causes: Evidence::default(),
             threads_are_scarce: false,

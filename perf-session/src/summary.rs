@@ -104,7 +104,7 @@ pub struct Summary {
     pub throttles: u64,
     /// How many samples hold a copy of the user stack.
     pub stacks: u64,
-    /// How many of those copies are full and show no end of the stack. Beyond the first 128 of a
+    /// How many of those copies are full and show no end of the stack. Beyond the first 16 of a
     /// draining thread, it is an estimate.
     pub stacks_cut_short: u64,
     /// How often a draining thread woke up and found something.

@@ -107,6 +107,10 @@ impl DataWriter for DirectoryWriter {
         self.place.finish(bytes, failure)
     }
 
+    fn is_lost(&self) -> bool {
+        self.place.is_lost()
+    }
+
     fn overhead(&self, late: &Features) -> u64 {
         self.open.as_ref().map_or(0, |Files { head, .. }| {
             head.committed() + head.trailer_len(late)

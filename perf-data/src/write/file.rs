@@ -89,6 +89,10 @@ impl DataWriter for FileWriter {
         self.place.finish(bytes, failure)
     }
 
+    fn is_lost(&self) -> bool {
+        self.place.is_lost()
+    }
+
     fn overhead(&self, late: &Features) -> u64 {
         self.open
             .as_ref()

@@ -123,6 +123,13 @@ impl Place {
         sync_names(draft, self.medium).map_err(Error::at(self.target.path()))
     }
 
+    pub(super) fn is_lost(&self) -> bool {
+        let is_lost = |draft: &Draft| {
+            matches!(draft.whereabouts(), Whereabouts::Deleted) || draft.lacks_members()
+        };
+        self.draft.as_ref().is_some_and(is_lost)
+    }
+
     /// Gives the published recording its final name and lets go of it.
     pub(super) fn finish(
         &mut self,

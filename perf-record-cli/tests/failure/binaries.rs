@@ -129,3 +129,19 @@ fn a_killed_recording_has_the_build_ids_of_its_last_checkpoint() {
         }
     });
 }
+
+#[test]
+fn copies_for_the_cache_leave_the_disk_to_the_workload() {
+    require!(PerfEvents, Cc, Mount);
+    let (dir, disk) = (Scratch::new(), testkit::Tmpfs::new(24 << 20));
+    let build = "for n in $(seq 10 33); do
+        cc -DNAME=work -Wl,--build-id=0x7e577e577e577e$n -x c - -o $DISK/test$n <<END
+char padding[400000] = {1}; int main(void) { return 0; }
+END
+    done";
+    shell(&dir, &format!("DISK={}; {build}", disk.path().display()));
+    let mut command = recorder(&dir, "-e cpu-clock:u -- sh -ec");
+    command.arg("for test in ~/test*; do $test; done; sleep 1; head -c 10M /dev/zero >~/result");
+    let messages = succeeded(&testkit::output(command.env("HOME", disk.path())));
+    assert!(messages.contains("a tenth of the free space"), "{messages}");
+}

@@ -38,7 +38,7 @@ fn events_are_switched_one_by_one() {
         format!("disable {NUMBERED_EVENT}"),
         "disable no-such-event".into(),
     ] {
-        assert_eq!(rig.succeeds(&command), !command.contains("no-such-event"));
+        rig.ask(&command);
         rig.work.burst(10);
         rig.work.request("getppid 1");
     }
@@ -57,6 +57,10 @@ fn a_snapshot_that_fails_is_not_acknowledged() {
     rig.work.burst(10);
     assert!(!rig.succeeds("snapshot"));
     assert!(rig.succeeds("snapshot"));
+
+    let mut rig = Rig::launch("--overwrite");
+    std::fs::remove_file(rig.data()).unwrap();
+    assert!(!rig.succeeds("snapshot"));
 
     for flags in ["--overwrite", "--overwrite --switch-output"] {
         let mut rig = Rig::launch(flags);

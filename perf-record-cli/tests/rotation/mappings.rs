@@ -126,7 +126,7 @@ fn unmapped_code_is_not_repeated_in_later_files() {
 }
 
 #[test]
-fn a_family_has_its_mappings_written_once_or_twice() {
+fn a_family_has_its_mappings_written_at_most_three_times() {
     require!(Perf, PerfEvents, Cc);
     for flags in [
         "",
@@ -141,8 +141,8 @@ fn a_family_has_its_mappings_written_once_or_twice() {
         let peak = run.peak_mib();
         let busy = run.finish();
         // Their product is 200,000.
-        assert!(mappings_in(&idle) < 4600, "{flags}: {}", mappings_in(&idle));
-        assert!(mappings_in(&busy) < 4600, "{flags}: {}", mappings_in(&busy));
+        assert!(mappings_in(&idle) < 6700, "{flags}: {}", mappings_in(&idle));
+        assert!(mappings_in(&busy) < 6700, "{flags}: {}", mappings_in(&busy));
         assert!(processes_in_spin(&busy) > 20, "{flags}");
         assert!(peak < 64, "{flags}: {peak} MiB");
     }

@@ -5,12 +5,14 @@ use crate::{run, text};
 use std::time::Duration;
 use testkit::{Guest, GuestRun, require};
 
-/// Each run leaves its messages, and the seconds from the workload's end to the recorder's.
+/// Each run leaves its messages, the seconds from the workload's end to the recorder's, and the
+/// kilobytes that the disk had yet to take then.
 const BURST: &str = r#"
 burst() {
     name=$1 calls=$2; shift 2
     "$@" $large -o /disk/$name -- hog 0 $calls 0 2>$name.messages
     awk '{ getline done <"done"; print $1 - done }' /proc/uptime >$name.exit
+    awk '/^(Dirty|Writeback):/ { sum += $2 } END { printf sum }' /proc/meminfo >$name.unwritten
     rm -r /disk/$name
     sync
 }
@@ -31,17 +33,26 @@ fn fell_behind(run: &GuestRun, name: &str) -> bool {
 }
 
 #[test]
-fn a_burst_beyond_the_buffer_is_kept() {
+fn a_burst_beyond_the_buffer_is_kept_and_the_exit_does_not_wait_for_the_disk() {
     require!(Cc, Guest);
-    let script = "burst default 1000 perf-record --buffer-size 32M
-        burst directory 1000 perf-record --buffer-size 32M --threads
-        burst direct 1000 perf-record --buffer-size 16M --writer=direct";
-    let run = on_a_slow_disk(Guest::new().memory_mib(2048), 6_000_000, script);
+    let script = "burst default 1000 perf-record -m 32M --buffer-size 32M
+        burst directory 1000 perf-record -m 32M --buffer-size 32M --threads
+        burst direct 500 perf-record --buffer-size 8M --writer=direct";
+    let run = on_a_slow_disk(Guest::new().memory_mib(2048), 4_000_000, script);
     assert!(
         fell_behind(&run, "direct"),
         "the disk is not slow enough to tell"
     );
-    assert!(!fell_behind(&run, "default") && !fell_behind(&run, "directory"));
+    for name in ["default", "directory"] {
+        let messages = text(&run, &format!("{name}.messages"));
+        assert_eq!(
+            number_before("samples)", &messages),
+            Some(1000),
+            "{messages}"
+        );
+        let unwritten: u64 = text(&run, &format!("{name}.unwritten")).parse().unwrap();
+        assert!(unwritten > 10_000, "{name}: {unwritten} KB");
+    }
 }
 
 #[test]

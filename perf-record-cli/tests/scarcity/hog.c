@@ -1,5 +1,5 @@
-// hog FIRST_MB CALLS LATER_MB: takes memory, calls getppid from a deep stack, and takes more.
-// It ends by writing its clock to the file "done".
+// hog FIRST_MB CALLS LATER_MB [GO]: takes memory, calls getppid from a deep stack, and takes more.
+// It starts two seconds after the file GO appears, and ends by writing its clock to the file "done".
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,16 +14,20 @@ static void take(long megabytes) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4)
+    if (argc < 4)
         return 2;
+    if (argc > 4) {
+        while (access(argv[4], F_OK))
+            usleep(50000);
+        sleep(2);
+    }
     volatile char stack[70000];
     memset((char *)stack, 1, sizeof stack);
     take(atol(argv[1]));
     for (long call = atol(argv[2]); call > 0; call--) {
         syscall(SYS_getppid);
         // An emulated recorder is slow, and it is not the ring that is tested.
-        if (call % 4 == 0)
-            usleep(2000);
+        usleep(1500);
     }
     take(atol(argv[3]));
     double uptime;

@@ -88,6 +88,9 @@ fn both_live(version: u8, cases: &[Case]) {
     }
     // The advice: with a higher limit, the same recording loses nothing for want of memory.
     script += "stalled raised outer 1024 0 1000 0\n";
+    // So does one that is raised meanwhile, however low it was.
+    script +=
+        "(sleep 2; echo 1024M >/cg/outer/$file; touch go) & stalled later outer 24 0 1000 0 go\n";
     let run = run(guest.time_limit(Duration::from_secs(400)), &script);
     for Case {
         name,
@@ -112,11 +115,13 @@ fn both_live(version: u8, cases: &[Case]) {
         let limit = format!("the limit of {limit_mb} MB in /cg/{limited}/{file}");
         assert!(messages.contains(&limit), "{name}: {messages}");
     }
-    let messages = text(&run, "raised.messages");
-    assert!(
-        messages.contains("Captured") && !messages.contains("fell behind"),
-        "{messages}"
-    );
+    for name in ["raised.messages", "later.messages"] {
+        let messages = text(&run, name);
+        assert!(
+            messages.contains("Captured") && !messages.contains("fell behind"),
+            "{messages}"
+        );
+    }
 }
 
 #[test]

@@ -43,6 +43,8 @@ impl Copier {
             self.thread = builder.spawn(body).ok();
         }
         if self.thread.is_none() {
+            // The caller may be the output thread, which cannot wait for a large file.
+            self.queue.hurry_after(Duration::ZERO);
             copy_all(&self.queue, &self.running);
         }
     }

@@ -180,7 +180,10 @@ impl Outbox {
             && shared.pool.held_bytes() > shared.pool_floor
             && !shared.memory_is_watched.swap(true, Relaxed)
         {
-            shared.handle.tell(Message::PoolGrew);
+            match shared.memory_thread.get() {
+                Some(thread) => thread.unpark(),
+                None => shared.handle.tell(Message::PoolGrew),
+            }
         }
     }
 

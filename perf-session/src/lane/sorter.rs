@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 /// Of the stack copies that are full, this many are examined, and after them one in every
 /// `EXAMINED_EVERY`, which is prime so that it does not keep meeting the same of several threads.
-const EXAMINED_FIRST: u64 = 128;
+const EXAMINED_FIRST: u64 = 16;
 const EXAMINED_EVERY: u64 = 61;
 
 #[derive(Clone, Default)]

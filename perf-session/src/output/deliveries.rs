@@ -226,9 +226,9 @@ impl Output {
         if segment.dirty {
             self.checkpoint(segment)?;
         }
-        self.shared
-            .handle
-            .tell(Message::SnapshotDone { saved: true });
+        self.shared.handle.tell(Message::SnapshotDone {
+            saved: !self.backend.data.is_lost(),
+        });
         Ok(None)
     }
 

@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use perf_data::BuildId;
 use tempfile::Builder;
 
-use super::copy::{Kept, Source, Staged};
+use super::copy::{Allowance, Kept, Source, Staged};
 use super::{elf, open};
 
 const BINARY_LEAF: &str = "elf";
@@ -44,18 +44,18 @@ impl Cache {
         path: &Path,
         id: BuildId,
         source: Source,
-        is_late: &dyn Fn() -> bool,
+        allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
         if self.has_binary(id) {
             return Ok(Kept::Safely);
         }
         let older = self.link(id).join(BINARY_LEAF);
         if older.exists() {
-            return source.keep_as(&older, id, is_late);
+            return source.keep_as(&older, id, allowance);
         }
         let directory = directory_for(path, id);
         fs::create_dir_all(self.0.join(&directory))?;
-        let kept = source.keep_as(&self.0.join(&directory).join(BINARY_LEAF), id, is_late)?;
+        let kept = source.keep_as(&self.0.join(&directory).join(BINARY_LEAF), id, allowance)?;
         if let Kept::Safely | Kept::Linked(_) = kept {
             self.point_link(id, &directory)?;
         }
@@ -67,12 +67,12 @@ impl Cache {
         &self,
         id: BuildId,
         source: Source,
-        is_late: &dyn Fn() -> bool,
+        allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
         if self.has_debug_file(id) || !self.link(id).is_dir() {
             return Ok(Kept::Needless);
         }
-        source.keep_as(&self.link(id).join(DEBUG_LEAF), id, is_late)
+        source.keep_as(&self.link(id).join(DEBUG_LEAF), id, allowance)
     }
 
     /// Keeps something that is not a file on disk as `<name>/<id>/<leaf>`.

@@ -29,6 +29,14 @@ pub(super) enum Kept {
     Overwritten,
 }
 
+/// The time and the disk space that copies may take.
+pub(super) trait Allowance {
+    fn is_late(&self) -> bool;
+
+    /// Whether `len` more bytes may be written to a disk with `free` bytes left. If so, they count.
+    fn grants(&self, len: u64, free: u64) -> bool;
+}
+
 /// A file to copy.
 #[derive(Debug)]
 pub(super) struct Source {
@@ -64,7 +72,7 @@ impl Source {
         mut self,
         entry: &Path,
         id: BuildId,
-        is_late: &dyn Fn() -> bool,
+        allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
         let expected = self.crc.is_none().then_some(id);
         let has_id = |file: &File| elf::of_file(file) == expected;
@@ -79,13 +87,13 @@ impl Source {
         if before.len() != self.len || !has_id(&file) {
             return Ok(Kept::Overwritten);
         }
-        let linked_for_time = || is_late() && link(&file, entry).is_ok();
-        match copy(&file, self.len, entry, linked_for_time) {
+        let linked_for_time = || allowance.is_late() && link(&file, entry).is_ok();
+        match copy(&file, self.len, entry, allowance, linked_for_time) {
             Ok(Some(_)) if Version::of(&file.metadata()?) != Version::of(&before) => {
                 Ok(Kept::Overwritten)
             }
             Ok(Some(staged)) => staged.persist(entry).map(|()| Kept::Safely),
-            Ok(None) => Ok(Kept::Linked("the recording ended first".into())),
+            Ok(None) => Ok(Kept::Linked("there was no time for a copy".into())),
             Err(cause) if link(&file, entry).is_ok() => Ok(Kept::Linked(cause.to_string())),
             Err(cause) => Err(cause),
         }
@@ -97,6 +105,7 @@ fn copy(
     mut file: &File,
     len: u64,
     entry: &Path,
+    allowance: &dyn Allowance,
     gives_up: impl Fn() -> bool,
 ) -> io::Result<Option<Staged>> {
     let staged = Staged::beside(entry)?;
@@ -106,10 +115,10 @@ fn copy(
     // The recording and the workload may need the same disk.
     if let Ok(disk) = rustix::fs::fstatvfs(staged.file())
         && disk.f_blocks > 0
-        && len > disk.f_bavail.saturating_mul(disk.f_frsize) / 2
+        && !allowance.grants(len, disk.f_bavail.saturating_mul(disk.f_frsize))
     {
         return Err(io::Error::other(
-            "a copy would take over half of the free space",
+            "copies would take over a tenth of the free space",
         ));
     }
     file.rewind()?;
@@ -158,7 +167,7 @@ pub(super) enum Staged {
 impl Staged {
     pub(super) fn beside(entry: &Path) -> io::Result<Self> {
         let directory = entry.parent().unwrap_or(entry);
-        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         match rustix::fs::open(directory, flags, Mode::RUSR | Mode::WUSR) {
             // Naming it will take `/proc`.
             Ok(file) if open::descriptor_path(&file).exists() => Ok(Self::Nameless(file.into())),
@@ -175,7 +184,13 @@ impl Staged {
 
     pub(super) fn persist(self, entry: &Path) -> io::Result<()> {
         match self {
-            Self::Nameless(file) => link(&file, entry),
+            Self::Nameless(mut file) => link(&file, entry).or_else(|_| {
+                // The file system has no links.
+                let mut named = NamedTempFile::new_in(entry.parent().unwrap_or(entry))?;
+                file.rewind()?;
+                io::copy(&mut file, &mut named)?;
+                Self::Named(named).persist(entry)
+            }),
             Self::Named(named) => Ok(named.persist(entry).map(drop)?),
         }
     }

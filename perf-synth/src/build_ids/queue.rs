@@ -11,7 +11,7 @@ use perf_data::BuildId;
 use rustix::process::{Resource, getrlimit};
 
 use super::cache::{Cache, KALLSYMS_LEAF, VDSO_LEAF};
-use super::copy::{Kept, Source};
+use super::copy::{Allowance, Kept, Source};
 
 /// Beyond either of these, a file is closed and waits by its name.
 const MAX_HELD_FILES: u64 = 256;
@@ -60,6 +60,7 @@ struct State {
     held_files: u64,
     held_bytes: u64,
     deadline: Option<Instant>,
+    copied_bytes: u64,
     troubles: BTreeMap<Trouble, Tally>,
 }
 
@@ -91,14 +92,9 @@ impl CacheQueue {
         else {
             return false;
         };
-        let is_late = || {
-            self.state()
-                .deadline
-                .is_some_and(|end| end <= Instant::now())
-        };
         let outcome = match job {
-            Job::Binary(source) => cache.store_binary(&name, id, source, &is_late),
-            Job::DebugFile(source) => cache.store_debug_file(id, source, &is_late),
+            Job::Binary(source) => cache.store_binary(&name, id, source, self),
+            Job::DebugFile(source) => cache.store_debug_file(id, source, self),
             Job::Kallsyms(path) => File::open(path)
                 .and_then(|symbols| cache.store_special(&name, KALLSYMS_LEAF, id, symbols)),
             Job::Vdso(image) => cache.store_special(&name, VDSO_LEAF, id, image),
@@ -176,6 +172,22 @@ impl CacheQueue {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Allowance for CacheQueue {
+    fn is_late(&self) -> bool {
+        self.state()
+            .deadline
+            .is_some_and(|end| end <= Instant::now())
+    }
+
+    /// All copies together take at most a tenth of what would be free without them.
+    fn grants(&self, len: u64, free: u64) -> bool {
+        let copied = &mut self.state().copied_bytes;
+        let fits = copied.saturating_add(len) <= free.saturating_add(*copied) / 10;
+        *copied += if fits { len } else { 0 };
+        fits
     }
 }
 

@@ -25,6 +25,21 @@ pub(super) fn program(arch: Arch) -> String {
 /// Boots from the files in `work`, and returns the console once the guest has stopped.
 #[track_caller]
 pub(super) fn run(guest: &Guest, work: &Scratch) -> String {
+    // With several CPUs, QEMU 10 now and then fails an assertion while the kernel maps its devices.
+    let is_qemus_race = |console: &str| console.contains("iotlb_to_section: Assertion");
+    let (mut status, mut console) = run_once(guest, work);
+    for _ in 0..3 {
+        if is_qemus_race(&console) {
+            eprintln!("QEMU crashed, and is started again");
+            (status, console) = run_once(guest, work);
+        }
+    }
+    assert!(status.success(), "QEMU: {status}:\n{}", tail(&console));
+    console
+}
+
+#[track_caller]
+fn run_once(guest: &Guest, work: &Scratch) -> (std::process::ExitStatus, String) {
     let log = work.join("console");
     let file = File::create(&log).expect("create the console's log");
     let mut qemu = ChildGuard::spawn(
@@ -45,9 +60,7 @@ pub(super) fn run(guest: &Guest, work: &Scratch) -> String {
         drop(qemu);
         panic!("the guest still ran after {limit:?}:\n{}", tail(&console()));
     }
-    let status = qemu.wait();
-    assert!(status.success(), "QEMU: {status}:\n{}", tail(&console()));
-    console()
+    (qemu.wait(), console())
 }
 
 pub(super) fn tail(console: &str) -> String {
