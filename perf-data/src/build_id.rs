@@ -3,8 +3,7 @@
 use std::fmt;
 
 use crate::record::Kind;
-use crate::side_band::{MAX_PATH_LEN, cpu_mode};
-use crate::wire::{Put, put_record};
+use crate::wire::{MAX_PATH_LEN, Put, cpu_mode, put_record};
 
 const CAPACITY: usize = 20;
 const MISC_HAS_LENGTH: u16 = 1 << 15;

@@ -2,10 +2,9 @@
 
 use crate::record::Kind;
 use crate::side_band::{
-    MAX_PATH_LEN, MISC_COMM_EXEC, MISC_FORK_WITHOUT_MAPS, MISC_MMAP_BUILD_ID, MISC_MMAP_DATA,
-    cpu_mode,
+    MISC_COMM_EXEC, MISC_FORK_WITHOUT_MAPS, MISC_MMAP_BUILD_ID, MISC_MMAP_DATA,
 };
-use crate::wire::{Put, put_record};
+use crate::wire::{MAX_PATH_LEN, Put, cpu_mode, put_record};
 use crate::{
     Attr, AttrFlags, Cgroup, Comm, FileId, Ksymbol, Mapping, Namespaces, SampleType, Task,
 };

@@ -1,7 +1,7 @@
 //! What a recording says about itself.
 
 use crate::wire::Put;
-use crate::{Attr, Error, Feature, Features, SampleType};
+use crate::{Attr, Feature, Features, SampleType};
 
 /// One recorded event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,13 +44,6 @@ impl Header {
     /// A header. Writers add the features that follow from the events and the format.
     pub fn new(events: Vec<Event>, features: Features) -> Self {
         Self { events, features }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.events.is_empty() {
-            return Err(Error::Misuse("a recording needs at least one event"));
-        }
-        Ok(())
     }
 
     /// The shortest length that loses nothing, since old readers refuse long attrs.

@@ -2,21 +2,13 @@
 
 use crate::BuildId;
 use crate::record::{Kind, Record};
-use crate::wire::{take, until_nul};
-
-pub(crate) const MAX_PATH_LEN: usize = 4095;
+use crate::wire::{MISC_KERNEL, take, until_nul};
 
 const MISC_MODE_MASK: u16 = 7;
-const MISC_KERNEL: u16 = 1;
-const MISC_USER: u16 = 2;
 pub(crate) const MISC_COMM_EXEC: u16 = 1 << 13;
 pub(crate) const MISC_FORK_WITHOUT_MAPS: u16 = 1 << 13;
 pub(crate) const MISC_MMAP_DATA: u16 = 1 << 13;
 pub(crate) const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
-
-pub(crate) fn cpu_mode(kernel: bool) -> u16 {
-    if kernel { MISC_KERNEL } else { MISC_USER }
-}
 
 fn body_of<'a>(record: Record<'a>, kinds: &[Kind]) -> Option<&'a [u8]> {
     kinds.contains(&record.kind()).then(|| record.body())

@@ -2,6 +2,15 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+pub(crate) const MAX_PATH_LEN: usize = 4095;
+
+pub(crate) const MISC_KERNEL: u16 = 1;
+const MISC_USER: u16 = 2;
+
+pub(crate) fn cpu_mode(kernel: bool) -> u16 {
+    if kernel { MISC_KERNEL } else { MISC_USER }
+}
+
 /// Appends to a buffer.
 pub(crate) trait Put {
     fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T);

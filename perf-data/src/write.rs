@@ -11,6 +11,7 @@ mod directory;
 mod error;
 mod file;
 mod id_list;
+mod medium;
 mod output;
 mod pipe;
 mod place;
@@ -222,8 +223,18 @@ pub trait DataWriter: Send {
     fn overhead(&self, late: &Features) -> u64;
 }
 
+fn check_header(header: &Header) -> Result<(), Error> {
+    if header.events.is_empty() {
+        return Err(Error::Misuse("a recording needs at least one event"));
+    }
+    Ok(())
+}
+
 const NOT_BEGUN: Error = Error::Misuse("no recording has begun");
 const WRONG_ENDS: Error = Error::Misuse("the positions given do not match the recording's streams");
+
+/// Newer readers complain about a shorter filler.
+const MIN_FILLER_LEN: usize = 80;
 
 /// `PERFILE2` on a little-endian machine.
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");

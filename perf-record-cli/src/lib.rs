@@ -4,6 +4,7 @@ mod console;
 mod control;
 mod destination;
 mod flags;
+mod input;
 mod kernel_time;
 mod live_line;
 mod losses;

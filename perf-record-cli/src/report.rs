@@ -133,7 +133,7 @@ fn saved(summary: &Summary, place: &Place) -> String {
                 .filter(|_| summary.bytes <= QUICK_TO_COUNT)
                 .filter(|path| path.is_file() || path.is_dir());
             match readable
-                .and_then(|path| crate::tools::open_recording(path).ok())
+                .and_then(|path| crate::input::open_recording(path).ok())
                 .map(perf_data::read::check)
             {
                 Some(report) => format!("saved {} samples ({size}) in {path}", report.samples),

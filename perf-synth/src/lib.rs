@@ -7,6 +7,7 @@ mod features;
 mod kernel;
 mod machine;
 mod model;
+mod proc_maps;
 mod scan;
 mod text;
 mod thread_spec;

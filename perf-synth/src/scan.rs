@@ -11,7 +11,6 @@ use rustix::thread::{CapabilitySet, capabilities};
 use crate::machine::NO_PROC;
 use crate::{Machine, text};
 
-pub(crate) mod maps;
 mod process;
 mod sharing;
 

@@ -1,9 +1,11 @@
 //! Skipping a test, visibly, on a machine that lacks what it needs.
 
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
+
+use crate::process::succeeds;
+use crate::skip::skip;
 
 /// Something that a test needs from the machine. See [`require!`](crate::require).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,27 +76,6 @@ macro_rules! require {
             return;
         }
     };
-}
-
-/// Says that this test is skipped for want of `what`, or panics when `CI` is set. The caller returns.
-#[track_caller]
-pub fn skip(what: &str) {
-    assert!(
-        std::env::var_os("CI").is_none_or(|value| value.is_empty()),
-        "needs {what}, and CI allows no skipped test"
-    );
-    let thread = std::thread::current();
-    let line = format!(
-        "skipped: needs {what} ({})\n",
-        thread.name().unwrap_or("a test")
-    );
-    // The harness captures `eprintln!`, but not the handle.
-    let _ = std::io::stderr().write_all(line.as_bytes());
-}
-
-pub(crate) fn succeeds(command: &mut Command) -> bool {
-    let quiet = command.stdout(Stdio::null()).stderr(Stdio::null());
-    quiet.status().is_ok_and(|status| status.success())
 }
 
 fn paranoia() -> Option<i32> {

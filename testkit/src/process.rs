@@ -155,3 +155,8 @@ impl Drop for ChildGuard {
         let _ = self.0.wait();
     }
 }
+
+pub(crate) fn succeeds(command: &mut Command) -> bool {
+    let quiet = command.stdout(Stdio::null()).stderr(Stdio::null());
+    quiet.status().is_ok_and(|status| status.success())
+}

@@ -2,9 +2,8 @@
 
 use super::{Encoder, pair};
 use crate::record::Kind;
-use crate::side_band::cpu_mode;
 use crate::stack::{BRANCH_HW_INDEX, ReadLayout};
-use crate::wire::{MAX_RECORD_LEN, Put, put_record};
+use crate::wire::{MAX_RECORD_LEN, Put, cpu_mode, put_record};
 use crate::{ReadFormat, SampleType};
 
 const CONTEXT_KERNEL: u64 = -128_i64 as u64;

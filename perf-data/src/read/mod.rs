@@ -36,6 +36,7 @@ mod limit;
 mod open;
 mod pipe_header;
 mod reader;
+mod regular_file;
 mod repair;
 mod samples;
 mod tracepoints;

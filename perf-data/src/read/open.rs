@@ -1,15 +1,14 @@
 //! Finds out what kind of recording a path or a stream is.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-use rustix::fs::{Mode, OFlags};
 
 use super::file_header::{FILE_HEADER_LEN, read_file_header};
 use super::frames::{End, Frames};
 use super::limit::Limit;
+use super::regular_file::open_regular;
 use super::{Cause, Damage, Error, Reader};
 use crate::wire::value_at;
 use crate::{Feature, Format};
@@ -118,14 +117,4 @@ fn list_parts(directory: &Path) -> Result<Vec<PathBuf>, Error> {
     // By length first, so that `data.10` follows `data.9`.
     parts.sort_by(|a, b| (b.as_os_str().len(), b).cmp(&(a.as_os_str().len(), a)));
     Ok(parts)
-}
-
-/// Opens a file of a directory, where a FIFO or a device must neither block nor be opened.
-pub(super) fn open_regular(path: &Path) -> io::Result<File> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    // In case it has been replaced since.
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }

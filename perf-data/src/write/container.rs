@@ -16,15 +16,14 @@ use std::os::unix::fs::FileExt;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::id_list::{IdList, Patch};
-use super::{Format, MAGIC};
+use super::medium::Medium;
+use super::{Format, MAGIC, MIN_FILLER_LEN};
 use crate::features::TABLE_ENTRY_LEN;
 use crate::header::put_attr;
 use crate::record::{FINISHED_ROUND, HEADER_LEN, Kind};
 use crate::wire::{Put, put_record};
 use crate::{BuildIdEntry, Feature, Features, Header};
 
-/// Newer readers complain about a shorter filler.
-pub(super) const MIN_FILLER_LEN: usize = 80;
 const DIRECTORY_VERSION: u64 = 1;
 
 #[derive(Clone, Copy, Debug, Default, IntoBytes, Immutable)]
@@ -127,35 +126,6 @@ pub(super) struct Checkpoint {
     ids: Option<NewIds>,
     pub(super) start: u64,
     end: u64,
-}
-
-/// What reaches the disk, and when.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Medium {
-    /// A file, which the kernel writes back when it likes.
-    Cached,
-    /// A file whose writes are ordered against power loss.
-    Synced,
-    /// Something that can be neither synced, read back nor truncated.
-    Device,
-}
-
-impl Medium {
-    pub(super) fn sync(self, file: &File) -> io::Result<()> {
-        if self == Self::Synced {
-            file.sync_data()
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Drops whatever lies beyond `len`.
-    pub(super) fn trim(self, file: &File, len: u64) -> io::Result<()> {
-        if self != Self::Device && file.metadata()?.len() > len {
-            file.set_len(len)?;
-        }
-        Ok(())
-    }
 }
 
 #[derive(Debug)]

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::container::{Container, Medium};
+use super::container::Container;
+use super::medium::Medium;
 use super::place::{HEAD_NAME, Place};
 use super::salvage::{self, last_boundary};
 use super::{DataWriter, Error, Finished, Format, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS};
@@ -43,7 +44,7 @@ impl DataWriter for DirectoryWriter {
         prelude: &[u8],
         rings: usize,
     ) -> Result<Vec<Stream>, Error> {
-        header.check()?;
+        super::check_header(header)?;
         let medium = self.place.medium();
         let (files, theirs) = self.place.begin(|draft| {
             let (head, _) = draft.create_member(HEAD_NAME)?;

@@ -33,7 +33,7 @@ impl DataWriter for FileWriter {
         prelude: &[u8],
         _rings: usize,
     ) -> Result<Vec<Stream>, Error> {
-        header.check()?;
+        super::check_header(header)?;
         let medium = self.place.medium();
         let (container, file) = self.place.begin(|draft| {
             let (ours, theirs) = draft.open_file()?;

@@ -10,7 +10,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::container::{MIN_FILLER_LEN, Medium};
+use super::MIN_FILLER_LEN;
+use super::medium::Medium;
 use crate::record::{HEADER_LEN, Kind};
 use crate::wire::{Put, put_record};
 use crate::{BuildId, BuildIdEntry};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::place::Place;
+use super::place::{Place, Settings};
 use super::{DirectoryWriter, Error, FileWriter, Format};
 
 /// Builds the writer for a path.
@@ -14,52 +14,47 @@ use super::{DirectoryWriter, Error, FileWriter, Format};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Output {
-    pub(super) path: PathBuf,
-    pub(super) fsync: bool,
-    pub(super) timestamped: bool,
-    pub(super) keep_newest: Option<usize>,
+    settings: Settings,
 }
 
 impl Output {
     /// An output at `path`.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
+        let settings = Settings {
             path: path.into(),
             fsync: false,
             timestamped: false,
             keep_newest: None,
-        }
+        };
+        Self { settings }
     }
 
     /// Orders the writes against power loss.
-    pub fn fsync(self, fsync: bool) -> Self {
-        Self { fsync, ..self }
+    pub fn fsync(mut self, fsync: bool) -> Self {
+        self.settings.fsync = fsync;
+        self
     }
 
     /// Renames each finished recording to `<name>.YYYYMMDDhhmmssCC`, in local time and hundredths.
     /// The names always increase and never replace anything, running ahead of the clock if need be.
-    pub fn timestamped(self, timestamped: bool) -> Self {
-        Self {
-            timestamped,
-            ..self
-        }
+    pub fn timestamped(mut self, timestamped: bool) -> Self {
+        self.settings.timestamped = timestamped;
+        self
     }
 
     /// Deletes this writer's oldest timestamped recordings beyond `count`, which is at least 1.
-    pub fn keep_newest(self, count: usize) -> Self {
-        Self {
-            keep_newest: Some(count.max(1)),
-            ..self
-        }
+    pub fn keep_newest(mut self, count: usize) -> Self {
+        self.settings.keep_newest = Some(count.max(1));
+        self
     }
 
     /// A writer of single files. It changes nothing yet, but refuses a path that cannot work.
     pub fn file(self) -> Result<FileWriter, Error> {
-        Place::new(self, Format::File).map(FileWriter::new)
+        Place::new(self.settings, Format::File).map(FileWriter::new)
     }
 
     /// A writer of directories. It changes nothing yet, but refuses a path that cannot work.
     pub fn directory(self) -> Result<DirectoryWriter, Error> {
-        Place::new(self, Format::Directory).map(DirectoryWriter::new)
+        Place::new(self.settings, Format::Directory).map(DirectoryWriter::new)
     }
 }

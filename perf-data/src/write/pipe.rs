@@ -147,7 +147,7 @@ impl DataWriter for PipeWriter {
 }
 
 fn opening(header: &Header) -> Result<Vec<u8>, Error> {
-    header.check()?;
+    super::check_header(header)?;
     let mut out = Vec::new();
     out.put(&[MAGIC, PIPE_HEADER_LEN]);
     put_events(&mut out, header)?;

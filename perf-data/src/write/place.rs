@@ -1,10 +1,10 @@
 //! Which name a recording has, from its start to its deletion.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::container::Medium;
-use super::{Error, Fate, Finished, Format, NOT_BEGUN, Output};
+use super::medium::Medium;
+use super::{Error, Fate, Finished, Format, NOT_BEGUN};
 use crate::Escaped;
 
 mod archive;
@@ -21,6 +21,15 @@ use occupant::Occupant;
 /// The head file of a directory. The streams' names add a dot and a number.
 pub(super) const HEAD_NAME: &str = "data";
 
+/// What the user chose through [`Output`](crate::Output).
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) path: PathBuf,
+    pub(super) fsync: bool,
+    pub(super) timestamped: bool,
+    pub(super) keep_newest: Option<usize>,
+}
+
 /// An output path and the recording that is being written for it.
 #[derive(Debug)]
 pub(super) struct Place {
@@ -35,15 +44,15 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub(super) fn new(output: Output, format: Format) -> Result<Self, Error> {
-        let target = resolve::target(&output.path, format)?;
+    pub(super) fn new(settings: Settings, format: Format) -> Result<Self, Error> {
+        let target = resolve::target(&settings.path, format)?;
         let occupant = Occupant::of(&target, format)?;
         let medium = match occupant {
             Occupant::Device => Medium::Device,
-            _ if output.fsync => Medium::Synced,
+            _ if settings.fsync => Medium::Synced,
             _ => Medium::Cached,
         };
-        let renames = output.timestamped && medium != Medium::Device;
+        let renames = settings.timestamped && medium != Medium::Device;
         if renames {
             target.check_room_for(archive::SUFFIX_LEN)?;
         }
@@ -53,7 +62,7 @@ impl Place {
             Draft::temporary(&target, format).map_err(Error::at(target.path()))?;
         }
         occupant.check(&target)?;
-        let archive = renames.then(|| Archive::new(output.keep_newest));
+        let archive = renames.then(|| Archive::new(settings.keep_newest));
         Ok(Self {
             target,
             format,

@@ -5,7 +5,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::StreamEnd;
-use super::container::{Container, Medium};
+use super::container::Container;
+use super::medium::Medium;
 use crate::Features;
 use crate::record::records;
 

@@ -1,8 +1,29 @@
-//! The events that have the same name on every machine.
+//! The events and terms that have the same name on every machine.
 
 use perf_data::Attr;
 
 use crate::text::{fold, hex};
+
+/// The terms that any event takes.
+pub(super) const COMMON_TERMS: [&str; 17] = [
+    "period",
+    "freq",
+    "name",
+    "time",
+    "call-graph",
+    "stack-size",
+    "max-stack",
+    "branch_type",
+    "inherit",
+    "no-inherit",
+    "overwrite",
+    "no-overwrite",
+    "config",
+    "config1",
+    "config2",
+    "config3",
+    "config4",
+];
 
 /// Names by config; the first is the usual one.
 pub(crate) const HARDWARE: [&[&str]; 10] = [

@@ -9,26 +9,6 @@ use crate::host::{Field, Pmu};
 use crate::options::{BranchFilter, CallGraph, Rate};
 use crate::text::{fold, number, quoted};
 
-pub(super) const COMMON: [&str; 17] = [
-    "period",
-    "freq",
-    "name",
-    "time",
-    "call-graph",
-    "stack-size",
-    "max-stack",
-    "branch_type",
-    "inherit",
-    "no-inherit",
-    "overwrite",
-    "no-overwrite",
-    "config",
-    "config1",
-    "config2",
-    "config3",
-    "config4",
-];
-
 /// Sampling options that one event sets for itself.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Overrides {

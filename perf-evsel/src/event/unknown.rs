@@ -1,7 +1,7 @@
 //! What to say about a name that means nothing here.
 
+use super::names;
 use super::syntax::Term;
-use super::{names, terms};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, Pmu, Tracefs};
 use crate::text::{choices, fold, nearest, quoted};
@@ -118,7 +118,7 @@ pub(super) fn pmu(name: &str, host: &Host) -> Error {
 
 pub(super) fn term(term: &Term<'_>, pmu: Option<&Pmu>) -> Error {
     let mut known = pmu.map_or(Vec::new(), Pmu::field_names);
-    known.extend(terms::COMMON.map(String::from));
+    known.extend(names::COMMON_TERMS.map(String::from));
     if let Some(pmu) = pmu.filter(|_| term.value.is_none()) {
         if let Some(alias) = nearest(term.key, pmu.alias_names()) {
             return with_nearest("event", term.key, Some(alias));

@@ -3,7 +3,7 @@
 use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
 
 use super::old_kernel;
-use super::opener::Refusal;
+use super::refusal::Refusal;
 use crate::error::{Error, ErrorKind};
 use crate::host::Capability;
 use crate::plan::{Plan, Planned, Purpose, Scope, tracking};

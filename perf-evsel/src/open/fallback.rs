@@ -6,7 +6,8 @@ use perf_data::{Attr, AttrFlags as Flag, ReadFormat, SampleType as Field};
 
 use super::Descriptor;
 use super::old_kernel::{self, Absence};
-use super::opener::{Opener, Refusal};
+use super::opener::Opener;
+use super::refusal::Refusal;
 use crate::event::{Selected, names};
 use crate::options::BranchFilter;
 use crate::plan::Scope;

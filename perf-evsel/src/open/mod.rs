@@ -11,6 +11,7 @@ mod limit;
 mod losses;
 mod old_kernel;
 mod opener;
+mod refusal;
 mod rings;
 #[cfg(test)]
 mod tests;
@@ -22,11 +23,11 @@ use std::sync::Arc;
 pub use events::OpenEvents;
 pub use evlist::ListStyle;
 pub use losses::Losses;
-pub use rings::{MappedRing, Role};
+pub use rings::MappedRing;
 
 use self::opener::Opener;
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{Plan, Scope};
+use crate::plan::{Plan, Role, Scope};
 
 /// One event, opened on one task and CPU.
 #[derive(Debug)]

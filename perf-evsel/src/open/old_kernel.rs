@@ -2,7 +2,7 @@
 
 use perf_data::{Attr, AttrFlags as Flag, ReadFormat, SampleType as Field};
 
-use super::opener::Refusal;
+use super::refusal::Refusal;
 use crate::plan::{Plan, sample, tracking};
 use crate::sys::Site;
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use perf_data::Attr;
 
+use super::refusal::Refusal;
 use super::{Descriptor, Report, diagnose, limit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Plan, Scope};
@@ -27,20 +28,6 @@ pub(super) struct Opener {
     cgroups: HashMap<PathBuf, File>,
     /// A task has all its events, so the attrs can no longer change.
     settled: bool,
-}
-
-/// The kernel's answer to one `perf_event_open`.
-pub(super) struct Refusal {
-    pub(super) event: usize,
-    pub(super) tid: Option<u32>,
-    pub(super) cpu: Option<u32>,
-    pub(super) cause: io::Error,
-}
-
-impl Refusal {
-    pub(super) fn errno(&self) -> i32 {
-        self.cause.raw_os_error().unwrap_or(0)
-    }
 }
 
 impl Opener {

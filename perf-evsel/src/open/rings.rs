@@ -8,21 +8,9 @@ use std::sync::Arc;
 use super::{Descriptor, Report};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::sizing::{Load, page_size, spell};
-use crate::plan::{Plan, Purpose};
+use crate::plan::{Plan, Purpose, Role};
 use crate::sys;
 use crate::text::quoted;
-
-/// What a [`MappedRing`] is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Role {
-    /// Side band and samples, all of which are to be read.
-    Forward,
-    /// The latest samples, written backward over the oldest.
-    Overwrite,
-    /// Samples of trigger events, which hold a thread id and a time and belong in no file.
-    Trigger,
-}
 
 /// A mapped ring and the descriptors to poll for it.
 #[derive(Debug)]

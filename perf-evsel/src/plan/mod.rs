@@ -1,6 +1,7 @@
 //! Every default and refusal, settled before anything is opened.
 
 mod attrs;
+mod role;
 pub(crate) mod sizing;
 mod subject;
 pub(crate) mod tracking;
@@ -8,12 +9,12 @@ pub(crate) mod tracking;
 use perf_data::{Attr, AttrFlags};
 
 pub(crate) use attrs::sample;
+pub use role::Role;
 pub use subject::Scope;
 pub(crate) use subject::{Running, Subject};
 
 use self::attrs::Configurer;
 use self::sizing::Sizing;
-use crate::Role;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{self, Group, Resolver, Selected};
 use crate::host::{Host, Tracefs};

@@ -2,8 +2,7 @@
 
 use perf_data::{Attr, AttrFlags, SampleType as Field};
 
-use super::Planned;
-use crate::Role;
+use super::{Planned, Role};
 use crate::error::{Error, Result};
 use crate::event::names;
 use crate::host::{Capability, Host};

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub(super) fn run(path: &Path, as_json: bool) -> anyhow::Result<ExitCode> {
-    let (text, damage) = match super::open_recording(path).map(check) {
+    let (text, damage) = match crate::input::open_recording(path).map(check) {
         Ok(report) if as_json => (format!("{:#}\n", json(&report)), report.damage),
         Ok(report) => (text(&report), report.damage),
         Err(Error::Damaged(damage)) => {

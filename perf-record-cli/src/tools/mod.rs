@@ -9,9 +9,6 @@ mod replay;
 use crate::console::Console;
 use crate::flags::{CommandLine, Usage};
 use crate::writers::Writers;
-use perf_compress::Decompressor;
-use perf_data::read::Reader;
-use std::path::Path;
 use std::process::ExitCode;
 
 /// Runs the tool that the command line asks for, if it asks for one.
@@ -43,16 +40,4 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
     }
     crate::signals::survive_file_size_limit();
     Some(tool())
-}
-
-/// A recording in any format, compressed or not. `-` is standard input.
-pub(crate) fn open_recording(path: &Path) -> Result<Reader<'static>, perf_data::read::Error> {
-    let stdin = Path::new("/dev/stdin");
-    let reader = match path == Path::new("-") {
-        // Opened by name, a redirected file can be of any format, and is known as the file it is.
-        true if stdin.is_file() => Reader::open(stdin),
-        true => Reader::from_stream(std::io::stdin(), stdin),
-        false => Reader::open(path),
-    };
-    Ok(reader?.inflating(Decompressor::new, Decompressor::inflate))
 }

@@ -18,7 +18,7 @@ pub(super) fn run(input: &Path, flags: &Flags, console: &Console) -> anyhow::Res
         Usage("--repair leaves its input alone; name the new file with -o".into())
     })?;
     let repaired = repair(
-        super::open_recording(input)?,
+        crate::input::open_recording(input)?,
         output,
         features_of_this_machine,
     )?;

@@ -33,7 +33,7 @@ pub(super) fn run(
         writers.choose(flags, console)?,
         resolve::config(line)?,
     );
-    let mut reader = super::open_recording(input)?;
+    let mut reader = crate::input::open_recording(input)?;
     let mut records = Vec::new();
     while let Some(record) = reader.next_record()? {
         if records.len() >= MOST_BYTES {

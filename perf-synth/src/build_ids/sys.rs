@@ -4,8 +4,7 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 
-use crate::scan::maps;
-use crate::text;
+use crate::{proc_maps, text};
 
 /// The generation of a file's inode, if its file system keeps one.
 pub(super) fn generation(file: &File) -> Option<u32> {
@@ -25,7 +24,7 @@ pub(super) fn generation(file: &File) -> Option<u32> {
 /// This process's vdso. `/proc/self/mem` is closed to programs that have file capabilities.
 pub(super) fn vdso() -> Option<&'static [u8]> {
     let (start, len) = text::lines("/proc/self/maps").find_map(|line| {
-        let mapping = maps::parse(&line).filter(|mapping| mapping.path == b"[vdso]")?;
+        let mapping = proc_maps::parse(&line).filter(|mapping| mapping.path == b"[vdso]")?;
         Some((mapping.start as usize, mapping.len as usize))
     })?;
     // SAFETY: the kernel keeps this range mapped, readable and unchanged while the process lives.

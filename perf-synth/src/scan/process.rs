@@ -11,10 +11,10 @@ use std::time::Instant;
 
 use perf_data::{BuildId, Comm, Encoder, FileId, Mapping, Namespaces, Task};
 
+use super::TaskScan;
 use super::sharing::{Lenders, Line, MANY, Space};
-use super::{TaskScan, maps};
 use crate::build_ids::{elf, open};
-use crate::text;
+use crate::{proc_maps, text};
 
 /// In the order of a NAMESPACES record.
 const NAMESPACES: [&str; 7] = ["net", "uts", "ipc", "pid", "user", "mnt", "cgroup"];
@@ -144,7 +144,11 @@ impl Scanner<'_> {
                 self.thread(tasks, pid, tid, name, out);
             }
         }
-        for mapping in space.own.iter().filter_map(|line| maps::parse(&line.text)) {
+        for mapping in space
+            .own
+            .iter()
+            .filter_map(|line| proc_maps::parse(&line.text))
+        {
             // Until it is announced, `pid` is whichever thread `/proc` can be asked through.
             self.mapping(
                 pid,
@@ -202,7 +206,7 @@ impl Scanner<'_> {
                 return Err(Gap::TimedOut);
             }
             let text = line.strip_suffix(b"\n").unwrap_or(&line);
-            if let Some(mapping) = maps::parse(text) {
+            if let Some(mapping) = proc_maps::parse(text) {
                 let readable = mapping.prot & libc::PROT_READ.cast_unsigned() != 0;
                 if !mapping.data || self.options.data_maps && readable {
                     lines.push(Line {
@@ -270,5 +274,5 @@ impl Scanner<'_> {
 }
 
 fn is_of_file(line: &Line) -> bool {
-    maps::parse(&line.text).is_some_and(|mapping| mapping.file != FileId::Unknown)
+    proc_maps::parse(&line.text).is_some_and(|mapping| mapping.file != FileId::Unknown)
 }

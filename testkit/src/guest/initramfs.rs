@@ -45,7 +45,7 @@ impl Root {
         let mut strip = Command::new(format!("{}-linux-gnu-strip", arch.name()));
         strip.args(["--strip-debug", "-o"]).arg(self.vacate(&real));
         // Stripping keeps symbols and the build id. It only saves boot time, so it may fail.
-        if !crate::needs::succeeds(strip.arg(&real)) {
+        if !crate::process::succeeds(strip.arg(&real)) {
             self.copy(&real, &real);
         }
         let name = program.file_name().expect("a program's path");

@@ -27,7 +27,7 @@ pub(super) fn needed_by(program: &Path, arch: Arch) -> Vec<Library> {
 }
 
 fn is_elf(program: &Path) -> bool {
-    crate::needs::succeeds(Command::new("readelf").arg("-h").arg(program))
+    crate::process::succeeds(Command::new("readelf").arg("-h").arg(program))
 }
 
 fn ask_loader(program: &Path) -> Vec<Library> {

@@ -136,7 +136,7 @@ impl Guest {
     }
 
     pub(crate) fn is_available(&self) -> bool {
-        let runs = |tool: &str| crate::needs::succeeds(Command::new(tool).arg("--version"));
+        let runs = |tool: &str| crate::process::succeeds(Command::new(tool).arg("--version"));
         self.kernel.folder(self.arch).is_dir() && runs(&qemu::program(self.arch)) && runs("cpio")
     }
 
