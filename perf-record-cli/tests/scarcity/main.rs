@@ -1,13 +1,14 @@
-//! Recording where memory, disk speed or threads are short. The limits hold inside a QEMU guest.
+//! Recording where memory, disk speed, threads or descriptors are short. The limits hold inside a QEMU guest.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod disk;
+mod many_cpus;
 mod memory;
 mod threads;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use testkit::{Guest, GuestRun, Printed, Scratch};
 
@@ -18,14 +19,21 @@ const LARGE_SAMPLES: &str =
 /// Runs `script` in `guest`, with the recorder and `hog` installed. `$large` is [`LARGE_SAMPLES`].
 fn run(guest: Guest, script: &str) -> GuestRun {
     let dir = Scratch::new();
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scarcity/hog.c");
-    let mut cc = Command::new("cc");
-    cc.args(["-O1", "-o"]).arg(dir.join("hog")).arg(source);
-    Printed::from(testkit::output(&mut cc)).clean();
-    let guest = guest.program(common::RECORDER).program(dir.join("hog"));
+    let guest = guest
+        .program(common::RECORDER)
+        .program(compile("hog", &dir));
     let run = guest.run(&format!("large='{LARGE_SAMPLES}'\n{script}"));
     run.success();
     run
+}
+
+/// Builds the C program of this name into `dir`.
+fn compile(name: &str, dir: &Scratch) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/scarcity/{name}.c"));
+    let mut cc = Command::new("cc");
+    cc.args(["-O1", "-o"]).arg(dir.join(name)).arg(source);
+    Printed::from(testkit::output(&mut cc)).clean();
+    dir.join(name)
 }
 
 fn text(run: &GuestRun, name: &str) -> String {
