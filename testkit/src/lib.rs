@@ -8,7 +8,7 @@ mod process;
 mod scratch;
 #[cfg(feature = "second-reader")]
 mod second_reader;
-mod skip;
+mod skipping;
 mod stock;
 mod workload;
 
@@ -21,6 +21,6 @@ pub use process::{ChildGuard, PATIENCE, output, wait_timeout, wait_until};
 pub use scratch::{Scratch, Tmpfs, names};
 #[cfg(feature = "second-reader")]
 pub use second_reader::ReadBack;
-pub use skip::skip;
+pub use skipping::skip;
 pub use stock::{DRAIN_AT_EXIT, Printed, perf, script, script_lenient, script_stdin};
 pub use workload::{Gated, workload, workload_argv, workload_path};

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::process::succeeds;
-use crate::skip::skip;
+use crate::skipping::skip;
 
 /// Something that a test needs from the machine. See [`require!`](crate::require).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
