@@ -17,7 +17,7 @@ mod tracing;
 pub use build_ids::{BuildIds, CacheQueue};
 pub use error::Error;
 pub use machine::Machine;
-pub use model::{Binaries, ExecResets, OwedMaps, TaskModel};
+pub use model::{Binaries, ExecResets, OwedMaps, ProcessMaps, TaskModel};
 pub use scan::TaskScan;
 pub use thread_spec::{CpuGroup, ThreadSpec};
 pub use topology::Topology;

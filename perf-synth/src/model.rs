@@ -13,6 +13,7 @@ mod exec_resets;
 mod image;
 mod kernel;
 mod owed;
+mod process_maps;
 mod replay;
 mod sharing;
 mod space;
@@ -22,6 +23,7 @@ mod unmapped;
 pub use binaries::Binaries;
 pub use exec_resets::ExecResets;
 pub use owed::OwedMaps;
+pub use process_maps::ProcessMaps;
 
 use kernel::KernelFacts;
 use replay::Script;
@@ -172,6 +174,15 @@ impl TaskModel {
     /// mappings, and beyond that the newest 65,536, binaries before all others.
     pub fn forget_unmapped(&mut self, machine: &Machine, now: impl Fn() -> u64) {
         self.tasks.audit(machine, now);
+    }
+
+    /// A snapshot of a process's mappings, from the time `since` up to what is [settled](Self::settle).
+    /// Its cost does not grow with their number, only with that of those replaced since then.
+    pub fn maps_of(&self, pid: u32, since: u64) -> ProcessMaps {
+        let images = std::iter::successors(self.tasks.image(pid), |image| {
+            self.tasks.get(image.previous?)
+        });
+        ProcessMaps::new(pid, images, since)
     }
 
     /// Whether the records have times, by which readers sort them.

@@ -71,6 +71,8 @@ pub(super) struct Image {
     /// The first image of those that got their mappings from one another by fork.
     pub(super) family: Serial,
     pub(super) audit: Audit,
+    /// The image that had the pid before.
+    pub(super) previous: Option<Serial>,
     /// With the time at which each ended, and in that order.
     past: VecDeque<(Past, u64)>,
 }
@@ -259,10 +261,18 @@ impl Image {
 
     /// The regions that have ended, but not by `time`.
     pub(super) fn past_regions(&self, time: u64) -> impl Iterator<Item = &Region> {
-        self.past_after(time).filter_map(|past| match past {
-            Past::Region(region) => Some(region),
-            _ => None,
-        })
+        self.replaced_since(time).map(|(region, _)| region)
+    }
+
+    /// The same, with the time at which each ended.
+    pub(super) fn replaced_since(&self, time: u64) -> impl Iterator<Item = (&Region, u64)> {
+        let first = self.past.partition_point(|(_, ended)| *ended <= time);
+        self.past
+            .range(first..)
+            .filter_map(|(past, ended)| match past {
+                Past::Region(region) => Some((region, *ended)),
+                _ => None,
+            })
     }
 
     /// When each of the things that [`dead_len`](Self::dead_len) counts ended.

@@ -150,6 +150,11 @@ impl Space {
         Some(region)
     }
 
+    pub(super) fn at(&self, address: u64) -> Option<&Region> {
+        let (_, region) = self.by_start.range(..=address).next_back()?;
+        (address < region.end()).then_some(region)
+    }
+
     pub(super) fn has(&self, region: &Region) -> bool {
         let found = self.by_start.get(&region.start());
         found.is_some_and(|old| old.is_like(region))

@@ -134,7 +134,7 @@ impl Tasks {
 
     fn add(&mut self, mut image: Image) {
         image.family = self.next_serial;
-        self.latest.insert(image.pid, self.next_serial);
+        image.previous = self.latest.insert(image.pid, self.next_serial);
         self.images.insert(self.next_serial, image);
         self.next_serial += 1;
     }

@@ -1,0 +1,62 @@
+//! A snapshot of what one process has mapped, and had mapped of late.
+
+use perf_data::Mapping;
+
+use super::image::Image;
+use super::space::{Region, Space};
+
+/// The mappings of one process over a span of time, from [`TaskModel::maps_of`](crate::TaskModel::maps_of).
+///
+/// It shares them with the model, which can go on changing, and can be sent to another thread.
+#[derive(Clone, Debug, Default)]
+pub struct ProcessMaps {
+    pid: u32,
+    /// Newest first. There are several after an exec, or when the pid was used again.
+    programs: Vec<Program>,
+}
+
+#[derive(Clone, Debug)]
+struct Program {
+    began: u64,
+    space: Space,
+    /// With the time at which each ended.
+    replaced: Vec<(Region, u64)>,
+}
+
+impl ProcessMaps {
+    /// `images` are those of the pid, newest first.
+    pub(super) fn new<'a>(pid: u32, images: impl Iterator<Item = &'a Image>, since: u64) -> Self {
+        let mut programs = Vec::new();
+        for image in images {
+            programs.push(Program {
+                began: image.began,
+                space: image.space.clone(),
+                replaced: image
+                    .replaced_since(since)
+                    .map(|(region, ended)| (region.clone(), ended))
+                    .collect(),
+            });
+            if image.began <= since {
+                break;
+            }
+        }
+        Self { pid, programs }
+    }
+
+    /// What was mapped at `address` at `time`. For records without times, give `u64::MAX`.
+    pub fn at(&self, address: u64, time: u64) -> Option<Mapping<'_>> {
+        let program = self.programs.iter().find(|program| program.began <= time)?;
+        let present = program
+            .space
+            .at(address)
+            .filter(|region| region.since <= time);
+        let region = present.or_else(|| {
+            let held_it = |(region, ended): &&(Region, u64)| {
+                (region.start()..region.end()).contains(&address)
+                    && (region.since..*ended).contains(&time)
+            };
+            Some(&program.replaced.iter().find(held_it)?.0)
+        })?;
+        Some(region.mapping(self.pid))
+    }
+}
