@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../perf-session/src/control/command.rs"]
+#[path = "../../perf-session/src/command.rs"]
 mod command;
 
 use command::parse;

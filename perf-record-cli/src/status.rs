@@ -70,7 +70,7 @@ impl Status {
         let backlog = progress.backlog_bytes;
         let cause = if pipe.is_some_and(is_full) {
             "the pipe's reader"
-        } else if self.compresses && backlog > 0 && is_in_state(&["compress", "output"], b"R") {
+        } else if self.compresses && backlog > 0 && is_in_state(&["worker", "output"], b"R") {
             "compression"
         } else if pipe.is_some() {
             "the pipe's reader"

@@ -1,21 +1,21 @@
-//! Drives up to 256 simulated rings through the real lanes and output, and prints what a gigabyte
+//! Drives up to 256 simulated rings through one lane to the disk, and prints what a gigabyte
 //! costs, and what a stalled output does to memory.
 //!
 //! `cargo run --release -p perf-session --features replay --example many_rings`
 
+#[path = "common/mod.rs"]
+mod common;
+
+use common::{MIB, Outcome, backend, median, percent_lost, replay};
 use perf_aio::{AsyncWriter, Batch, WriterKind};
-use perf_data::{
-    Attr, AttrFlags, DataWriter, Encoder, Event, Features, Header, Output, Sample, SampleType,
-};
-use perf_session::{Backend, Config, Replay, ReplaySummary};
-use std::error::Error;
+use perf_data::Format;
+use perf_session::{Config, ReplaySummary};
 use std::time::Duration;
 use std::{io, thread};
 
-const MIB: u64 = 1 << 20;
 const RUNS: usize = 5;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Outcome<()> {
     println!(
         "| Rings | Output | CPU s per GiB (least to most) | Peak buffer MiB (cap 256) | Lost |\n|---|---|---|---|---|"
     );
@@ -40,12 +40,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             .max()
             .unwrap_or(0)
             / MIB;
-        let (least, median, most) = (&runs[0], &runs[RUNS / 2], &runs[RUNS - 1]);
-        let lost = 100.0 * median.recording.lost() as f64
-            / (median.recording.lost() + median.recording.samples) as f64;
+        let (least, most) = (&runs[0], &runs[RUNS - 1]);
+        let lost = median(runs.iter().map(percent_lost));
         println!(
             "| {rings} | {layout} | {:.2} ({:.2} to {:.2}) | {peak} | {lost:.1}% |",
-            cost(median),
+            median(runs.iter().map(cost)),
             cost(least),
             cost(most)
         );
@@ -54,40 +53,23 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Offers 600 MiB of 72-byte samples at 400 MiB a second.
-fn measure(rings: usize, layout: &'static str) -> Result<ReplaySummary, Box<dyn Error>> {
-    let mut attr = Attr::new(Attr::TYPE_SOFTWARE, 0);
-    attr.set_sample_type(
-        SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::CALLCHAIN,
-    );
-    attr.set(AttrFlags::SAMPLE_ID_ALL, true);
-    let mut records = Vec::new();
-    for time in 1..100_000 {
-        let mut sample = Sample::default();
-        (sample.pid, sample.tid, sample.time, sample.callchain) = (1, 1, time, &[1, 2, 3, 4]);
-        Encoder::new(&attr).sample(&mut records, &sample);
-    }
-    let header = Header::new(
-        vec![Event::new(attr, "cpu-clock", vec![1])],
-        Features::default(),
-    );
-
+fn measure(rings: usize, layout: &'static str) -> Outcome<ReplaySummary> {
     let folder = tempfile::tempdir_in(".")?;
-    let output = Output::new(folder.path().join("perf.data"));
-    let data: Box<dyn DataWriter> = if layout == "directory" {
-        Box::new(output.directory()?)
+    let format = if layout == "directory" {
+        Format::Directory
     } else {
-        Box::new(output.file()?)
+        Format::File
     };
-    let backend = Backend::new(data, move |destination| {
+    let backend = backend(folder.path(), format, move |destination| {
         let writer = WriterKind::Direct.open(destination)?.writer;
         Ok(if layout == "stalled file" {
             Box::new(Stalling(writer, Duration::from_millis(1500)))
         } else {
             writer
         })
-    });
+    })?;
     // The rings share 256 MiB, as they would by default.
-    let replay = Replay::new(header, &records).rings(rings, (256 << 20) / rings.max(16));
+    let replay = replay().rings(rings, (256 << 20) / rings.max(16));
     Ok(replay
         .rate(400 * MIB)
         .total(600 * MIB)

@@ -5,7 +5,7 @@ use perf_compress::Compressor;
 use perf_data::DataWriter;
 use std::io;
 
-type OpenWriter = dyn FnMut(Destination) -> io::Result<Box<dyn AsyncWriter>> + Send;
+pub(crate) type OpenWriter = dyn FnMut(Destination) -> io::Result<Box<dyn AsyncWriter>> + Send;
 pub(crate) type NewCompressor =
     dyn FnMut() -> Result<Box<dyn Compressor>, perf_compress::Error> + Send;
 

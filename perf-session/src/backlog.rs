@@ -1,12 +1,13 @@
 //! The chunks that wait for the output, which can be taken back when memory runs short, even while
 //! the output is stuck in a write.
 
-use crate::delivery::Chunk;
+use crate::chunk::Chunk;
 use crate::handle::Gauges;
+use crate::time::Moment;
 use perf_data::Layouts;
 use perf_data::record::{Kind, records};
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// Records that we dropped ourselves.
@@ -56,6 +57,11 @@ struct Contents {
 pub(crate) struct Parked(Option<Arc<Mutex<Contents>>>);
 
 impl Parked {
+    /// Whether there never were any.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// The chunks that are left. What was taken back is added to `dropped`.
     pub(crate) fn claim(&mut self, dropped: &mut Dropped) -> Vec<Chunk> {
         let contents = self
@@ -71,6 +77,7 @@ impl Parked {
 pub(crate) struct Backlog {
     /// Oldest first.
     parked: Mutex<VecDeque<Weak<Mutex<Contents>>>>,
+    side_band_bytes: AtomicUsize,
     gauges: Arc<Gauges>,
 }
 
@@ -78,13 +85,36 @@ impl Backlog {
     pub(crate) fn new(gauges: Arc<Gauges>) -> Self {
         Self {
             parked: Mutex::default(),
+            side_band_bytes: AtomicUsize::new(0),
             gauges,
         }
     }
 
-    pub(crate) fn park(&self, chunks: Vec<Chunk>) -> Parked {
+    /// The memory that delivered side band takes until the output has it.
+    pub(crate) fn side_band_bytes(&self) -> usize {
+        self.side_band_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn side_band_came(&self, len: usize) {
+        self.side_band_bytes.fetch_add(len, Relaxed);
+    }
+
+    pub(crate) fn side_band_left(&self, len: usize) {
+        self.side_band_bytes.fetch_sub(len, Relaxed);
+    }
+
+    pub(crate) fn chunk_left(&self, chunk: &Chunk) {
+        self.gauges
+            .backlog_bytes
+            .fetch_sub(chunk.delivered_len as u64, Relaxed);
+    }
+
+    pub(crate) fn park(&self, mut chunks: Vec<Chunk>, sealed: Moment) -> Parked {
         if chunks.is_empty() {
             return Parked(None);
+        }
+        for chunk in &mut chunks {
+            (chunk.sealed, chunk.delivered_len) = (sealed, chunk.batch.len());
         }
         self.gauges.backlog_bytes.fetch_add(len(&chunks), Relaxed);
         let dropped = Dropped::default();

@@ -22,7 +22,7 @@ use std::time::Duration;
 use worker::Worker;
 
 /// What the output thread holds. Dropping it waits for the copies, and ends the threads.
-pub(crate) struct Catalog {
+pub(crate) struct BuildIdThread {
     inbox: Arc<Inbox>,
     worker: Arc<Mutex<Worker>>,
     /// Without it, the caller does the work.
@@ -31,7 +31,7 @@ pub(crate) struct Catalog {
     last_sampled: FxHashSet<u32>,
 }
 
-impl Catalog {
+impl BuildIdThread {
     pub(crate) fn new(build_ids: BuildIds, threads_are_scarce: bool) -> Self {
         let inbox = Arc::new(Inbox::default());
         let worker = Worker::new(build_ids, inbox.clone(), threads_are_scarce);
@@ -58,17 +58,17 @@ impl Catalog {
         self.thread.as_ref().map(|_| Spotter(self.inbox.clone()))
     }
 
-    pub(crate) fn observe(&self, side_band: Vec<u8>) {
-        let needed = needed(&side_band);
+    pub(crate) fn observe(&self, side_band: &[u8]) {
+        let needed = needed(side_band);
         if !needed.is_empty() {
             self.submit(Job::Observe(needed));
         }
     }
 
     /// Begins a new list, for a file that starts with these tasks.
-    pub(crate) fn start_over(&mut self, tasks: Vec<u8>) {
+    pub(crate) fn start_over(&mut self, tasks: &[u8]) {
         self.last_sampled.clear();
-        self.submit(Job::StartOver(needed(&tasks)));
+        self.submit(Job::StartOver(needed(tasks)));
     }
 
     pub(crate) fn sampled(&mut self, pids: FxHashSet<u32>) {
@@ -121,7 +121,7 @@ impl Catalog {
     }
 }
 
-impl Drop for Catalog {
+impl Drop for BuildIdThread {
     fn drop(&mut self) {
         self.inbox.close();
         drop(self.thread.take().map(JoinHandle::join));

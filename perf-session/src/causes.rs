@@ -1,6 +1,6 @@
 //! Why samples are missing.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The lost samples by cause. They add up to [`Summary::lost`](crate::Summary::lost).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,8 @@ pub struct LossCauses {
 /// What the threads note as it happens, so that the totals can be split at the end.
 #[derive(Default)]
 pub(crate) struct Evidence {
-    pub(crate) a_ring_was_full: AtomicBool,
+    /// How often a ring was found full.
+    pub(crate) overflows: AtomicU64,
     /// By the LOST records of rings that had room.
     pub(crate) lost_with_room: AtomicU64,
     pub(crate) short_of_memory: AtomicU64,
@@ -42,7 +43,7 @@ pub(crate) struct Totals {
 
 impl Evidence {
     pub(crate) fn explain(&self, totals: &Totals) -> LossCauses {
-        let with_room = match self.a_ring_was_full.load(Relaxed) {
+        let with_room = match self.overflows.load(Relaxed) > 0 {
             true => self
                 .lost_with_room
                 .load(Relaxed)

@@ -1,14 +1,15 @@
 //! Everything that a user can choose about a recording, other than where it goes.
 
 use crate::Error;
-use crate::pipeline::SMALLEST_BUFFER;
-use perf_data::Format;
 use perf_evsel::Request;
 use perf_synth::ThreadSpec;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
+
+/// Two batches, each of twice the largest record.
+const SMALLEST_BUFFER: usize = 256 << 10;
 
 /// The choices of a [`Session`](crate::Session). The default is that of `perf-record` with no flags.
 #[derive(Clone, Debug)]
@@ -166,15 +167,6 @@ pub(crate) fn check_sizes(config: &Config) -> Result<(), Error> {
     {
         return Err(Error::Config(
             "the time between rotations must be more than zero".into(),
-        ));
-    }
-    Ok(())
-}
-
-pub(crate) fn check_format(config: &Config, format: Format) -> Result<(), Error> {
-    if config.rotation.is_some() && format == Format::Pipe {
-        return Err(Error::Config(
-            "a pipe cannot rotate; write to a file, or do without rotation".into(),
         ));
     }
     Ok(())

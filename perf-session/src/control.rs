@@ -1,10 +1,8 @@
 //! perf's `--control` protocol: commands in on one descriptor, acknowledgements out on another.
 
-pub(crate) mod command;
-
-use crate::coordinator::Message;
-use crate::{Handle, Notice};
-use command::{Action, parse};
+use crate::Handle;
+use crate::command::{Action, parse};
+use crate::message::Message;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::io;
@@ -161,7 +159,7 @@ impl Server<'_> {
     fn warn(&mut self, text: impl FnOnce() -> String) {
         self.warnings += 1;
         if self.warnings <= MOST_WARNINGS {
-            self.handle.tell(Message::Notice(Notice::Warning(text())));
+            self.handle.warn(text());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The caller's thread while a recording runs: timers, requests and the end of the target.
 
-pub(crate) use crate::control::command::Action;
+use crate::command::Action;
+use crate::message::{Completion, Message};
 use crate::pipeline::Running;
 use crate::{Config, Delay, Ending, Error, Notice, Summary, Workload};
 use perf_evsel::OpenEvents;
@@ -14,25 +15,6 @@ const MOST_QUEUED_SNAPSHOTS: usize = 16;
 
 /// How often a workload that no thread waits for is looked at.
 const WORKLOAD_POLL: Duration = Duration::from_millis(20);
-
-/// Dropped when the action is done. A snapshot that was saved sends a message first.
-pub(crate) type Completion = mpsc::Sender<()>;
-
-#[derive(Debug)]
-pub(crate) enum Message {
-    Request(Action, Option<Completion>),
-    Notice(Notice),
-    WorkloadExited,
-    Triggered,
-    LaneHungUp,
-    Failed(Error),
-    /// A lane took the pool above its floor.
-    PoolGrew,
-    SnapshotDone {
-        saved: bool,
-    },
-    OutputEnded,
-}
 
 /// What is being recorded.
 pub(crate) struct Target<'a> {
@@ -164,7 +146,7 @@ impl Coordinator<'_> {
             Message::LaneHungUp => {
                 self.lanes_hung_up += 1;
                 if self.target.ends_with_tasks
-                    && self.lanes_hung_up == self.pipeline.lanes.shared.lanes()
+                    && self.lanes_hung_up == self.pipeline.lanes.shared.lanes
                 {
                     self.end(Ending::TargetExited);
                 }
@@ -177,7 +159,7 @@ impl Coordinator<'_> {
                 let waiting = self.snapshots.pop_front().filter(|_| saved);
                 waiting.into_iter().flatten().for_each(confirm);
                 if !self.snapshots.is_empty() && self.ended.is_none() {
-                    self.pipeline.lanes.shared.order_snapshot();
+                    self.pipeline.lanes.shared.orders.order_snapshot();
                 }
             }
         }
@@ -204,7 +186,7 @@ impl Coordinator<'_> {
             return;
         }
         if self.snapshots.is_empty() {
-            self.pipeline.lanes.shared.order_snapshot();
+            self.pipeline.lanes.shared.orders.order_snapshot();
         }
         if self.snapshots.len() <= most_queued {
             self.snapshots.push_back(Vec::new());
@@ -243,7 +225,7 @@ impl Coordinator<'_> {
         }
         let shared = &self.pipeline.lanes.shared;
         shared.handle.gauges.finishing.store(true, Relaxed);
-        shared.order_stop();
+        shared.orders.order_stop();
         (self.notify)(Notice::Finishing);
         if !self.workload_exited {
             (self.target.terminate)();

@@ -1,6 +1,8 @@
 //! Steering a running session from another thread.
 
-use crate::coordinator::{Action, Message};
+use crate::command::Action;
+use crate::message::Message;
+use crate::summary::Notice;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
@@ -20,6 +22,8 @@ pub(crate) struct Gauges {
     pub(crate) lost: AtomicU64,
     pub(crate) wakeups: AtomicU64,
     pub(crate) backlog_bytes: AtomicU64,
+    /// Known once that thread has ended.
+    pub(crate) output_cpu_nanoseconds: AtomicU64,
     pub(crate) finishing: AtomicBool,
     pub(crate) abandoned: AtomicBool,
 }
@@ -94,6 +98,10 @@ impl Handle {
 
     fn ask(&self, action: Action) {
         self.tell(Message::Request(action, None));
+    }
+
+    pub(crate) fn warn(&self, text: String) {
+        self.tell(Message::Notice(Notice::Warning(text)));
     }
 
     pub(crate) fn tell(&self, message: Message) {

@@ -1,4 +1,4 @@
-//! The queue from the lanes to the output thread.
+//! The queue from the lanes to the sequencer.
 //!
 //! It has no limit of its own: the pool bounds what can be in it. It uses a plain lock because a
 //! real-time lane must never spin on a thread that it has preempted.
@@ -16,6 +16,10 @@ struct State<T> {
     handled: u64,
     closed: bool,
     waiting_senders: usize,
+    /// The receiver sleeps until this many are queued. With 0 it is awake, and needs no system call.
+    wake_at: usize,
+    /// It has been woken for something other than an item, and not yet noticed.
+    is_roused: bool,
 }
 
 struct Channel<T> {
@@ -28,6 +32,13 @@ impl<T> Channel<T> {
     fn lock(&self) -> MutexGuard<'_, State<T>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn wake_receiver(&self, mut state: MutexGuard<'_, State<T>>) {
+        if std::mem::take(&mut state.wake_at) > 0 {
+            drop(state);
+            self.for_receiver.notify_one();
+        }
+    }
 }
 
 /// The receiver is gone, and nothing more will be written.
@@ -39,6 +50,17 @@ pub(crate) struct Sender<T>(Arc<Channel<T>>);
 /// Dropping it drops what is queued and wakes every sender.
 pub(crate) struct Receiver<T>(Arc<Channel<T>>);
 
+/// Ends the receiver's sleep, or its next one, for news that comes another way.
+pub(crate) struct Rouser<T>(Arc<Channel<T>>);
+
+impl<T> Rouser<T> {
+    pub(crate) fn rouse(&self) {
+        let mut state = self.0.lock();
+        state.is_roused = true;
+        self.0.wake_receiver(state);
+    }
+}
+
 pub(crate) fn channel<T>(senders: usize) -> (Vec<Sender<T>>, Receiver<T>) {
     let state = State {
         queue: VecDeque::new(),
@@ -47,6 +69,8 @@ pub(crate) fn channel<T>(senders: usize) -> (Vec<Sender<T>>, Receiver<T>) {
         handled: 0,
         closed: false,
         waiting_senders: 0,
+        wake_at: 0,
+        is_roused: false,
     };
     let channel = Arc::new(Channel {
         state: Mutex::new(state),
@@ -68,8 +92,9 @@ impl<T> Sender<T> {
         }
         state.queue.push_back(item);
         state.sent += 1;
-        drop(state);
-        self.0.for_receiver.notify_one();
+        if state.queue.len() >= state.wake_at {
+            self.0.wake_receiver(state);
+        }
         Ok(())
     }
 
@@ -98,17 +123,31 @@ impl<T> Sender<T> {
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.0.lock().senders -= 1;
-        self.0.for_receiver.notify_one();
+        let mut state = self.0.lock();
+        state.senders -= 1;
+        if state.senders == 0 {
+            state.is_roused = true;
+            self.0.wake_receiver(state);
+        }
     }
 }
 
 impl<T> Receiver<T> {
-    /// Moves all that is queued to `inbox`. If nothing is, it first waits for `patience`, or
-    /// without limit. Returns false once nothing came and nothing ever will.
-    pub(crate) fn receive(&self, inbox: &mut VecDeque<T>, patience: Option<Duration>) -> bool {
+    pub(crate) fn rouser(&self) -> Rouser<T> {
+        Rouser(self.0.clone())
+    }
+
+    /// Moves all that is queued to `inbox`. If that is less than `enough`, it first waits for
+    /// `patience`, or without limit. Returns whether more can come.
+    pub(crate) fn receive(
+        &self,
+        inbox: &mut VecDeque<T>,
+        enough: usize,
+        patience: Option<Duration>,
+    ) -> bool {
         let mut state = self.0.lock();
-        if state.queue.is_empty() && state.senders > 0 {
+        if state.queue.len() < enough && !state.is_roused {
+            state.wake_at = enough;
             let wake = &self.0.for_receiver;
             state = match patience {
                 None => wake.wait(state).unwrap_or_else(PoisonError::into_inner),
@@ -120,9 +159,11 @@ impl<T> Receiver<T> {
                 }
             };
         }
-        let alive = state.senders > 0 || !state.queue.is_empty();
+        // A mere look must not use up the news, since its caller may go to sleep next.
+        state.is_roused &= enough == 0;
+        state.wake_at = 0;
         inbox.append(&mut state.queue);
-        alive
+        state.senders > 0
     }
 
     /// Reports that one more item has been dealt with.

@@ -1,31 +1,53 @@
 #![doc = include_str!("../README.md")]
 
-mod backend;
+// The stages, in the order in which bytes pass them.
+mod lane;
+
+mod sequencer;
+
+mod worker;
+
+mod output;
+
+mod writer;
+
+// What they hand one another.
+mod chunk;
+mod delivery;
+mod item;
+mod message;
+mod orders;
+
+// What joins them, and runs beside them.
 mod backlog;
 mod binaries;
+mod coordinator;
+mod handoff;
+mod memory;
+mod pipeline;
+mod relay;
+mod shared;
+
+mod affinity;
+mod backend;
 mod causes;
 mod clone3;
+mod command;
 mod config;
 mod control;
-mod coordinator;
-mod delivery;
 mod error;
 mod handle;
-mod handoff;
-mod lane;
 mod limits;
-mod memory;
-mod output;
-mod padding;
 mod panics;
-mod pipeline;
-mod preface;
+mod prelude;
 #[cfg(feature = "replay")]
 mod replay;
+mod ring;
 mod session;
-mod shared;
 mod summary;
 mod sync;
+mod task_tracker;
+mod time;
 mod workload;
 
 pub use backend::Backend;

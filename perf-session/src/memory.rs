@@ -1,12 +1,9 @@
 //! Keeps the pool within what can be spared, and gives memory back when the workload needs it.
 
-use crate::coordinator::Message;
+use crate::Config;
 use crate::limits::{MemoryGauge, MemoryLimit, Spare};
 use crate::shared::Shared;
-use crate::{Config, panics};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// However short memory is, we take this much for samples: less than perf needs to start.
@@ -60,7 +57,7 @@ pub(crate) struct Governor {
     next_review: Duration,
     next_shrink: Duration,
     /// The limit that last kept the pool under `wanted`.
-    limit: Option<MemoryLimit>,
+    pub(crate) limit: Option<MemoryLimit>,
 }
 
 impl Governor {
@@ -75,11 +72,12 @@ impl Governor {
     }
 
     /// Does what is due, and returns the time until more is.
-    fn run(&mut self, shared: &Shared) -> Duration {
+    pub(crate) fn run(&mut self, shared: &Shared) -> Duration {
         let now = shared.now();
-        if !shared.memory_is_watched.load(Relaxed) {
+        if !shared.memory.is_watched.load(Relaxed) {
             // A cap that is down at the floor lets no lane call us, but must rise again one day.
-            if shared.pool.cap_bytes() > shared.pool_floor || !shared.memory_is_short.load(Relaxed)
+            if shared.pool.cap_bytes() > shared.memory.floor
+                || !shared.memory.is_short.load(Relaxed)
             {
                 return Duration::MAX;
             }
@@ -88,10 +86,10 @@ impl Governor {
         }
         if now >= self.next_shrink {
             self.next_shrink = now + IDLE_PERIOD;
-            shared.pool.shrink(shared.pool_floor);
-            if shared.pool.held_bytes() <= shared.pool_floor {
+            shared.pool.shrink(shared.memory.floor);
+            if shared.pool.held_bytes() <= shared.memory.floor {
                 // A lane calls us again when it needs more.
-                shared.memory_is_watched.store(false, Relaxed);
+                shared.memory.is_watched.store(false, Relaxed);
             }
         }
         if now >= self.next_review {
@@ -108,9 +106,9 @@ impl Governor {
 
     pub(crate) fn apply(&mut self, spare: Option<Spare>, shared: &Shared) {
         let cap = share_of(spare.as_ref(), shared.pool.held_bytes())
-            .clamp(shared.pool_floor, self.wanted);
+            .clamp(shared.memory.floor, self.wanted);
         shared.pool.set_cap(cap);
-        shared.memory_is_short.store(cap < self.wanted, Relaxed);
+        shared.memory.is_short.store(cap < self.wanted, Relaxed);
         if cap < self.wanted {
             self.limit = spare.map(|spare| spare.limit);
         }
@@ -124,76 +122,4 @@ impl Governor {
             shared.causes.short_of_memory.fetch_add(samples, Relaxed);
         }
     }
-}
-
-/// Runs a governor on a thread of its own, since the coordinator can be stuck in a message to a
-/// stopped terminal. Where threads are scarce, the coordinator has to do.
-pub(crate) struct MemoryWatch {
-    shared: Arc<Shared>,
-    /// Taken to end the thread.
-    governor: Arc<Mutex<Option<Governor>>>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl MemoryWatch {
-    pub(crate) fn start(governor: Governor, shared: Arc<Shared>) -> Self {
-        let governor = Arc::new(Mutex::new(Some(governor)));
-        let (its_governor, its_shared) = (governor.clone(), shared.clone());
-        let body = move || {
-            while let Some(pause) = run(&its_governor, &its_shared) {
-                thread::park_timeout(pause);
-            }
-        };
-        let builder = thread::Builder::new().name("memory".into());
-        let thread = (!shared.threads_are_scarce)
-            .then(|| builder.spawn(body).ok())
-            .flatten();
-        if let Some(thread) = &thread {
-            shared.memory_thread.get_or_init(|| thread.thread().clone());
-        }
-        Self {
-            shared,
-            governor,
-            thread,
-        }
-    }
-
-    /// Returns the time until it should be called again.
-    pub(crate) fn run_if_threadless(&self) -> Duration {
-        let pause = self
-            .thread
-            .is_none()
-            .then(|| run(&self.governor, &self.shared));
-        pause.flatten().unwrap_or(Duration::MAX)
-    }
-
-    /// Returns the limit that last kept the pool smaller than was wanted.
-    pub(crate) fn stop(&mut self) -> Option<MemoryLimit> {
-        let governor = self
-            .governor
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
-        if let Some(thread) = self.thread.take() {
-            thread.thread().unpark();
-            drop(thread.join());
-        }
-        governor?.limit
-    }
-}
-
-impl Drop for MemoryWatch {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-fn run(governor: &Mutex<Option<Governor>>, shared: &Shared) -> Option<Duration> {
-    let mut governor = governor.lock().unwrap_or_else(PoisonError::into_inner);
-    let pause = panics::caught(|| Ok(governor.as_mut().map(|governor| governor.run(shared))));
-    pause.unwrap_or_else(|panic| {
-        shared.handle.tell(Message::Failed(panic));
-        *governor = None;
-        None
-    })
 }

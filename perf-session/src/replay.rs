@@ -2,10 +2,11 @@
 
 mod kernel;
 
-use crate::config::{check_format, check_sizes};
+use crate::config::check_sizes;
 use crate::coordinator::{self, Target};
-use crate::pipeline::{Pipeline, join_scoped};
-use crate::preface::Preface;
+use crate::output::OutputPolicy;
+use crate::pipeline::{Pipeline, Sources};
+use crate::prelude::Prelude;
 use crate::{Backend, Config, Error, Handle, Summary};
 use perf_data::record::{Kind, Record, records};
 use perf_data::{Feature, Header};
@@ -24,6 +25,7 @@ pub struct Replay {
     records: Vec<u8>,
     rings: usize,
     ring_bytes: usize,
+    lanes: Option<usize>,
     bytes_per_second: Option<u64>,
     total_bytes: Option<u64>,
 }
@@ -40,6 +42,11 @@ pub struct ReplaySummary {
     pub elapsed: Duration,
     /// This process's CPU time meanwhile, without the thread that plays the kernel.
     pub cpu_time: Duration,
+    /// The part of it that more lanes could not spread: that of the sequencer, the output and the
+    /// coordinator. With one stream or one lane, it includes the writing.
+    pub shared_cpu_time: Duration,
+    /// The time that it took to start the threads and to begin the recording.
+    pub set_up_time: Duration,
 }
 
 impl Replay {
@@ -60,6 +67,7 @@ impl Replay {
             records,
             rings: 1,
             ring_bytes: 16 << 20,
+            lanes: None,
             bytes_per_second: None,
             total_bytes: None,
         }
@@ -71,6 +79,16 @@ impl Replay {
         Self {
             rings: count.max(1),
             ring_bytes: bytes.max(256 << 10).next_power_of_two(),
+            ..self
+        }
+    }
+
+    /// Spreads the rings over this many lanes, whatever `Config::threads` says and however few
+    /// CPUs there are.
+    #[must_use]
+    pub fn lanes(self, count: usize) -> Self {
+        Self {
+            lanes: Some(count.max(1)),
             ..self
         }
     }
@@ -96,10 +114,12 @@ impl Replay {
     /// Runs the replay. Of `config`, only what concerns draining and writing applies.
     pub fn run(&self, config: &Config, backend: Backend) -> Result<ReplaySummary, Error> {
         let format = backend.data.format();
-        check_sizes(config).and(check_format(config, format))?;
+        check_sizes(config).and(OutputPolicy::check(format, config))?;
         if self.header.events.is_empty() || self.records.is_empty() {
             return Err(Error::Config("there are no records to replay".into()));
         }
+        // Each simulated ring has an eventfd.
+        crate::pipeline::make_room_for_descriptors(self.rings, 0);
         let (feeds, rings): (Vec<_>, Vec<_>) = (0..self.rings)
             .map(|_| self.ring())
             .collect::<Result<_, _>>()?;
@@ -111,18 +131,27 @@ impl Replay {
             .collect();
         let (handle, messages) = Handle::new();
         let (began, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
-        let pipeline = Pipeline::start(
+        let own_before = cpu_time(ClockId::ThreadCPUTime);
+        let sources = Sources {
             rings,
-            &self.header.events,
-            Vec::new(),
+            events: &self.header.events,
+            excludes_recorder: Vec::new(),
+            lanes: self.lanes,
+        };
+        let pipeline = Pipeline::start(
+            sources,
             config,
             &backend,
             crate::limits::Limits::current(),
             handle.clone(),
         )?;
         let pipeline = pipeline
-            .connect(config, backend, self.preface(lost.clone()))?
+            .connect(config, backend, self.prelude(lost.clone()))?
             .publish()?;
+        let (set_up_time, set_up_cpu_time) = (
+            began.elapsed(),
+            cpu_time(ClockId::ThreadCPUTime) - own_before,
+        );
         thread::scope(|scope| {
             let kernel = scope.spawn(|| {
                 let offered = self.feed(feeds, &lost, &handle);
@@ -136,7 +165,12 @@ impl Replay {
                 unwatched: None,
             };
             let recording = coordinator::run(pipeline, config, target, messages, &mut drop);
-            let (offered_bytes, kernel_time) = join_scoped(kernel);
+            let (offered_bytes, kernel_time) = kernel
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let coordinator_time = cpu_time(ClockId::ThreadCPUTime) - own_before - set_up_cpu_time;
+            let output_time =
+                Duration::from_nanos(handle.gauges.output_cpu_nanoseconds.load(Relaxed));
             let cpu_time =
                 cpu_time(ClockId::ProcessCPUTime).saturating_sub(cpu_before + kernel_time);
             Ok(ReplaySummary {
@@ -144,25 +178,19 @@ impl Replay {
                 offered_bytes,
                 elapsed: began.elapsed(),
                 cpu_time,
+                shared_cpu_time: coordinator_time + output_time,
+                set_up_time,
             })
         })
     }
 
-    fn preface(&self, lost: Arc<[AtomicU64]>) -> Preface {
+    fn prelude(&self, lost: Arc<[AtomicU64]>) -> Prelude {
         let mut header = self.header.clone();
         for layout in [Feature::COMPRESSED, Feature::DIR_FORMAT] {
             header.features.remove(layout);
         }
-        Preface {
-            header,
-            machine: Machine::current(),
-            machine_records: Vec::new(),
-            task_records: Vec::new(),
-            build_ids: None,
-            read_losses: Box::new(move || {
-                Some((lost.iter().map(|count| count.load(Relaxed)).collect(), 0))
-            }),
-        }
+        let read_losses = move || Some((lost.iter().map(|count| count.load(Relaxed)).collect(), 0));
+        Prelude::bare(header, Machine::current(), Box::new(read_losses))
     }
 }
 

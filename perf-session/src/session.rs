@@ -1,11 +1,13 @@
 //! A live recording, from its plan to its summary.
 
-use crate::config::{check_format, check_sizes};
-use crate::coordinator::{self, Message, Target};
-use crate::lane::Ring;
+use crate::config::check_sizes;
+use crate::coordinator::{self, Target};
 use crate::limits::Limits;
-use crate::pipeline::{Pipeline, Running};
-use crate::preface::Subject;
+use crate::message::Message;
+use crate::output::OutputPolicy;
+use crate::pipeline::{Pipeline, Running, Sources};
+use crate::prelude::Subject;
+use crate::ring::Ring;
 use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload, memory, panics};
 use perf_evsel::{Host, OpenEvents, Plan, Role, Scope};
 use std::os::fd::AsFd;
@@ -68,7 +70,7 @@ impl Session {
         mut workload: Option<&mut Workload>,
         mut notify: impl FnMut(Notice),
     ) -> Result<Summary, Error> {
-        check_format(&self.config, backend.data.format())?;
+        OutputPolicy::check(backend.data.format(), &self.config)?;
         if workload.is_some() != self.config.request.target.launches {
             return Err(Error::Config(
                 "set `request.target.launches` exactly when there is a workload".into(),
@@ -150,10 +152,14 @@ impl Session {
             cpu: ring.cpu,
             descriptors: ring.descriptors,
         });
+        let sources = Sources {
+            rings: rings.collect(),
+            events: &events.events(),
+            excludes_recorder: events.excludes_recorder(),
+            lanes: None,
+        };
         let pipeline = Pipeline::start(
-            rings.collect(),
-            &events.events(),
-            events.excludes_recorder(),
+            sources,
             config,
             &backend,
             self.limits.clone(),
@@ -169,7 +175,7 @@ impl Session {
             workload: workload.as_deref(),
             time_conversion,
         };
-        let pipeline = pipeline.connect(config, backend, subject.preface(notify)?)?;
+        let pipeline = pipeline.connect(config, backend, subject.prelude(notify)?)?;
         events.start()?;
         let mut is_watched = false;
         if let Some(workload) = workload {

@@ -62,6 +62,11 @@ pub struct Compression {
 }
 
 impl Compression {
+    pub(crate) fn add(&mut self, original: usize, compressed: usize) {
+        self.original += original as u64;
+        self.compressed += compressed as u64;
+    }
+
     /// How many times smaller they became, or 1 if there were none.
     pub fn ratio(self) -> f64 {
         self.original.max(1) as f64 / self.compressed.max(1) as f64

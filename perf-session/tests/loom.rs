@@ -14,7 +14,9 @@ use std::sync::Arc;
 
 fn receive_all<T>(receiver: &Receiver<T>) -> Vec<T> {
     let (mut inbox, mut all) = (VecDeque::new(), Vec::new());
-    while receiver.receive(&mut inbox, None) {
+    let mut more = true;
+    while more {
+        more = receiver.receive(&mut inbox, 1, None);
         for item in inbox.drain(..) {
             all.push(item);
             receiver.handled();
@@ -65,9 +67,28 @@ fn a_write_error_wakes_a_waiting_lane_and_frees_its_batches() {
             assert_eq!(sent.and_then(|()| sender.wait_until_handled()), Err(Closed));
             sender
         });
-        receiver.receive(&mut VecDeque::new(), None);
+        receiver.receive(&mut VecDeque::new(), 1, None);
         drop(receiver);
         let _sender_outlives_the_receiver = lane.join().unwrap();
         assert_eq!(Arc::strong_count(&batch), 1);
+    });
+}
+
+/// A worker's result comes another way than a delivery, and also after the lanes are gone.
+#[test]
+fn a_receiver_that_is_roused_never_sleeps_through_it() {
+    loom::model(|| {
+        let (senders, receiver) = handoff::channel::<()>(1);
+        let (rouser, is_done) = (receiver.rouser(), Arc::new(loom::sync::Mutex::new(false)));
+        let result = is_done.clone();
+        thread::spawn(move || drop(senders));
+        thread::spawn(move || {
+            *result.lock().unwrap() = true;
+            rouser.rouse();
+        });
+        let mut more = true;
+        while more || !*is_done.lock().unwrap() {
+            more = receiver.receive(&mut VecDeque::new(), 2, None);
+        }
     });
 }

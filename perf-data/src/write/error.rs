@@ -93,6 +93,9 @@ fn cure(cause: &io::Error) -> &'static str {
         ErrorKind::NotADirectory | ErrorKind::NotFound | ErrorKind::InvalidFilename => {
             "; choose another output"
         }
+        _ if cause.raw_os_error() == Some(rustix::io::Errno::MFILE.raw_os_error()) => {
+            "; raise the hard limit on open files (ulimit -Hn)"
+        }
         _ => "",
     }
 }

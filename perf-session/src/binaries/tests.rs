@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use testkit::Scratch;
 
-fn catalog(home: &Scratch, threads_are_scarce: bool) -> Catalog {
+fn thread(home: &Scratch, threads_are_scarce: bool) -> BuildIdThread {
     let build_ids = BuildIds::new(&Machine::current()).kernel(false);
-    Catalog::new(
+    BuildIdThread::new(
         build_ids.cache(Some(home.join("cache"))),
         threads_are_scarce,
     )
@@ -28,57 +28,51 @@ fn mapped(path: &Path) -> Vec<u8> {
 #[test]
 fn a_spotted_binary_is_listed_only_in_the_file_that_gets_its_record() {
     let home = Scratch::new();
-    let (mut catalog, path) = (catalog(&home, false), home.install("/bin/true"));
+    let (mut thread, path) = (thread(&home, false), home.install("/bin/true"));
     let record = mapped(&path);
-    catalog
+    thread
         .spotter()
         .unwrap()
         .see(records(&record).next().unwrap());
     testkit::wait_until("the copy", || home.join("cache/.build-id").exists());
     std::fs::remove_file(path).unwrap();
-    assert_eq!(catalog.entries(), []);
-    catalog.start_over(Vec::new());
-    catalog.observe(record);
-    assert_eq!(catalog.entries().len(), 1);
-    catalog.start_over(Vec::new());
-    assert!(catalog.known_entries().is_empty());
+    assert_eq!(thread.entries(), []);
+    thread.start_over(&[]);
+    thread.observe(&record);
+    assert_eq!(thread.entries().len(), 1);
+    thread.start_over(&[]);
+    assert!(thread.known_entries().is_empty());
 }
 
 #[test]
 fn without_threads_the_caller_does_the_work() {
     let home = Scratch::new();
-    let catalog = catalog(&home, true);
-    catalog.observe(mapped(Path::new("/bin/true")));
-    assert!(catalog.spotter().is_none() && home.join("cache/.build-id").exists());
-    assert_eq!(catalog.known_entries().len(), 1);
+    let thread = thread(&home, true);
+    thread.observe(&mapped(Path::new("/bin/true")));
+    assert!(thread.spotter().is_none() && home.join("cache/.build-id").exists());
+    assert_eq!(thread.known_entries().len(), 1);
 }
 
 #[test]
 fn a_stalled_identifier_blocks_nobody_and_its_queue_is_bounded() {
     let home = Scratch::new();
-    let catalog = catalog(&home, false);
-    let stall = lock(&catalog.worker);
+    let thread = thread(&home, false);
+    let stall = lock(&thread.worker);
     for _ in 0..20 {
-        catalog.submit(Job::Observe(vec![0; MAX_JOB_BYTES / 16]));
+        thread.submit(Job::Observe(vec![0; MAX_JOB_BYTES / 16]));
     }
-    assert!(catalog.known_entries().is_empty() && !catalog.catches_up_within(Duration::ZERO));
+    assert!(thread.known_entries().is_empty() && !thread.catches_up_within(Duration::ZERO));
     drop(stall);
-    assert!(catalog.warnings()[0].contains("(4 reports"));
+    assert!(thread.warnings()[0].contains("(4 reports"));
 }
 
 #[test]
 fn a_panic_is_an_error_and_nothing_waits_for_the_work_that_it_ended() {
     let home = Scratch::new();
-    let catalog = catalog(&home, false);
-    assert!(catalog.failure().is_none());
-    catalog.inbox.guard(|| panic!("on purpose"));
-    catalog.observe(mapped(Path::new("/bin/true")));
-    assert_eq!((catalog.entries(), catalog.warnings()), (vec![], vec![]));
-    assert!(
-        catalog
-            .failure()
-            .unwrap()
-            .to_string()
-            .contains("on purpose")
-    );
+    let thread = thread(&home, false);
+    assert!(thread.failure().is_none());
+    thread.inbox.guard(|| panic!("on purpose"));
+    thread.observe(&mapped(Path::new("/bin/true")));
+    assert_eq!((thread.entries(), thread.warnings()), (vec![], vec![]));
+    assert!(thread.failure().unwrap().to_string().contains("on purpose"));
 }

@@ -1,10 +1,11 @@
 //! What a lane has drained and not yet delivered, and when it lets go of it.
 
 use crate::backlog::Dropped;
-use crate::coordinator::Message;
-use crate::delivery::{Census, Chunk, Delivery, Moment, Tally, whole_records_within};
+use crate::chunk::{Chunk, Tally, whole_records_within};
+use crate::delivery::{Delivery, RingScan};
 use crate::handoff::Sender;
 use crate::shared::Shared;
+use crate::time::{Drained, Moment, Watermark};
 use perf_aio::Batch;
 use perf_data::Lost;
 use perf_data::record::{Kind, Record};
@@ -18,7 +19,7 @@ const SIDE_BAND_LIMIT: usize = 64 << 20;
 const LEAST_SIDE_BAND_LIMIT: usize = 4 << 20;
 
 /// With more deliveries than this waiting for each lane, the output counts as behind.
-const BEHIND: u64 = 4;
+pub(crate) const BEHIND: usize = 4;
 
 pub(super) struct PassEnd {
     /// When the pass began, if it left no ring out.
@@ -28,28 +29,33 @@ pub(super) struct PassEnd {
     /// Samples may wait for the next tick.
     pub(super) may_linger: bool,
     pub(super) snapshot: bool,
-    pub(super) census: Option<Census>,
+    pub(super) scan: Option<RingScan>,
 }
+
+/// One of this lane's streams.
+#[derive(Clone, Copy)]
+pub(super) struct Slot(usize);
 
 struct OpenChunk {
     chunk: Chunk,
     /// It holds nothing that the rings held at this moment.
-    after: Moment,
+    after: Watermark,
 }
 
 pub(super) struct Outbox {
     lane: usize,
     shared: Arc<Shared>,
     sender: Sender<Delivery>,
-    /// By stream.
+    /// Both by slot.
+    streams: Vec<usize>,
     open: Vec<Option<OpenChunk>>,
     side_band: Vec<u8>,
     side_band_limit: usize,
     dropped: Dropped,
     /// Whether the ring that is being read was full of late.
     pub(super) ring_was_full: bool,
-    /// When the last complete pass began.
-    drained_until: Moment,
+    /// As of the end of the last pass. The names are in up to when the last complete one began.
+    drained: Drained,
     /// The output had not dealt with earlier passes when this one began.
     behind: bool,
     starved: bool,
@@ -60,22 +66,31 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn new(lane: usize, shared: Arc<Shared>, sender: Sender<Delivery>) -> Self {
-        let streams = shared.stream_ends.len();
         Self {
             lane,
             shared,
             sender,
-            open: (0..streams).map(|_| None).collect(),
+            streams: Vec::new(),
+            open: Vec::new(),
             side_band: Vec::new(),
             side_band_limit: SIDE_BAND_LIMIT,
             dropped: Dropped::default(),
             ring_was_full: false,
-            drained_until: Moment::ZERO,
+            drained: Drained::default(),
             behind: false,
             starved: false,
             last_pass: false,
             closed: false,
         }
+    }
+
+    /// Rings that share a stream must ask one after another.
+    pub(super) fn slot_for(&mut self, stream: usize) -> Slot {
+        if self.streams.last() != Some(&stream) {
+            self.streams.push(stream);
+            self.open.push(None);
+        }
+        Slot(self.streams.len() - 1)
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -84,8 +99,8 @@ impl Outbox {
 
     pub(super) fn begin_pass(&mut self, last: bool) {
         self.last_pass = last;
-        self.behind = self.sender.backlog() > BEHIND * self.shared.lanes() as u64;
-        self.side_band_limit = match self.shared.memory_is_short.load(Relaxed) {
+        self.behind = self.sender.backlog() > (BEHIND * self.shared.lanes) as u64;
+        self.side_band_limit = match self.shared.memory.is_short.load(Relaxed) {
             true => {
                 (self.shared.pool.cap_bytes() / 2).clamp(LEAST_SIDE_BAND_LIMIT, SIDE_BAND_LIMIT)
             }
@@ -99,45 +114,41 @@ impl Outbox {
         pool.in_use() * pool.batch_len() >= pool.cap_bytes()
     }
 
+    /// Whether `len` more bytes would need a batch that the pool does not have.
+    pub(super) fn would_drop(&mut self, slot: Slot, len: usize) -> bool {
+        self.open_chunk(slot).is_none_or(|chunk| chunk.room() < len) && self.pool_is_empty()
+    }
+
     /// An empty pool is not asked again for each record, but only after this call.
     pub(super) fn retry_pool(&mut self) {
         self.starved = false;
     }
 
-    pub(super) fn open_chunk(&mut self, stream: usize) -> Option<&mut Chunk> {
-        self.open[stream].as_mut().map(|open| &mut open.chunk)
+    pub(super) fn open_chunk(&mut self, slot: Slot) -> Option<&mut Chunk> {
+        self.open[slot.0].as_mut().map(|open| &mut open.chunk)
     }
 
     /// The chunk that the next `len` bytes go to, or none if the pool is at its cap.
-    pub(super) fn chunk_with_room(&mut self, stream: usize, len: usize) -> Option<&mut Chunk> {
+    pub(super) fn chunk_with_room(&mut self, slot: Slot, len: usize) -> Option<&mut Chunk> {
         if self
-            .open_chunk(stream)
+            .open_chunk(slot)
             .is_some_and(|chunk| chunk.room() < len)
         {
-            self.deliver_chunk(stream);
+            self.deliver_chunk(slot);
         }
-        if self.open[stream].is_none() {
-            let mut batch = self.take_batch()?;
-            batch.align_for(self.shared.next_batch_position(stream));
-            let chunk = Chunk {
-                stream,
-                batch,
-                tally: Tally::default(),
-                pids: Default::default(),
-                compressed: None,
-            };
-            self.open[stream] = Some(OpenChunk {
-                chunk,
-                after: self.drained_until,
+        if self.open[slot.0].is_none() {
+            self.open[slot.0] = Some(OpenChunk {
+                chunk: Chunk::new(self.streams[slot.0], self.take_batch()?),
+                after: self.drained.names,
             });
         }
-        self.open_chunk(stream)
+        self.open_chunk(slot)
     }
 
     /// Lets the open chunk go early, unless batches are scarce: samples matter more than order.
-    pub(super) fn deliver_chunk_if_affordable(&mut self, stream: usize) {
-        if self.open[stream].is_some() && self.batches_are_plenty() {
-            self.deliver_chunk(stream);
+    pub(super) fn deliver_chunk_if_affordable(&mut self, slot: Slot) {
+        if self.open[slot.0].is_some() && self.batches_are_plenty() {
+            self.deliver_chunk(slot);
         }
     }
 
@@ -146,8 +157,8 @@ impl Outbox {
         pool.in_use() * pool.batch_len() * 4 < pool.cap_bytes()
     }
 
-    fn deliver_chunk(&mut self, stream: usize) {
-        if let Some(open) = self.open[stream].take() {
+    fn deliver_chunk(&mut self, slot: Slot) {
+        if let Some(open) = self.open[slot.0].take() {
             self.deliver(vec![open.chunk], |_| ());
         }
     }
@@ -155,7 +166,7 @@ impl Outbox {
     fn take_batch(&mut self) -> Option<Batch> {
         while !self.starved && !self.closed {
             if let Some(batch) = self.shared.pool.try_take() {
-                self.have_memory_watched();
+                self.shared.note_batch_taken();
                 return Some(batch);
             }
             // With no batch out, the kernel has refused the memory, and waiting cannot help.
@@ -167,24 +178,11 @@ impl Outbox {
             self.deliver(chunks, |delivery| {
                 delivery.starved = true;
                 // The output must not wait for our side band while we wait for it.
-                delivery.side_band_until = Moment::MAX;
+                delivery.drained.names = Watermark::Finished;
             });
             self.closed |= self.sender.wait_until_handled().is_err();
         }
         None
-    }
-
-    fn have_memory_watched(&self) {
-        let shared = &self.shared;
-        if !shared.memory_is_watched.load(Relaxed)
-            && shared.pool.held_bytes() > shared.pool_floor
-            && !shared.memory_is_watched.swap(true, Relaxed)
-        {
-            match shared.memory_thread.get() {
-                Some(thread) => thread.unpark(),
-                None => shared.handle.tell(Message::PoolGrew),
-            }
-        }
     }
 
     pub(super) fn keep_side_band(&mut self, record: Record<'_>) {
@@ -201,8 +199,7 @@ impl Outbox {
         if let Some(spotter) = self.shared.spotter.get() {
             spotter.see(record);
         }
-        if self.side_band.len() + self.shared.side_band_queued.load(Relaxed) < self.side_band_limit
-        {
+        if self.side_band.len() + self.shared.backlog.side_band_bytes() < self.side_band_limit {
             self.side_band.extend_from_slice(record.bytes());
         } else {
             self.drop_side_band();
@@ -216,7 +213,7 @@ impl Outbox {
     pub(super) fn drop_sample(&mut self, event: usize) {
         self.dropped.count_samples(event, 1);
         self.shared.handle.gauges.lost.fetch_add(1, Relaxed);
-        if self.shared.memory_is_short.load(Relaxed) {
+        if self.shared.memory.is_short.load(Relaxed) {
             self.shared.causes.short_of_memory.fetch_add(1, Relaxed);
         }
     }
@@ -230,32 +227,35 @@ impl Outbox {
                 .truncate(whole_records_within(&chunk.batch, chunk.batch.len()));
             chunk.tally = Tally::of(&self.shared.layouts, &chunk.batch);
         }
-        self.drained_until = Moment::MAX;
+        self.drained.names = Watermark::Finished;
+        self.drained.samples = Watermark::Finished;
         self.deliver(chunks, |_| ());
     }
 
     pub(super) fn end_pass(&mut self, end: PassEnd) {
-        self.drained_until = end.complete_at.unwrap_or(self.drained_until);
+        self.drained.names = match end.complete_at {
+            _ if self.last_pass => Watermark::Finished,
+            Some(began) => Watermark::Until(began),
+            None => self.drained.names,
+        };
         // A lingering batch fills in the middle of a pass, and another must be free by then.
         let lingers = end.may_linger
             && self.side_band.is_empty()
             && self.dropped.samples.is_empty()
             && self.batches_are_plenty();
         // A batch that would only wait is better filled first: a stall then costs what it holds.
-        if !end.urgent && (self.behind || lingers) {
-            return;
-        }
-        if self.last_pass {
-            self.drained_until = Moment::MAX;
-        }
-        let chunks = if self.behind && !end.snapshot && !self.last_pass {
-            Vec::new()
-        } else {
-            self.take_open_chunks()
+        let keeps_chunks = (self.behind || lingers) && !end.snapshot && !self.last_pass;
+        let chunks = match keeps_chunks {
+            true => Vec::new(),
+            false => self.take_open_chunks(),
         };
-        self.deliver(chunks, |delivery| {
-            (delivery.ends_snapshot, delivery.census) = (end.snapshot, end.census)
-        });
+        let held_since = self.open.iter().flatten().map(|open| open.after);
+        self.drained.samples = held_since.fold(self.drained.names, Watermark::min);
+        if end.urgent || !keeps_chunks {
+            self.deliver(chunks, |delivery| {
+                (delivery.ends_snapshot, delivery.scan) = (end.snapshot, end.scan)
+            });
+        }
     }
 
     fn take_open_chunks(&mut self) -> Vec<Chunk> {
@@ -267,26 +267,19 @@ impl Outbox {
     }
 
     fn deliver(&mut self, chunks: Vec<Chunk>, amend: impl FnOnce(&mut Delivery)) {
-        for chunk in &chunks {
-            let len = chunk.batch.len() as u64;
-            self.shared.stream_ends[chunk.stream].fetch_add(len, Relaxed);
-        }
-        self.shared
-            .side_band_queued
-            .fetch_add(self.side_band.len(), Relaxed);
-        let held_since = self.open.iter().flatten().map(|open| open.after);
+        self.shared.backlog.side_band_came(self.side_band.len());
+        let sealed = self.shared.now();
         let mut delivery = Delivery {
             lane: self.lane,
-            sealed: self.shared.now(),
-            parked: self.shared.backlog.park(chunks),
-            chunks: Vec::new(),
+            sealed,
+            side_band_stream: chunks.first().map_or(self.streams[0], |chunk| chunk.stream),
+            chunks: self.shared.backlog.park(chunks, sealed),
             side_band: take(&mut self.side_band),
-            side_band_until: self.drained_until,
-            complete_until: held_since.fold(self.drained_until, Moment::min),
+            drained: self.drained,
             starved: self.starved || !self.dropped.samples.is_empty() || self.pool_is_empty(),
             dropped: take(&mut self.dropped),
             ends_snapshot: false,
-            census: None,
+            scan: None,
         };
         amend(&mut delivery);
         self.closed |= self.sender.send(delivery).is_err();

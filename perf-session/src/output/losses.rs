@@ -2,12 +2,11 @@
 
 use crate::backlog::Dropped;
 use crate::causes::{Evidence, Totals};
-use crate::{Loss, Summary};
+use crate::prelude::ReadLosses;
+use crate::summary::{Loss, Summary};
 use perf_data::record::{Kind, records};
 use perf_data::{AttrFlags, Encoder, Event, Layouts, Lost};
-
-/// Reads the kernel's totals: lost samples by event, and lost side band. Linux before 6.0 has none.
-pub(crate) type ReadLosses = Box<dyn Fn() -> Option<(Vec<u64>, u64)> + Send>;
+use std::sync::atomic::Ordering::Relaxed;
 
 struct EventLosses {
     name: String,
@@ -28,6 +27,9 @@ struct EventLosses {
 
 pub(super) struct Losses {
     read: ReadLosses,
+    /// What it said last, and how often rings had been full by then.
+    counted: Option<(Vec<u64>, u64)>,
+    overflows_counted: u64,
     events: Vec<EventLosses>,
     side_band_in_rings: u64,
     side_band_dropped: u64,
@@ -54,6 +56,8 @@ impl Losses {
         };
         Self {
             read,
+            counted: Some((vec![0; events.len()], 0)),
+            overflows_counted: 0,
             events: events.iter().map(losses_of).collect(),
             side_band_in_rings: 0,
             side_band_dropped: 0,
@@ -86,8 +90,9 @@ impl Losses {
         count
     }
 
-    /// Notes what we dropped ourselves, and appends LOST records as the kernel would.
-    pub(super) fn note_dropped(&mut self, dropped: &Dropped, out: &mut Vec<u8>) {
+    /// Notes what we dropped ourselves, and returns LOST records as the kernel would.
+    pub(super) fn note_dropped(&mut self, dropped: &Dropped) -> Vec<u8> {
+        let mut out = Vec::new();
         self.side_band_dropped += dropped.side_band;
         for (event, &count) in self
             .events
@@ -96,18 +101,27 @@ impl Losses {
             .filter(|(_, count)| **count > 0)
         {
             event.dropped += count;
-            event.encoder.lost(out, event.id, count);
+            event.encoder.lost(&mut out, event.id, count);
         }
+        out
     }
 
     /// The LOST_SAMPLES records that end a file: exact, and for all that was lost since the last.
-    pub(super) fn closing_records(&mut self) -> Vec<u8> {
-        let counted = (self.read)();
+    ///
+    /// Counting takes a system call for each descriptor, so between files it needs a sign of loss.
+    pub(super) fn closing_records(&mut self, is_last: bool, evidence: &Evidence) -> Vec<u8> {
+        let overflows = evidence.overflows.load(Relaxed);
+        let may_have_lost = |event: &EventLosses| event.just_announced || event.overwrites;
+        if std::mem::replace(&mut self.overflows_counted, overflows) != overflows
+            || is_last
+            || self.events.iter().any(may_have_lost)
+        {
+            self.counted = (self.read)();
+        }
+        let counted = self.counted.as_ref();
         let mut out = Vec::new();
         for (index, event) in self.events.iter_mut().enumerate() {
-            let in_rings = counted
-                .as_ref()
-                .and_then(|(by_event, _)| by_event.get(index).copied());
+            let in_rings = counted.and_then(|(by_event, _)| by_event.get(index).copied());
             event.in_rings = in_rings.unwrap_or(event.announced).max(event.in_rings);
             let total = event.in_rings + event.dropped;
             // A LOST record can come in the file after the one that counted its loss. A zero
@@ -117,7 +131,7 @@ impl Losses {
             }
             event.recorded = total;
         }
-        self.side_band_in_rings = counted.map_or(0, |(_, side_band)| side_band);
+        self.side_band_in_rings = counted.map_or(0, |(_, side_band)| *side_band);
         out
     }
 
@@ -151,7 +165,6 @@ impl Losses {
 mod tests {
     use super::*;
     use perf_data::Attr;
-    use std::sync::atomic::Ordering::Relaxed;
 
     #[test]
     fn every_loss_has_one_cause_and_stands_once_in_the_file() {
@@ -166,8 +179,8 @@ mod tests {
         assert_eq!(losses.observe(&Layouts::new(&events), &file), 7);
         let mut dropped = Dropped::default();
         dropped.count_samples(0, 50);
-        losses.note_dropped(&dropped, &mut file);
-        file.extend(losses.closing_records());
+        file.extend(losses.note_dropped(&dropped));
+        file.extend(losses.closing_records(true, &Evidence::default()));
         let totals = records(&file).filter(|record| record.kind() == Kind::LOST_SAMPLES);
         let in_file =
             totals.map(|record| u64::from_ne_bytes(*record.body().first_chunk().unwrap()));
@@ -177,7 +190,7 @@ mod tests {
         evidence.lost_with_room.store(4, Relaxed);
         evidence.short_of_memory.store(20, Relaxed);
         for (was_full, full_ring, kernel) in [(false, 0, 107), (true, 96, 11)] {
-            evidence.a_ring_was_full.store(was_full, Relaxed);
+            evidence.overflows.store(was_full.into(), Relaxed);
             let mut summary = Summary::default();
             losses.summarize(&evidence, &mut summary);
             let causes = summary.causes;

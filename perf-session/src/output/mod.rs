@@ -1,267 +1,291 @@
-//! The output thread. It alone owns the open segment, so rounds, checkpoints, limits and rotation
-//! need no locks, however many lanes there are.
+//! The output: decides, on final sizes, when to make a checkpoint, to rotate and to stop.
+//!
+//! A sample can be drained before the record that names it, which is in another ring. So whatever
+//! could be the end of a file first waits until the names have caught up with its samples.
 
-mod compressors;
-mod deliveries;
-mod lifecycle;
 mod losses;
 mod names;
+mod padding;
+mod policy;
+mod recording;
 mod rounds;
 mod segment;
-mod size_limit;
+mod store;
 mod stream;
-mod tasks;
+mod totals;
 
-pub(crate) use losses::ReadLosses;
+pub(crate) use policy::{OutputPolicy, Overwriting};
+pub(crate) use recording::Parts;
+pub(crate) use store::Destinations;
 
-use crate::backend::Backend;
-use crate::binaries::Catalog;
-use crate::coordinator::Message;
-use crate::delivery::{Delivery, Moment};
-use crate::handoff::Receiver;
-use crate::preface::Preface;
+use crate::chunk::Chunk;
+use crate::error::Error;
+use crate::item::{Item, Progress};
+use crate::message::Message;
+use crate::prelude::Prelude;
 use crate::shared::Shared;
-use crate::{Config, Ending, Error, Notice, Summary, panics};
-use compressors::Compressors;
-use losses::Losses;
-use perf_aio::Pool;
-use perf_data::{Format, Header};
-use perf_synth::ExecResets;
-use segment::Segment;
-use std::collections::VecDeque;
+use crate::summary::{Ending, Notice, Summary};
+use crate::time::{Moment, Watermark};
+use recording::Recording;
 use std::sync::Arc;
 use std::time::Duration;
-use tasks::Tasks;
 
-/// Which events write to overwrite rings.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Overwriting {
-    None,
-    Some,
-    /// A flight recorder: nothing is written between snapshots.
-    All,
+/// Further than this from the size limit, neither names nor the build ids' size are worth waiting for.
+const NEAR_LIMIT: usize = 4 << 20;
+
+/// If the end of a file has to wait longer than this for build ids, a checkpoint comes first.
+const PATIENCE_WITH_BUILD_IDS: Duration = Duration::from_millis(100);
+
+/// What is to be done once the names are in.
+enum Step {
+    Checkpoint,
+    EndSnapshot,
+    /// Write a chunk that may be the last to fit under the size limit.
+    WriteNearLimit(Chunk),
+    /// Go on in a new file, with this chunk if it was too much for the old one.
+    RotateAtSize(Option<Chunk>),
+    RotateAtSnapshot,
+    End(Ending),
 }
 
-/// Why a segment ends.
-enum Cut {
-    SizeReached,
-    SnapshotTaken,
-    SizeLimit,
-    LanesEnded,
+/// The names that the output waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AwaitedNames {
+    pub(crate) until: Moment,
+    /// Whether each chunk will wait like this, so that extra passes could chase one another.
+    pub(crate) will_recur: bool,
 }
 
-/// How far one lane's deliveries have been dealt with; see [`Delivery`].
-#[derive(Clone, Copy, Default)]
-struct Reach {
-    side_band_until: Moment,
-    complete_until: Moment,
-}
-
-struct Output {
+pub(crate) struct Output {
     shared: Arc<Shared>,
-    config: Config,
-    overwriting: Overwriting,
-    backend: Backend,
-    format: Format,
-    header: Header,
-    /// The records that open every segment.
-    machine_records: Vec<u8>,
-    spare: Pool,
-
-    receiver: Receiver<Delivery>,
-    /// Deliveries that are received but not yet handled, oldest first.
-    inbox: VecDeque<Delivery>,
-    reach: Vec<Reach>,
-    lanes_done_with_snapshot: usize,
-    /// Where the lanes expect each stream to end, after the chunks that were taken from the inbox.
-    foreseen_ends: Vec<u64>,
-
-    compressors: Option<Compressors>,
-    /// Only kept if a later file or snapshot will need it.
-    tasks: Option<Tasks>,
-    exec_resets: ExecResets,
-    catalog: Option<Catalog>,
-    losses: Losses,
-    summary: Summary,
+    policy: OutputPolicy,
+    recording: Recording,
+    names_until: Watermark,
+    postponed: Option<Step>,
+    last_checkpoint: Moment,
+    /// A checkpoint waits for the writers to flush.
+    checkpoint_is_open: bool,
+    ending: Option<Ending>,
 }
 
-/// An output whose first segment is begun, under a temporary name.
-pub(crate) struct Begun {
-    // Its writers must be gone before the `DataWriter` undoes an unpublished recording.
-    segment: Segment,
-    output: Output,
-}
-
-impl Begun {
-    pub(crate) fn new(
+impl Output {
+    /// Begins the first segment, under a temporary name. Dropping the output then undoes that.
+    pub(crate) fn begin(
         shared: Arc<Shared>,
-        receiver: Receiver<Delivery>,
-        config: &Config,
-        overwriting: Overwriting,
-        mut backend: Backend,
-        preface: Preface,
+        policy: OutputPolicy,
+        parts: Parts,
+        prelude: Prelude,
     ) -> Result<Self, Error> {
-        let Preface {
-            mut header,
-            machine,
-            machine_records,
-            task_records,
-            build_ids,
-            read_losses,
-        } = preface;
-        let format = backend.data.format();
-        let batch_len = shared.pool.batch_len();
-        let compressors = backend
-            .new_compressor
-            .take()
-            .map(|new| Compressors::new(new, &shared))
-            .transpose()?;
-        if let Some(description) = compressors.as_ref().map(Compressors::description) {
-            header
-                .features
-                .compression(description.level, 1, description.max_inflated_len);
-        }
-        let tasks = (config.rotation.is_some() || overwriting == Overwriting::All).then(|| {
-            let overwrites = overwriting != Overwriting::None;
-            Tasks::new(&header.events, &task_records, machine, overwrites)
-        });
-        let catalog = build_ids
-            .filter(|_| format != Format::Pipe)
-            .map(|build_ids| Catalog::new(build_ids, shared.threads_are_scarce));
-        if let Some(spotter) = catalog.as_ref().and_then(Catalog::spotter) {
-            shared.spotter.get_or_init(|| spotter);
-            // They have gone to sleep for a whole tick.
-            shared.wake_lanes();
-        }
-        let mut output = Output {
-            config: config.clone(),
-            overwriting,
-            backend,
-            format,
-            machine_records,
-            spare: Pool::new(batch_len, usize::MAX),
-            receiver,
-            inbox: VecDeque::new(),
-            reach: vec![Reach::default(); shared.lanes()],
-            lanes_done_with_snapshot: 0,
-            foreseen_ends: vec![0; shared.stream_ends.len()],
-            compressors,
-            tasks,
-            exec_resets: ExecResets::new(&header.events),
-            catalog,
-            losses: Losses::new(&header.events, read_losses),
-            summary: Summary::default(),
-            header,
-            shared,
-        };
         Ok(Self {
-            segment: output.begin_segment(Some(task_records))?,
-            output,
+            recording: Recording::begin(shared.clone(), policy, parts, prelude)?,
+            last_checkpoint: shared.now(),
+            shared,
+            policy,
+            names_until: Watermark::default(),
+            postponed: None,
+            checkpoint_is_open: false,
+            ending: None,
         })
     }
 
     /// Moves the recording to its place, and an older one out of it.
     pub(crate) fn publish(&mut self) -> Result<(), Error> {
-        Ok(self.output.backend.data.publish()?)
+        self.recording.publish()
     }
 
-    /// Writes until the lanes end or something fails, and finishes the last segment either way.
-    pub(crate) fn run(self) -> Summary {
-        let Self {
-            segment,
-            mut output,
-        } = self;
-        match output.write_segments(segment) {
-            Ok(ending) => output.summary.ending = ending,
-            Err(error) => {
-                (output.summary.ending, output.summary.failure) = (Ending::Failed, Some(error))
-            }
-        }
-        for warning in output.catalog.iter().flat_map(Catalog::warnings) {
-            output.tell(Notice::Warning(warning));
-        }
-        if let Some(error) = output.catalog.as_ref().and_then(Catalog::failure) {
-            output.summary.ending = Ending::Failed;
-            output.summary.failure.get_or_insert(error);
-        }
-        output
-            .losses
-            .summarize(&output.shared.causes, &mut output.summary);
-        output.summary
+    /// While it waits for names, it takes no other item.
+    pub(crate) fn awaited_names(&self) -> Option<AwaitedNames> {
+        Some(AwaitedNames {
+            will_recur: matches!(self.postponed.as_ref()?, Step::WriteNearLimit(_)),
+            until: self.recording.segment().contents.newest_sample?,
+        })
     }
-}
 
-impl Output {
-    fn write_segments(&mut self, mut segment: Segment) -> Result<Ending, Error> {
-        loop {
-            let cut = panics::caught(|| {
-                let cut = self.fill(&mut segment)?;
-                self.complete_names(&mut segment, Duration::ZERO)?;
-                self.checkpoint_if_build_ids_are_slow(&mut segment)?;
-                Ok(cut)
-            });
-            let goes_on = matches!(cut, Ok(Cut::SizeReached | Cut::SnapshotTaken));
-            let finished = self.finish_segment(segment, !goes_on);
-            let cut = cut?;
-            finished?;
-            match cut {
-                Cut::LanesEnded => return Ok(Ending::TargetExited),
-                Cut::SizeLimit => return Ok(Ending::SizeLimit),
-                _ if self.summary.last_file_deleted => {}
-                Cut::SizeReached | Cut::SnapshotTaken => {
-                    self.tell(Notice::Rotated(self.summary.path.clone()))
+    /// Once there is one, only [`end`](Self::end) is left to do.
+    pub(crate) fn ending(&self) -> Option<Ending> {
+        self.ending
+    }
+
+    pub(crate) fn take(&mut self, item: Item) -> Result<(), Error> {
+        match item {
+            Item::Names(names) => {
+                self.names_until = names.until;
+                self.recording.write_names(names)?;
+                if let Some(step) = self.postponed.take() {
+                    self.once_names_are_in(step)?;
                 }
             }
-            self.tasks.iter_mut().for_each(Tasks::tidy);
-            segment = self.begin_segment(None)?;
-            self.backend.data.publish()?;
-            if matches!(cut, Cut::SnapshotTaken) {
-                let saved = !self.summary.last_file_deleted;
-                self.shared.handle.tell(Message::SnapshotDone { saved });
-            }
+            Item::Chunk(chunk) => self.take_chunk(chunk)?,
+            Item::Progress(progress) => self.take_progress(&progress)?,
+            Item::End => self.once_names_are_in(Step::End(Ending::TargetExited))?,
+        }
+        self.recording.hand_over()
+    }
+
+    fn take_chunk(&mut self, mut chunk: Chunk) -> Result<(), Error> {
+        let len = chunk.stored().len();
+        if self.recording.segment().ends_before(len) {
+            return self.once_names_are_in(Step::RotateAtSize(Some(chunk)));
+        }
+        self.recording.prepare_for(&mut chunk)?;
+        match self.recording.segment().room() < len + NEAR_LIMIT {
+            true => self.once_names_are_in(Step::WriteNearLimit(chunk)),
+            false => self.write_chunk(chunk),
         }
     }
 
-    /// Handles deliveries until the segment has to end.
-    fn fill(&mut self, segment: &mut Segment) -> Result<Cut, Error> {
-        loop {
-            let due = self
-                .checkpoint_due(segment)
-                .map(|due| due.saturating_sub(self.shared.now()));
-            let patience = if self.inbox.is_empty() {
-                due
-            } else {
-                Some(Duration::ZERO)
-            };
-            if !self.receiver.receive(&mut self.inbox, patience) && self.inbox.is_empty() {
-                return Ok(Cut::LanesEnded);
-            }
-            if let Some(error) = self.catalog.as_ref().and_then(Catalog::failure) {
-                return Err(error);
-            }
-            if let Some(cut) = self.handle_oldest_delivery(segment)? {
-                return Ok(cut);
-            }
-            if self
-                .checkpoint_due(segment)
-                .is_some_and(|due| due <= self.shared.now())
+    fn write_chunk(&mut self, chunk: Chunk) -> Result<(), Error> {
+        self.recording.write_chunk(chunk)?;
+        match self.recording.segment().is_full() {
+            true => self.once_names_are_in(Step::End(Ending::SizeLimit)),
+            false => Ok(()),
+        }
+    }
+
+    fn take_progress(&mut self, progress: &Progress) -> Result<(), Error> {
+        let has_rotation_size = self.recording.advance(progress)?;
+        let step = match progress {
+            _ if self.recording.segment().is_full() => Step::End(Ending::SizeLimit),
+            // Nothing more will come, so another file would be empty.
+            Progress {
+                until: Watermark::Finished,
+                ..
+            } => return Ok(()),
+            Progress {
+                ends_snapshot: true,
+                ..
+            } if self.policy.rotation.is_some() => Step::RotateAtSnapshot,
+            Progress {
+                ends_snapshot: true,
+                ..
+            } => Step::EndSnapshot,
+            _ if has_rotation_size => Step::RotateAtSize(None),
+            _ if self
+                .checkpoint_due()
+                .is_some_and(|due| due <= self.shared.now()) =>
             {
-                self.complete_names_for_checkpoint(segment)?;
-                self.checkpoint(segment)?;
+                return self.start_checkpoint();
             }
-            self.submit(segment)?;
+            _ => return Ok(()),
+        };
+        self.once_names_are_in(step)
+    }
+
+    /// Does what is due when no item is ready. Returns when to call it again, if no item comes.
+    pub(crate) fn pause(&mut self) -> Result<Option<Moment>, Error> {
+        if self.postponed.is_none()
+            && self
+                .checkpoint_due()
+                .is_some_and(|due| due <= self.shared.now())
+        {
+            self.start_checkpoint()?;
+        }
+        self.recording.pause()?;
+        self.commit_flushed_checkpoint()?;
+        let can_start_one = self.postponed.is_none() && !self.checkpoint_is_open;
+        Ok(self.checkpoint_due().filter(|_| can_start_one))
+    }
+
+    fn checkpoint_due(&self) -> Option<Moment> {
+        let interval = self
+            .policy
+            .checkpoint_interval
+            .filter(|_| self.recording.segment().is_dirty())?;
+        Some(self.last_checkpoint.saturating_add(interval))
+    }
+
+    fn start_checkpoint(&mut self) -> Result<(), Error> {
+        self.commit_flushed_checkpoint()?;
+        match self.policy.checkpoint_needs_names {
+            _ if self.checkpoint_is_open => Ok(()),
+            true => self.once_names_are_in(Step::Checkpoint),
+            false => self.checkpoint(false),
         }
     }
 
-    fn checkpoint_due(&self, segment: &Segment) -> Option<Moment> {
-        let interval = self
-            .config
-            .checkpoint
-            .filter(|_| segment.dirty && self.format != Format::Pipe)?;
-        Some(segment.last_checkpoint.saturating_add(interval))
+    /// Unless it `waits`, the writers of a directory flush while the output goes on.
+    fn checkpoint(&mut self, waits: bool) -> Result<(), Error> {
+        (self.last_checkpoint, self.checkpoint_is_open) = (self.shared.now(), true);
+        self.recording.begin_checkpoint(waits)?;
+        self.commit_flushed_checkpoint()
     }
 
-    fn tell(&self, notice: Notice) {
-        self.shared.handle.tell(Message::Notice(notice));
+    fn commit_flushed_checkpoint(&mut self) -> Result<(), Error> {
+        if self.checkpoint_is_open && !self.recording.is_flushing() {
+            self.checkpoint_is_open = false;
+            self.recording.commit_checkpoint()?;
+        }
+        Ok(())
+    }
+
+    fn once_names_are_in(&mut self, step: Step) -> Result<(), Error> {
+        let newest_sample = self.recording.segment().contents.newest_sample;
+        if newest_sample.is_some_and(|newest| !self.names_until.has_reached(newest)) {
+            self.postponed = Some(step);
+            return Ok(());
+        }
+        match step {
+            Step::Checkpoint => self.checkpoint(false),
+            Step::EndSnapshot => self.end_snapshot(),
+            Step::WriteNearLimit(chunk) => {
+                self.recording.settle_limit();
+                self.write_chunk(chunk)
+            }
+            Step::RotateAtSize(chunk) => {
+                self.rotate()?;
+                chunk.map_or(Ok(()), |chunk| self.take_chunk(chunk))
+            }
+            Step::RotateAtSnapshot => {
+                let saved = self.rotate()?;
+                self.shared.handle.tell(Message::SnapshotDone { saved });
+                Ok(())
+            }
+            Step::End(ending) => {
+                self.ending = Some(ending);
+                self.checkpoint_if_build_ids_are_slow()
+            }
+        }
+    }
+
+    fn end_snapshot(&mut self) -> Result<(), Error> {
+        self.recording.end_snapshot()?;
+        if self.recording.segment().is_dirty() || self.checkpoint_is_open {
+            self.checkpoint(true)?;
+        }
+        let saved = !self.recording.is_lost();
+        self.shared.handle.tell(Message::SnapshotDone { saved });
+        Ok(())
+    }
+
+    /// Returns whether the old file was saved. The new one gets its names from the model.
+    fn rotate(&mut self) -> Result<bool, Error> {
+        self.checkpoint_if_build_ids_are_slow()?;
+        let saved = self.recording.finish_segment(false)?;
+        if let Some(path) = saved.clone() {
+            self.shared
+                .handle
+                .tell(Message::Notice(Notice::Rotated(path)));
+        }
+        self.recording.begin_next_segment()?;
+        (self.last_checkpoint, self.checkpoint_is_open) = (self.shared.now(), false);
+        Ok(saved.is_some())
+    }
+
+    /// Finishing waits for the build ids, which a slow file system can take seconds to give.
+    /// A kill meanwhile should not hide the last samples.
+    fn checkpoint_if_build_ids_are_slow(&mut self) -> Result<(), Error> {
+        if self.checkpoint_due().is_some()
+            && self
+                .recording
+                .build_ids_take_longer_than(PATIENCE_WITH_BUILD_IDS)
+        {
+            self.checkpoint(true)?;
+        }
+        Ok(())
+    }
+
+    /// Finishes the last segment, also after a failure.
+    pub(crate) fn end(self, ending: Result<Ending, Error>) -> Summary {
+        self.recording.end(ending)
     }
 }

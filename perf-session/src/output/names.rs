@@ -1,163 +1,209 @@
-//! Sees to it that a reader can name every sample of a segment.
+//! The records that let a reader name every sample of a segment, and the segment's build ids.
 
-use super::Output;
-use super::segment::Segment;
-use crate::Error;
-use crate::delivery::{Chunk, Delivery, Moment};
-use perf_data::{Event, Format, SampleType};
+use super::policy::{OutputPolicy, Overwriting};
+use crate::binaries::BuildIdThread;
+use crate::chunk::Chunk;
+use crate::item::Progress;
+use crate::shared::Shared;
+use crate::task_tracker::TaskTracker;
+use crate::time::Moment;
+use perf_data::record::records;
+use perf_data::{AttrFlags, Event, Layouts};
+use perf_synth::{Binaries, ExecResets, Machine, OwedMaps};
 use std::mem::{replace, take};
-use std::thread;
-use std::time::Duration;
 
-impl Output {
-    /// Begins a flight recorder's snapshot with the names that its samples need.
-    fn name_tasks(&mut self, segment: &mut Segment) -> Result<(), Error> {
-        if replace(&mut segment.named, true) {
-            return Ok(());
+pub(super) struct SegmentNames {
+    /// Only kept if a later file or snapshot will need it.
+    history: Option<History>,
+    exec_resets: ExecResets,
+    build_ids: Option<BuildIdThread>,
+    /// Whether the segment has described all tasks, and side band keeps that true. Between the
+    /// snapshots of a flight recorder it has not.
+    has_task_records: bool,
+    is_flight_recorder: bool,
+}
+
+/// What a segment needs to know of the time before it. The model stands where the output does,
+/// which is behind the sequencer's.
+struct History {
+    tasks: TaskTracker,
+    owed: OwedMaps,
+    all_maps_at_once: bool,
+    binaries: Binaries,
+    /// Whether chunks hold context switches, whose times are in no tally.
+    has_switches: bool,
+    /// The time of the newest record at the last round marker, and at the one before. A reader may
+    /// have delivered all records up to the latter.
+    at_marker: u64,
+    delivered: u64,
+}
+
+/// Side band on its way into the segment.
+#[derive(Default)]
+pub(super) struct SideBand {
+    /// The mappings that its forks hand on, which go first.
+    pub(super) owed: Vec<u8>,
+    pub(super) records: Vec<u8>,
+}
+
+impl SegmentNames {
+    /// `existing` describes the tasks at the start. Returns the records that the first segment
+    /// begins with, too.
+    pub(super) fn new(
+        policy: &OutputPolicy,
+        events: &[Event],
+        existing: Vec<u8>,
+        machine: Machine,
+        mut build_ids: Option<BuildIdThread>,
+    ) -> (Self, Vec<u8>) {
+        let is_flight_recorder = policy.is_flight_recorder();
+        let history = (policy.rotation.is_some() || is_flight_recorder).then(|| History {
+            tasks: TaskTracker::new(
+                events,
+                &existing,
+                machine,
+                policy.overwriting != Overwriting::None,
+            ),
+            owed: OwedMaps::default(),
+            all_maps_at_once: policy.all_maps_at_once,
+            binaries: Binaries::default(),
+            has_switches: events
+                .iter()
+                .any(|event| event.attr.has(AttrFlags::CONTEXT_SWITCH)),
+            at_marker: 0,
+            delivered: 0,
+        });
+        if let Some(build_ids) = &mut build_ids {
+            build_ids.start_over(&existing);
         }
-        segment.append(0, &self.opening(), self.shared.now())
+        let mut exec_resets = ExecResets::new(events);
+        let opening = Some(exec_resets.insert(existing)).filter(|_| !is_flight_recorder);
+        let names = Self {
+            history,
+            exec_resets,
+            build_ids,
+            has_task_records: !is_flight_recorder,
+            is_flight_recorder,
+        };
+        (names, opening.unwrap_or_default())
     }
 
-    /// The records that a later file or a snapshot begins with.
-    pub(super) fn opening(&mut self) -> Vec<u8> {
-        // The snapshots in one directory are sorted as one, so each begins the tasks of the others
-        // again, and must bring their maps back.
-        let snapshots_mix = self.format == Format::Directory && self.config.rotation.is_none();
-        let all_maps = snapshots_mix || self.config.synthesis.at_end;
-        let records = self.tasks.as_mut().map(|tasks| tasks.open(all_maps));
-        self.exec_resets.insert(records.unwrap_or_default())
+    pub(super) fn build_ids(&self) -> Option<&BuildIdThread> {
+        self.build_ids.as_ref()
     }
 
-    /// Begins the list of a new segment's build ids.
-    pub(super) fn start_catalog(&mut self, scan: Option<Vec<u8>>) {
-        let Some(catalog) = &mut self.catalog else {
+    /// The records that a later segment begins with.
+    pub(super) fn for_next_segment(&mut self) -> Vec<u8> {
+        self.has_task_records = false;
+        let opening = match self.is_flight_recorder {
+            true => Vec::new(),
+            false => self.before_samples(),
+        };
+        if let Some(history) = &mut self.history {
+            history.tasks.tidy_soon();
+            if let Some(build_ids) = &mut self.build_ids {
+                let mut mapped = Vec::new();
+                history.binaries = Binaries::list(&history.tasks.model, &mut mapped);
+                build_ids.start_over(&mapped);
+                build_ids.sampled(history.binaries.holders_for(&mapped).into_iter().collect());
+            }
+        }
+        opening
+    }
+
+    /// The records that describe all tasks, unless the segment has them.
+    pub(super) fn before_samples(&mut self) -> Vec<u8> {
+        let has_them = replace(&mut self.has_task_records, true);
+        let Some(history) = self.history.as_mut().filter(|_| !has_them) else {
+            return Vec::new();
+        };
+        (history.at_marker, history.delivered) = (0, 0);
+        let mut out = Vec::new();
+        history.owed.open(&history.tasks.model, &mut out);
+        if history.all_maps_at_once {
+            history.owed.pay_all(&history.tasks.model, &mut out);
+        }
+        self.exec_resets.insert(out)
+    }
+
+    pub(super) fn snapshot_has_ended(&mut self) {
+        self.has_task_records = !self.is_flight_recorder;
+        self.history
+            .iter_mut()
+            .for_each(|history| history.tasks.tidy_soon());
+    }
+
+    /// Whether side band is written now.
+    pub(super) fn has_task_records(&self) -> bool {
+        self.has_task_records
+    }
+
+    /// Follows the tasks in `records`, and returns what of it belongs in the segment.
+    pub(super) fn for_side_band(
+        &mut self,
+        layouts: &Layouts,
+        records: Vec<u8>,
+        sealed: Moment,
+    ) -> SideBand {
+        let mut owed = Vec::new();
+        if let Some(history) = &mut self.history {
+            if self.has_task_records {
+                let model = &mut history.tasks.model;
+                history
+                    .owed
+                    .pay_for(model, &records, history.delivered, &mut owed);
+            }
+            history.tasks.observe(layouts, &records, sealed);
+            let lenders = history.binaries.holders_for(&records);
+            if let Some(build_ids) = self.build_ids.as_mut().filter(|_| !lenders.is_empty()) {
+                build_ids.sampled(lenders.into_iter().collect());
+            }
+        }
+        if records.is_empty() {
+            return SideBand::default();
+        }
+        let records = self.exec_resets.insert(records);
+        self.build_ids
+            .iter()
+            .for_each(|build_ids| build_ids.observe(&records));
+        match self.has_task_records {
+            true => SideBand { owed, records },
+            false => SideBand::default(),
+        }
+    }
+
+    /// The mappings that the segment still owes to the processes of `chunk`.
+    pub(super) fn for_chunk(&mut self, layouts: &Layouts, chunk: &mut Chunk) -> Vec<u8> {
+        let (mut owed, mut pids) = (Vec::new(), take(&mut chunk.pids));
+        if let Some(history) = &mut self.history {
+            let newest = match history.has_switches {
+                true => records(&chunk.batch)
+                    .filter_map(|record| layouts.time(record))
+                    .max(),
+                false => chunk.tally.span().map(|(_, last)| last),
+            };
+            history.tasks.observe_samples(newest, chunk.sealed);
+            let model = &mut history.tasks.model;
+            history
+                .owed
+                .pay(model, pids.iter().copied(), history.delivered, &mut owed);
+            pids.extend(history.binaries.holders(pids.iter().copied()));
+        }
+        if let Some(build_ids) = &mut self.build_ids {
+            build_ids.sampled(pids);
+        }
+        owed
+    }
+
+    pub(super) fn advance(&mut self, progress: &Progress, marked_round: bool, shared: &Shared) {
+        let Some(history) = &mut self.history else {
             return;
         };
-        match (scan, &mut self.tasks) {
-            (None, Some(tasks)) => {
-                let (records, running) = tasks.list_binaries();
-                catalog.start_over(records);
-                catalog.sampled(running);
-            }
-            (scan, _) => catalog.start_over(scan.unwrap_or_default()),
+        if marked_round {
+            history.delivered = replace(&mut history.at_marker, history.tasks.newest_time());
         }
-    }
-
-    /// Writes the maps that the segment still owes to the processes of `chunk`.
-    pub(super) fn name_chunk(
-        &mut self,
-        segment: &mut Segment,
-        chunk: &mut Chunk,
-        sealed: Moment,
-    ) -> Result<(), Error> {
-        let Some(tasks) = &mut self.tasks else {
-            return Ok(());
-        };
-        let maps = tasks.before_chunk(&self.shared.layouts, chunk, sealed);
-        segment.append_any(&maps, sealed)
-    }
-
-    /// Follows the tasks in `side_band`, and writes the maps that its forks hand on.
-    pub(super) fn follow_tasks(
-        &mut self,
-        segment: &mut Segment,
-        side_band: &[u8],
-        sealed: Moment,
-    ) -> Result<(), Error> {
-        let Some(tasks) = &mut self.tasks else {
-            return Ok(());
-        };
-        if segment.named {
-            segment.append_any(&tasks.before_side_band(side_band), sealed)?;
-        }
-        tasks.observe(&self.shared.layouts, side_band, sealed);
-        let lenders = tasks.lenders(side_band);
-        if let Some(catalog) = self.catalog.as_mut().filter(|_| !lenders.is_empty()) {
-            catalog.sampled(lenders);
-        }
-        Ok(())
-    }
-
-    /// Writes the oldest delivery's side band ahead of its samples, for readers that do not sort
-    /// and for a file that is cut short.
-    pub(super) fn write_names_first(&mut self, segment: &mut Segment) -> Result<(), Error> {
-        let Some(mut delivery) = self.inbox.pop_front() else {
-            return Ok(());
-        };
-        let stream = delivery.claim().first().map(|chunk| chunk.stream);
-        if stream.is_some() {
-            self.name_tasks(segment)?;
-        }
-        self.write_side_band(segment, stream.unwrap_or(0), &mut delivery)?;
-        self.inbox.push_front(delivery);
-        Ok(())
-    }
-
-    /// Makes sure that the segment holds the side band of all its samples, before it ends.
-    ///
-    /// A sample can be drained before the record that names it, which is in another ring. So this
-    /// takes the side band ahead of any backlog and, if that is not enough, has every lane make one
-    /// more pass after `pause`. The next segment gets the same names from the model.
-    pub(super) fn complete_names(
-        &mut self,
-        segment: &mut Segment,
-        pause: Duration,
-    ) -> Result<(), Error> {
-        let Some(newest) = segment.newest_sample else {
-            return Ok(());
-        };
-        if self.has_side_band_until(newest) {
-            return Ok(());
-        }
-        let mut inbox = take(&mut self.inbox);
-        self.write_side_band_ahead(segment, inbox.iter_mut(), newest)?;
-        if !self.has_side_band_until(newest) {
-            thread::sleep(pause);
-            self.shared.wake_lanes();
-        }
-        while !self.has_side_band_until(newest) {
-            let seen = inbox.len();
-            if !self.receiver.receive(&mut inbox, None) {
-                break;
-            }
-            self.write_side_band_ahead(segment, inbox.range_mut(seen..), newest)?;
-        }
-        self.inbox = inbox;
-        Ok(())
-    }
-
-    /// A killed file ends at its last checkpoint, so that needs the names too. But without times,
-    /// names that overtake samples would be taken for theirs.
-    pub(super) fn complete_names_for_checkpoint(
-        &mut self,
-        segment: &mut Segment,
-    ) -> Result<(), Error> {
-        let has_time = |event: &Event| event.attr.sample_type().contains(SampleType::TIME);
-        if self.format == Format::File && self.header.events.iter().all(has_time) {
-            self.complete_names(segment, Duration::ZERO)?;
-        }
-        Ok(())
-    }
-
-    /// Goes no further than it must: every later file would open with the names of a whole backlog.
-    fn write_side_band_ahead<'a>(
-        &mut self,
-        segment: &mut Segment,
-        deliveries: impl Iterator<Item = &'a mut Delivery>,
-        until: Moment,
-    ) -> Result<(), Error> {
-        for delivery in deliveries {
-            if self.has_side_band_until(until) {
-                break;
-            }
-            self.write_side_band(segment, 0, delivery)?;
-        }
-        Ok(())
-    }
-
-    fn has_side_band_until(&self, moment: Moment) -> bool {
-        self.reach
-            .iter()
-            .all(|reach| reach.side_band_until >= moment)
+        history
+            .tasks
+            .advance(progress.until, progress.scan.as_ref(), shared);
     }
 }

@@ -4,11 +4,7 @@
 //! before. So between two markers every lane must have delivered everything older than the newest
 //! record before the first of them. This holds for one lane as for many.
 
-use crate::delivery::Moment;
-use std::time::Duration;
-
-/// The kernel stamps a record before it publishes it, and a virtual CPU can stall in between.
-pub(super) const PUBLISHING_DELAY: Duration = Duration::from_millis(10);
+use crate::time::{Moment, PUBLISHING_DELAY, Watermark};
 
 pub(super) struct Rounds {
     newest: Moment,
@@ -35,8 +31,9 @@ impl Rounds {
     }
 
     /// Whether to write a marker, now that all up to `complete_until` is written.
-    pub(super) fn take_marker(&mut self, complete_until: Moment) -> bool {
-        let due = self.owed > 0 && complete_until > self.newest_at_last_marker + PUBLISHING_DELAY;
+    pub(super) fn take_marker(&mut self, complete_until: Watermark) -> bool {
+        let due = self.owed > 0
+            && complete_until > Watermark::Until(self.newest_at_last_marker + PUBLISHING_DELAY);
         if due {
             self.owed -= 1;
             self.newest_at_last_marker = self.newest;

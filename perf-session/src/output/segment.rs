@@ -1,77 +1,111 @@
-//! The recording that is being written: one file, directory or pipe, complete on its own.
+//! The records of the recording that is being written: one file, directory or pipe, complete on
+//! its own. It turns them into batches for the writers, and keeps them within its sizes.
 
+use super::padding::{MOST_PADDING, SMALLEST_PADDED};
+use super::policy::OutputPolicy;
 use super::rounds::Rounds;
 use super::stream::Stream;
-use crate::delivery::{Moment, Tally};
-use crate::padding::{MOST_PADDING, SMALLEST_PADDED};
-use crate::{Compression, Error};
+use crate::chunk::Tally;
+use crate::error::Error;
+use crate::summary::Compression;
+use crate::time::{Moment, Watermark};
 use perf_aio::{Batch, Pool};
+use perf_data::record::FINISHED_ROUND;
+use std::io;
+use std::mem::take;
 
-pub(super) struct Segment {
-    pub(super) streams: Vec<Stream>,
-    /// Batches for bytes that do not come from a lane. Writers hold few, so it needs no cap.
-    pub(super) spare: Pool,
-    pub(super) pads_batches: bool,
-    pub(super) rounds: Rounds,
+/// What the streams may hold together.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) rotate_at: u64,
+    pub(super) limit: u64,
+}
+
+/// What a segment has been given so far.
+#[derive(Default)]
+pub(super) struct Contents {
     pub(super) tally: Tally,
     pub(super) compression: Compression,
-    /// Whether it has named all tasks, and side band keeps that true. Between the snapshots of a
-    /// flight recorder it has not.
-    pub(super) named: bool,
-    /// Records about earlier tasks that were asked to come last.
-    pub(super) tail: Vec<u8>,
-    /// No sample in it is newer.
-    pub(super) newest_sample: Option<Moment>,
-    /// Whether it holds records that no checkpoint covers.
-    pub(super) dirty: bool,
-    pub(super) last_checkpoint: Moment,
     pub(super) has_chunks: bool,
-    /// What the streams hold together when it is time to rotate.
-    pub(super) ripe_len: u64,
-    /// The most that the streams may hold together.
-    pub(super) limit: u64,
+    /// No sample since the last snapshot is newer.
+    pub(super) newest_sample: Option<Moment>,
+}
+
+pub(super) struct Segment {
+    pub(super) sizes: Sizes,
+    pub(super) contents: Contents,
+    streams: Streams,
+    pads: bool,
+    rounds: Rounds,
     /// Something did not fit under the limit.
-    pub(super) full: bool,
+    is_full: bool,
+    /// Whether it got records since it was last asked, for rotation and for a checkpoint.
+    has_grown: bool,
+    is_dirty: bool,
 }
 
 impl Segment {
-    pub(super) fn new(streams: Vec<Stream>, spare: Pool, rounds: Rounds, now: Moment) -> Self {
+    /// `offsets` are where the streams begin.
+    pub(super) fn new(offsets: &[u64], policy: &OutputPolicy, spare: Pool, now: Moment) -> Self {
         Self {
-            streams,
-            spare,
-            pads_batches: false,
-            rounds,
-            tally: Tally::default(),
-            compression: Compression::default(),
-            named: false,
-            tail: Vec::new(),
-            newest_sample: None,
-            dirty: false,
-            last_checkpoint: now,
-            has_chunks: false,
-            ripe_len: u64::MAX,
-            limit: u64::MAX,
-            full: false,
+            sizes: Sizes {
+                rotate_at: u64::MAX,
+                limit: u64::MAX,
+            },
+            contents: Contents::default(),
+            streams: Streams {
+                all: offsets.iter().copied().map(Stream::new).collect(),
+                len: offsets.iter().sum(),
+                with_open_batch: Vec::new(),
+                closed: Vec::new(),
+                spare,
+            },
+            pads: policy.pads,
+            rounds: Rounds::new(policy.markers_per_record, now),
+            is_full: false,
+            has_grown: false,
+            is_dirty: false,
         }
     }
 
     pub(super) fn len(&self) -> u64 {
-        self.streams.iter().map(Stream::end).sum()
-    }
-
-    pub(super) fn is_ripe(&self) -> bool {
-        self.len() >= self.ripe_len
+        self.streams.len
     }
 
     pub(super) fn room(&self) -> usize {
-        usize::try_from(self.limit.saturating_sub(self.len())).unwrap_or(usize::MAX)
+        usize::try_from(self.sizes.limit.saturating_sub(self.len())).unwrap_or(usize::MAX)
     }
 
-    /// Appends a copy of `records` whatever the limit, which leaves room for the likes of markers.
-    pub(super) fn append_reserved(&mut self, stream: usize, records: &[u8]) -> Result<(), Error> {
-        self.streams[stream]
-            .append(records, &self.spare)
-            .map_err(Error::Write)
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    pub(super) fn mark_full(&mut self) {
+        self.is_full = true;
+    }
+
+    /// Whether it holds records that no checkpoint covers.
+    pub(super) fn is_dirty(&self) -> bool {
+        self.is_dirty
+    }
+
+    pub(super) fn set_dirty(&mut self, is_dirty: bool) {
+        self.is_dirty = is_dirty;
+    }
+
+    /// Whether it has grown to the size for rotation. Side band alone can fill a file, but its
+    /// opening records must not end it.
+    pub(super) fn has_just_filled(&mut self) -> bool {
+        take(&mut self.has_grown) && self.len() >= self.sizes.rotate_at
+    }
+
+    /// Whether a chunk of `len` bytes belongs in the next file. A file may pass its size by a
+    /// batch, of which an eighth is left for the names and build ids that come with the chunk.
+    pub(super) fn ends_before(&self, len: usize) -> bool {
+        let allowance = self.streams.spare.batch_len() as u64 / 8 * 7;
+        let rotate_at = self.sizes.rotate_at;
+        let too_far = self.len() + len as u64 > rotate_at.saturating_add(allowance);
+        self.contents.has_chunks && (self.len() >= rotate_at || too_far)
     }
 
     /// Appends a copy of `records`, or marks the segment as full.
@@ -82,19 +116,12 @@ impl Segment {
         sealed: Moment,
     ) -> Result<(), Error> {
         if records.len() > self.room() {
-            self.full = true;
-            return Ok(());
+            self.is_full = true;
+        } else if !records.is_empty() {
+            self.wrote(sealed);
+            self.streams.append(stream, records).map_err(Error::Write)?;
         }
-        self.wrote(sealed);
-        self.append_reserved(stream, records)
-    }
-
-    /// Like [`append`](Self::append), for records of the recorder's own, if there are any.
-    pub(super) fn append_any(&mut self, records: &[u8], sealed: Moment) -> Result<(), Error> {
-        match records {
-            [] => Ok(()),
-            _ => self.append(0, records, sealed),
-        }
+        Ok(())
     }
 
     /// Appends a batch that the caller has checked against the limit.
@@ -105,40 +132,97 @@ impl Segment {
         sealed: Moment,
     ) -> Result<(), Error> {
         self.wrote(sealed);
+        let Sizes { rotate_at, limit } = self.sizes;
         let padded_end = self.len() + (batch.len() + MOST_PADDING) as u64;
-        let stream = &mut self.streams[stream];
-        if self.pads_batches
-            && batch.len() >= SMALLEST_PADDED
-            && padded_end <= self.limit.min(self.ripe_len)
-        {
-            stream.push_padded(batch, &self.spare)
-        } else {
-            stream.push(batch)
-        }
-        .map_err(Error::Write)
+        let pads =
+            self.pads && batch.len() >= SMALLEST_PADDED && padded_end <= limit.min(rotate_at);
+        let pushed = self.streams.edit(stream, |stream, spare, mut closed| {
+            if !pads {
+                stream.push(batch, &mut closed);
+                return Ok(());
+            }
+            stream.push_padded(batch, spare, &mut closed)?;
+            // Under a limit, the padding has to count before anything else is measured.
+            if limit != u64::MAX {
+                stream.close(&mut closed);
+            }
+            Ok(())
+        });
+        pushed.map_err(Error::Write)
     }
 
     fn wrote(&mut self, sealed: Moment) {
-        self.dirty = true;
+        (self.is_dirty, self.has_grown) = (true, true);
         self.rounds.wrote(sealed);
     }
 
-    pub(super) fn note_compressed(&mut self, original: usize, compressed: usize) {
-        self.compression.original += original as u64;
-        self.compression.compressed += compressed as u64;
+    /// Appends a round marker if one is due, now that all up to `until` is written, and says so.
+    pub(super) fn mark_round(&mut self, until: Watermark) -> Result<bool, Error> {
+        let is_due = self.rounds.take_marker(until);
+        if is_due {
+            self.streams
+                .append(0, &FINISHED_ROUND)
+                .map_err(Error::Write)?;
+        }
+        Ok(is_due)
     }
 
-    pub(super) fn submit(&mut self) -> Result<(), Error> {
-        self.streams
-            .iter_mut()
-            .try_for_each(Stream::submit)
-            .map_err(Error::Write)
+    /// Appends records for which the limit has left room, with nothing after them in the first
+    /// stream. Returns its end.
+    pub(super) fn append_last(&mut self, records: &[u8]) -> io::Result<u64> {
+        self.streams.close();
+        self.streams.append(0, records)?;
+        Ok(self.streams.all[0].end())
     }
 
-    pub(super) fn flush(&mut self) -> Result<(), Error> {
-        self.streams
-            .iter_mut()
-            .try_for_each(Stream::flush)
-            .map_err(Error::Write)
+    /// The batches that are ready for the writers, with their streams.
+    pub(super) fn take_batches(&mut self) -> impl Iterator<Item = (usize, Batch)> {
+        self.streams.closed.drain(..)
+    }
+
+    /// Makes all batches ready.
+    pub(super) fn close_batches(&mut self) {
+        self.streams.close();
+    }
+}
+
+/// Keeps the sums, so that no step has to look at all streams.
+struct Streams {
+    all: Vec<Stream>,
+    len: u64,
+    with_open_batch: Vec<usize>,
+    closed: Vec<(usize, Batch)>,
+    /// Batches for bytes that do not come from a lane. Writers hold few, so it needs no cap.
+    spare: Pool,
+}
+
+impl Streams {
+    fn edit<T>(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut Stream, &Pool, &mut dyn FnMut(Batch)) -> T,
+    ) -> T {
+        let stream = &mut self.all[index];
+        let (end, was_open) = (stream.end(), stream.has_open_batch());
+        let result = change(stream, &self.spare, &mut |batch| {
+            self.closed.push((index, batch))
+        });
+        self.len += stream.end() - end;
+        if stream.has_open_batch() && !was_open {
+            self.with_open_batch.push(index);
+        }
+        result
+    }
+
+    fn append(&mut self, index: usize, records: &[u8]) -> io::Result<()> {
+        self.edit(index, |stream, spare, mut closed| {
+            stream.append(records, spare, &mut closed)
+        })
+    }
+
+    fn close(&mut self) {
+        while let Some(index) = self.with_open_batch.pop() {
+            self.edit(index, |stream, _, mut closed| stream.close(&mut closed));
+        }
     }
 }

@@ -1,70 +1,75 @@
-//! One file's worth of records, on their way into an `AsyncWriter`.
+//! One file's worth of records, on their way into batches for a writer.
 
-use crate::delivery::whole_records_within;
-use crate::padding;
-use crate::panics::GuardedWriter;
-use perf_aio::{AsyncWriter, Batch, Pool};
-use perf_data::StreamEnd;
-use std::collections::VecDeque;
+use super::padding;
+use crate::chunk::{room_for_records, whole_records_within};
+use perf_aio::{Batch, Pool};
 use std::io;
-use std::time::{Duration, Instant};
-
-/// How far before a failure a known record boundary must lie for the file to be mended.
-const MENDING_ROOM: u64 = 128 << 10;
 
 pub(super) struct Stream {
-    writer: GuardedWriter,
+    /// The end of the batches that are closed.
+    closed_end: u64,
     /// The last batch, kept back so that small records after it cost no write of their own.
     open: Option<Batch>,
-    /// The end of what the writer has been given.
-    submitted: u64,
-    /// Where the batches near and after the written prefix begin.
-    boundaries: VecDeque<u64>,
-    pub(super) slowest_submit: Duration,
+    /// Whether that begins on a block boundary, and is to end on one.
+    is_padded: bool,
 }
 
 impl Stream {
-    pub(super) fn new(writer: Box<dyn AsyncWriter>, offset: u64) -> Self {
+    pub(super) fn new(offset: u64) -> Self {
         Self {
-            writer: GuardedWriter::new(writer),
+            closed_end: offset,
             open: None,
-            submitted: offset,
-            boundaries: [offset].into(),
-            slowest_submit: Duration::ZERO,
+            is_padded: false,
         }
     }
 
     pub(super) fn end(&self) -> u64 {
-        self.submitted + self.open.as_ref().map_or(0, |batch| batch.len() as u64)
+        self.closed_end + self.open.as_ref().map_or(0, |batch| batch.len() as u64)
+    }
+
+    pub(super) fn has_open_batch(&self) -> bool {
+        self.open.is_some()
     }
 
     /// Appends a batch of whole records without copying it.
-    pub(super) fn push(&mut self, batch: Batch) -> io::Result<()> {
-        self.submit()?;
+    pub(super) fn push(&mut self, batch: Batch, closed: &mut impl FnMut(Batch)) {
+        self.close(closed);
         self.open = Some(batch);
-        Ok(())
     }
 
     /// Appends a lane's batch as one write of whole blocks.
-    pub(super) fn push_padded(&mut self, mut batch: Batch, spare: &Pool) -> io::Result<()> {
-        self.append(&padding::after(self.end()), spare)?;
-        batch.extend_from_slice(&padding::after(batch.len() as u64));
-        self.push(batch)?;
-        self.submit()
+    pub(super) fn push_padded(
+        &mut self,
+        batch: Batch,
+        spare: &Pool,
+        closed: &mut impl FnMut(Batch),
+    ) -> io::Result<()> {
+        if !self.is_padded {
+            self.append(&padding::after(self.end()), spare, closed)?;
+        }
+        self.push(batch, closed);
+        self.is_padded = true;
+        Ok(())
     }
 
     /// Appends a copy of whole records. No batch ends inside one, so neither does a killed file.
-    pub(super) fn append(&mut self, mut records: &[u8], spare: &Pool) -> io::Result<()> {
+    pub(super) fn append(
+        &mut self,
+        mut records: &[u8],
+        spare: &Pool,
+        closed: &mut impl FnMut(Batch),
+    ) -> io::Result<()> {
         while !records.is_empty() {
             let batch = match &mut self.open {
                 Some(batch) => batch,
                 None => {
                     let mut batch = spare.take()?;
-                    batch.align_for(self.submitted);
+                    batch.align_for(self.closed_end);
                     self.open.insert(batch)
                 }
             };
-            let (fitting, rest) = records.split_at(whole_records_within(records, batch.room()));
+            let (fitting, rest) =
+                records.split_at(whole_records_within(records, room_for_records(batch)));
             batch.extend_from_slice(fitting);
             if batch.is_empty() {
                 return Err(io::Error::new(
@@ -74,54 +79,20 @@ impl Stream {
             }
             records = rest;
             if !records.is_empty() {
-                self.submit()?;
+                self.close(closed);
             }
         }
         Ok(())
     }
 
-    pub(super) fn submit(&mut self) -> io::Result<()> {
-        let Some(batch) = self.open.take() else {
-            return Ok(());
+    pub(super) fn close(&mut self, closed: &mut impl FnMut(Batch)) {
+        let Some(mut batch) = self.open.take() else {
+            return;
         };
-        self.submitted += batch.len() as u64;
-        self.boundaries.push_back(self.submitted);
-        let began = Instant::now();
-        self.writer.submit(batch)?;
-        self.slowest_submit = self.slowest_submit.max(began.elapsed());
-        self.forget_old_boundaries();
-        Ok(())
-    }
-
-    fn forget_old_boundaries(&mut self) {
-        let written = self.writer.written();
-        while self
-            .boundaries
-            .get(1)
-            .is_some_and(|next| next + MENDING_ROOM <= written)
-        {
-            self.boundaries.pop_front();
+        if std::mem::take(&mut self.is_padded) {
+            padding::fill(&mut batch);
         }
-    }
-
-    /// Waits until everything is in the file.
-    pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.submit()?;
-        self.writer.flush()
-    }
-
-    /// Says where the stream ends, and why if that is short of what it was given.
-    pub(super) fn finish(&mut self) -> (StreamEnd, io::Result<()>) {
-        let submitted = self.submit();
-        match submitted.and(self.writer.finish()) {
-            Ok(()) => (StreamEnd::whole(self.submitted), Ok(())),
-            Err(cause) => {
-                self.forget_old_boundaries();
-                (
-                    StreamEnd::torn(self.boundaries[0], self.writer.written()),
-                    Err(cause),
-                )
-            }
-        }
+        self.closed_end += batch.len() as u64;
+        closed(batch);
     }
 }

@@ -1,6 +1,5 @@
 //! All that a reader needs before the first sample.
 
-use crate::output::ReadLosses;
 use crate::{Config, Error, Notice, Workload};
 use perf_data::{Attr, AttrFlags, Comm, Encoder, Header, TimeConv};
 use perf_evsel::{OpenEvents, Scope};
@@ -9,7 +8,10 @@ use perf_synth::{BuildIds, Machine, TaskScan};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-pub(crate) struct Preface {
+/// Reads the kernel's totals: lost samples by event, and lost side band. Linux before 6.0 has none.
+pub(crate) type ReadLosses = Box<dyn Fn() -> Option<(Vec<u64>, u64)> + Send>;
+
+pub(crate) struct Prelude {
     pub(crate) header: Header,
     pub(crate) machine: Machine,
     /// Records about the events and the kernel, which hold for the whole recording.
@@ -18,6 +20,21 @@ pub(crate) struct Preface {
     pub(crate) task_records: Vec<u8>,
     pub(crate) build_ids: Option<BuildIds>,
     pub(crate) read_losses: ReadLosses,
+}
+
+#[cfg(any(test, feature = "replay"))]
+impl Prelude {
+    /// For records that come from no kernel.
+    pub(crate) fn bare(header: Header, machine: Machine, read_losses: ReadLosses) -> Self {
+        Self {
+            header,
+            machine,
+            machine_records: Vec::new(),
+            task_records: Vec::new(),
+            build_ids: None,
+            read_losses,
+        }
+    }
 }
 
 /// A live recording that is about to start. Its side band must be on, so that whatever is born
@@ -31,7 +48,7 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    pub(crate) fn preface(&self, notify: &mut dyn FnMut(Notice)) -> Result<Preface, Error> {
+    pub(crate) fn prelude(&self, notify: &mut dyn FnMut(Notice)) -> Result<Prelude, Error> {
         let machine = Machine::current();
         let header = self.header(&machine)?;
         let attrs: Vec<Attr> = header.events.iter().map(|event| event.attr).collect();
@@ -83,7 +100,7 @@ impl Subject<'_> {
                 .losses()
                 .map(|losses| (losses.per_event, losses.side_band))
         });
-        Ok(Preface {
+        Ok(Prelude {
             header,
             machine,
             machine_records,

@@ -1,8 +1,7 @@
-//! A lane's priority and CPUs. Both apply to the calling thread alone.
+//! A lane's priority. It applies to the calling thread alone.
 #![allow(unsafe_code)]
 
 use crate::Error;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 use std::io;
 use std::time::{Duration, Instant};
@@ -114,36 +113,8 @@ fn shorten_turns() {
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0) };
 }
 
-fn thread_cpu_time() -> Duration {
+pub(super) fn thread_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime)
         .try_into()
         .unwrap_or_default()
-}
-
-pub(super) fn allowed_cpus() -> Vec<u32> {
-    let allowed = sched_getaffinity(None).unwrap_or_default();
-    (0..CpuSet::MAX_CPU)
-        .filter(|&cpu| allowed.is_set(cpu))
-        .map(|cpu| cpu as u32)
-        .collect()
-}
-
-/// The CPUs that this thread was last moved to.
-#[derive(Default)]
-pub(super) struct Pinning(Vec<u32>);
-
-impl Pinning {
-    /// Does nothing if `cpus` is empty.
-    pub(super) fn move_to(&mut self, cpus: &[u32]) -> io::Result<()> {
-        if cpus.is_empty() || cpus == self.0 {
-            return Ok(());
-        }
-        cpus.clone_into(&mut self.0);
-        let mut set = CpuSet::new();
-        cpus.iter()
-            .map(|&cpu| cpu as usize)
-            .filter(|&cpu| cpu < CpuSet::MAX_CPU)
-            .for_each(|cpu| set.set(cpu));
-        Ok(sched_setaffinity(None, &set)?)
-    }
 }

@@ -1,7 +1,8 @@
 //! A lane's sleep: until a ring reaches its mark, an order comes, or the next tick.
 
-use super::Ring;
 use crate::binaries::Spotter;
+use crate::lane::Wake;
+use crate::ring::Ring;
 use perf_evsel::Role;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -14,12 +15,6 @@ use std::time::{Duration, Instant};
 /// drained this often at the start and while binaries are being mapped, and for a while after.
 const LIVELY_SLEEP: Duration = Duration::from_millis(30);
 const LIVELY_FOR: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Wake {
-    pub(super) ordered: bool,
-    pub(super) tick: bool,
-}
 
 /// The descriptors of one ring that have not hung up. All of them wake together, so only the last
 /// is polled; that keeps a sleep cheap with thousands of threads.

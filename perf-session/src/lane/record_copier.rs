@@ -1,10 +1,11 @@
 //! The hot loop: each record of a ring is counted, trimmed, set aside or dropped.
 
-use super::outbox::Outbox;
-use crate::delivery::{Chunk, Tally};
+use super::outbox::{Outbox, Slot};
+use crate::chunk::{Chunk, Tally};
 use perf_data::record::{Kind, Record};
 use perf_data::{Layouts, UserStack};
 use std::cell::Cell;
+use std::sync::Arc;
 
 /// Of the stack copies that are full, this many are examined, and after them one in every
 /// `EXAMINED_EVERY`, which is prime so that it does not keep meeting the same of several threads.
@@ -12,15 +13,15 @@ const EXAMINED_FIRST: u64 = 16;
 const EXAMINED_EVERY: u64 = 61;
 
 #[derive(Clone, Default)]
-pub(crate) struct Sorting {
+pub(crate) struct Copying {
     pub(crate) trim_stacks: bool,
     /// By event: whether samples of our own process are unwanted.
     pub(crate) excludes_recorder: Vec<bool>,
 }
 
-pub(super) struct Sorter {
-    layouts: Layouts,
-    sorting: Sorting,
+pub(super) struct RecordCopier {
+    layouts: Arc<Layouts>,
+    copying: Copying,
     /// Our pid, if any event excludes it.
     unwanted_pid: Option<u32>,
     full_copies: Cell<u64>,
@@ -28,15 +29,15 @@ pub(super) struct Sorter {
     lacked_frames: Cell<bool>,
 }
 
-impl Sorter {
-    pub(super) fn new(layouts: Layouts, sorting: Sorting) -> Self {
-        let unwanted_pid = sorting
+impl RecordCopier {
+    pub(super) fn new(layouts: Arc<Layouts>, copying: Copying) -> Self {
+        let unwanted_pid = copying
             .excludes_recorder
             .contains(&true)
             .then(std::process::id);
         Self {
             layouts,
-            sorting,
+            copying,
             unwanted_pid,
             full_copies: Cell::new(0),
             lacked_frames: Cell::new(false),
@@ -44,12 +45,12 @@ impl Sorter {
     }
 
     /// Takes the whole records at the start of `bytes`, and returns their length.
-    pub(super) fn sort(&self, bytes: &[u8], stream: usize, outbox: &mut Outbox) -> usize {
+    pub(super) fn copy(&self, bytes: &[u8], slot: Slot, outbox: &mut Outbox) -> usize {
         let mut rest = bytes;
         outbox.retry_pool();
         loop {
             if let Some(chunk) = outbox
-                .open_chunk(stream)
+                .open_chunk(slot)
                 .filter(|_| !self.layouts.copies_stacks())
             {
                 rest = &rest[self.take_plain_samples(rest, chunk)..];
@@ -57,7 +58,7 @@ impl Sorter {
             let Some(record) = Record::first(rest) else {
                 return bytes.len() - rest.len();
             };
-            self.take_one(record, stream, outbox);
+            self.take_one(record, slot, outbox);
             rest = &rest[record.bytes().len()..];
         }
     }
@@ -85,12 +86,12 @@ impl Sorter {
         run.len()
     }
 
-    fn take_one(&self, record: Record<'_>, stream: usize, outbox: &mut Outbox) {
+    fn take_one(&self, record: Record<'_>, slot: Slot, outbox: &mut Outbox) {
         match record.kind() {
-            Kind::SAMPLE => self.take_sample(record, stream, outbox),
+            Kind::SAMPLE => self.take_sample(record, slot, outbox),
             // These come as often as samples do, and name nothing.
             Kind::SWITCH | Kind::SWITCH_CPU_WIDE => {
-                match outbox.chunk_with_room(stream, record.bytes().len()) {
+                match outbox.chunk_with_room(slot, record.bytes().len()) {
                     Some(chunk) => chunk.batch.extend_from_slice(record.bytes()),
                     None => outbox.drop_side_band(),
                 }
@@ -99,26 +100,26 @@ impl Sorter {
                 // Side band is written before the samples that it travels with. Where readers have
                 // no times to sort by, earlier samples must leave first.
                 if self.layouts.time(record).is_none() {
-                    outbox.deliver_chunk_if_affordable(stream);
+                    outbox.deliver_chunk_if_affordable(slot);
                 }
                 outbox.keep_side_band(record);
             }
         }
     }
 
-    fn take_sample(&self, sample: Record<'_>, stream: usize, outbox: &mut Outbox) {
+    fn take_sample(&self, sample: Record<'_>, slot: Slot, outbox: &mut Outbox) {
         let event = || self.layouts.event_of(sample).unwrap_or(0);
         let pid = self.layouts.pid(sample);
         if pid.is_some()
             && pid == self.unwanted_pid
-            && self.sorting.excludes_recorder.get(event()) == Some(&true)
+            && self.copying.excludes_recorder.get(event()) == Some(&true)
         {
             return;
         }
         let stack = self.layouts.user_stack(sample);
-        let to_trim = stack.filter(|_| self.sorting.trim_stacks);
+        let to_trim = stack.filter(|_| self.copying.trim_stacks);
         let len = to_trim.map_or(sample.bytes().len(), |stack| stack.trimmed_len(sample));
-        let Some(chunk) = outbox.chunk_with_room(stream, len) else {
+        let Some(chunk) = outbox.chunk_with_room(slot, len) else {
             return outbox.drop_sample(event());
         };
         match to_trim {

@@ -1,15 +1,16 @@
 //! Filler records that turn a large batch into whole blocks of its file.
 //!
-//! Readers take a directory's files to their ends, so a kill must not leave part of a batch. It can
-//! cut a write through the page cache short at any page. Whole blocks can go in one direct write,
-//! which the kernel completes first.
+//! A direct write takes whole blocks from aligned memory. With padding, a batch goes to the disk from
+//! where its lane filled it, and no lane has to know where a file will end.
+//!
+//! Readers take a directory's files to their ends, so there a kill must not leave part of a batch.
+//! It can cut a write through the page cache short at any page, but not a direct one.
 
+use crate::chunk::MIN_FILLER_LEN;
 use perf_aio::Batch;
 use perf_data::record::{HEADER_LEN, Kind};
 
 const BLOCK: usize = 4096;
-/// Newer readers complain about a shorter filler.
-const MIN_FILLER_LEN: usize = 80;
 
 /// Smaller batches go through the page cache anyway, and padding would be much of their size.
 pub(crate) const SMALLEST_PADDED: usize = 120 << 10;
@@ -17,10 +18,9 @@ pub(crate) const SMALLEST_PADDED: usize = 120 << 10;
 /// The most that the fillers before and after one batch take.
 pub(crate) const MOST_PADDING: usize = 2 * (BLOCK + MIN_FILLER_LEN);
 
-/// The room for records that still lets a filler reach a block boundary within the batch.
-#[inline]
-pub(crate) fn room_for_records(batch: &Batch) -> usize {
-    batch.room().saturating_sub(MIN_FILLER_LEN)
+/// Pads a batch that begins on a block boundary to end on one.
+pub(crate) fn fill(batch: &mut Batch) {
+    batch.extend_from_slice(&after(batch.len() as u64));
 }
 
 /// What has to follow `position` to end on a block boundary.
@@ -43,6 +43,7 @@ fn filler(len: u16) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::chunk::room_for_records;
     use perf_aio::Pool;
     use perf_data::record::Record;
 

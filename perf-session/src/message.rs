@@ -1,0 +1,25 @@
+//! What the other threads tell the coordinator.
+
+use crate::command::Action;
+use crate::error::Error;
+use crate::summary::Notice;
+use std::sync::mpsc;
+
+/// Dropped when the action is done. A snapshot that was saved sends a message first.
+pub(crate) type Completion = mpsc::Sender<()>;
+
+#[derive(Debug)]
+pub(crate) enum Message {
+    Request(Action, Option<Completion>),
+    Notice(Notice),
+    WorkloadExited,
+    Triggered,
+    LaneHungUp,
+    Failed(Error),
+    /// A lane took the pool above its floor.
+    PoolGrew,
+    SnapshotDone {
+        saved: bool,
+    },
+    OutputEnded,
+}
