@@ -1,7 +1,7 @@
 //! Drives simulated rings through the real stages with up to 1,024 lanes, and prints how the cost
 //! grows. No byte reaches a disk.
 //!
-//! `cargo run --release -p perf-session --features replay --example many_lanes`
+//! `cargo run --release -p perf-session --features replay --example many_lanes [cost|disks|set-up]`
 
 #[path = "common/mod.rs"]
 mod common;
@@ -18,12 +18,13 @@ use std::{env, io, process, thread};
 const RUNS: usize = 5;
 
 fn main() -> Outcome<()> {
-    if let Some(lanes) = env::args().nth(1) {
-        return set_up_once(lanes.parse()?);
+    match env::args().nth(1).as_deref() {
+        None => cost_per_byte().and_then(|()| slow_disks()).and_then(|()| set_up()),
+        Some("cost") => cost_per_byte(),
+        Some("disks") => slow_disks(),
+        Some("set-up") => set_up(),
+        Some(lanes) => set_up_once(lanes.parse()?),
     }
-    cost_per_byte()?;
-    slow_disks()?;
-    set_up()
 }
 
 /// Takes the time of a disk with this many bytes a second, or none, and keeps nothing.
@@ -73,7 +74,7 @@ fn cost_per_byte() -> Outcome<()> {
         let mut runs = [1, 16, 256].map(|lanes| (lanes, Vec::new()));
         for _ in 0..RUNS {
             for (lanes, runs) in &mut runs {
-                runs.push(run(*lanes, format, 8192 * MIB, None)?);
+                runs.push(run(*lanes, format, 4096 * MIB, None)?);
             }
         }
         let cost = |run: &ReplaySummary| {
