@@ -15,11 +15,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, io, process, thread};
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 fn main() -> Outcome<()> {
     match env::args().nth(1).as_deref() {
-        None => cost_per_byte().and_then(|()| slow_disks()).and_then(|()| set_up()),
+        None => cost_per_byte()
+            .and_then(|()| slow_disks())
+            .and_then(|()| set_up()),
         Some("cost") => cost_per_byte(),
         Some("disks") => slow_disks(),
         Some("set-up") => set_up(),
@@ -51,8 +53,13 @@ impl AsyncWriter for Discarding {
     }
 }
 
-/// Offers `total` bytes as fast as they are taken, with a ring for each lane.
-fn run(lanes: usize, format: Format, total: u64, rate: Option<f64>) -> Outcome<ReplaySummary> {
+/// Offers `total` bytes as fast as they are taken.
+fn run(
+    (rings, lanes): (usize, usize),
+    format: Format,
+    total: u64,
+    rate: Option<f64>,
+) -> Outcome<ReplaySummary> {
     let folder = tempfile::tempdir()?;
     let backend = backend(folder.path(), format, move |to| {
         let written = to.offset();
@@ -60,31 +67,32 @@ fn run(lanes: usize, format: Format, total: u64, rate: Option<f64>) -> Outcome<R
     })?;
     // The rings share 256 MiB, as they would by default.
     let replay = replay()
-        .rings(lanes, (256 << 20) / lanes.max(16))
+        .rings(rings, (256 << 20) / rings.max(16))
         .lanes(lanes);
     Ok(replay.total(total).run(&Config::default(), backend)?)
 }
 
 fn cost_per_byte() -> Outcome<()> {
     println!(
-        "| Output | Lanes | CPU s per GiB | Against one lane | Shared part | Ceiling, GB/s | Lost |"
+        "| Output | Rings | Lanes | CPU s per GiB | Against the first | Shared part | Ceiling, GB/s | Lost |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     for format in [Format::File, Format::Directory] {
-        let mut runs = [1, 16, 256].map(|lanes| (lanes, Vec::new()));
+        let mut runs =
+            [(256, 1), (256, 16), (256, 256), (1, 1), (16, 16)].map(|shape| (shape, Vec::new()));
         for _ in 0..RUNS {
-            for (lanes, runs) in &mut runs {
-                runs.push(run(*lanes, format, 4096 * MIB, None)?);
+            for (shape, runs) in &mut runs {
+                runs.push(run(*shape, format, 3072 * MIB, None)?);
             }
         }
         let cost = |run: &ReplaySummary| {
             run.cpu_time.as_secs_f64() * (1024 * MIB) as f64 / run.offered_bytes as f64
         };
         let one_lane = median(runs[0].1.iter().map(cost));
-        for (lanes, runs) in &runs {
+        for ((rings, lanes), runs) in &runs {
             let of = |figure: &dyn Fn(&ReplaySummary) -> f64| median(runs.iter().map(figure));
             println!(
-                "| {format:?} | {lanes} | {:.3} | {:.2} | {:.1}% | {:.0} | {:.2}% |",
+                "| {format:?} | {rings} | {lanes} | {:.3} | {:.2} | {:.1}% | {:.0} | {:.2}% |",
                 of(&cost),
                 of(&cost) / one_lane,
                 of(&|run| 100.0 * run.shared_cpu_time.div_duration_f64(run.cpu_time)),
@@ -100,7 +108,7 @@ fn slow_disks() -> Outcome<()> {
     println!("\n| Lanes, each with a disk of 100 MB/s | MB/s written | Lost |\n|---|---|---|");
     for lanes in [1, 8] {
         let total = 500 * MIB * lanes as u64;
-        let runs = (0..3).map(|_| run(lanes, Format::Directory, total, Some(100e6)));
+        let runs = (0..3).map(|_| run((lanes, lanes), Format::Directory, total, Some(100e6)));
         let runs = runs.collect::<Outcome<Vec<_>>>()?;
         let rate =
             |run: &ReplaySummary| run.recording.bytes as f64 / 1e6 / run.elapsed.as_secs_f64();
@@ -114,7 +122,7 @@ fn slow_disks() -> Outcome<()> {
 }
 
 fn set_up() -> Outcome<()> {
-    println!("\n| Rings and lanes | Set-up, ms | Memory without the rings, MiB |\n|---|---|---|");
+    println!("\n| Rings and lanes | Set-up, ms | Memory, MiB |\n|---|---|---|");
     for lanes in ["128", "1024"] {
         let (mut times, mut sizes) = (Vec::new(), Vec::new());
         for _ in 0..RUNS {
@@ -152,7 +160,7 @@ fn set_up_once(lanes: usize) -> Outcome<()> {
         }))
     })?;
     let run = replay.total(1).run(&Config::default(), backend)?;
-    let kib = (begun.load(Relaxed) - before) as f64 - (lanes * RING / 1024) as f64;
+    let kib = (begun.load(Relaxed) - before) as f64;
     print!("{} {}", run.set_up_time.as_secs_f64() * 1e3, kib / 1024.0);
     Ok(())
 }

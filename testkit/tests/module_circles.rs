@@ -5,15 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Item, UseTree, visit::Visit};
 use testkit::Scratch;
-
-/// Crates that are not checked.
-const SKIPPED: &[&str] = &["perf-session"];
 
 /// The segments of a path. A module is known by its path from the crate's root.
 type Segments = Vec<String>;
@@ -253,8 +250,7 @@ fn the_workspace_has_no_circles() {
     let (mut checked, mut found) = (0, String::new());
     for name in testkit::names(workspace) {
         let roots = ["lib.rs", "main.rs"].map(|root| workspace.join(&name).join("src").join(root));
-        let is_checked = |root: &&PathBuf| root.exists() && !SKIPPED.contains(&&*name);
-        for root in roots.iter().filter(is_checked) {
+        for root in roots.iter().filter(|root| root.exists()) {
             checked += 1;
             for import in Crate::read(root).circular_imports() {
                 found += &format!("{name}: {import}\n");

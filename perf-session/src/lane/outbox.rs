@@ -21,6 +21,10 @@ const LEAST_SIDE_BAND_LIMIT: usize = 4 << 20;
 /// With more deliveries than this waiting for each lane, the output counts as behind.
 pub(crate) const BEHIND: usize = 4;
 
+/// Full chunks are delivered together until they hold this much, since each delivery costs the
+/// thread that all lanes share.
+const WORTH_A_DELIVERY: usize = 1 << 20;
+
 pub(super) struct PassEnd {
     /// When the pass began, if it left no ring out.
     pub(super) complete_at: Option<Moment>,
@@ -49,6 +53,8 @@ pub(super) struct Outbox {
     /// Both by slot.
     streams: Vec<usize>,
     open: Vec<Option<OpenChunk>>,
+    /// Empty between passes.
+    full: Vec<Chunk>,
     side_band: Vec<u8>,
     side_band_limit: usize,
     dropped: Dropped,
@@ -72,6 +78,7 @@ impl Outbox {
             sender,
             streams: Vec::new(),
             open: Vec::new(),
+            full: Vec::new(),
             side_band: Vec::new(),
             side_band_limit: SIDE_BAND_LIMIT,
             dropped: Dropped::default(),
@@ -134,7 +141,12 @@ impl Outbox {
             .open_chunk(slot)
             .is_some_and(|chunk| chunk.room() < len)
         {
-            self.deliver_chunk(slot);
+            self.close_chunk(slot);
+            if self.full.len() * self.shared.pool.batch_len() >= WORTH_A_DELIVERY
+                || !self.batches_are_plenty()
+            {
+                self.deliver(|_| ());
+            }
         }
         if self.open[slot.0].is_none() {
             self.open[slot.0] = Some(OpenChunk {
@@ -148,7 +160,10 @@ impl Outbox {
     /// Lets the open chunk go early, unless batches are scarce: samples matter more than order.
     pub(super) fn deliver_chunk_if_affordable(&mut self, slot: Slot) {
         if self.open[slot.0].is_some() && self.batches_are_plenty() {
-            self.deliver_chunk(slot);
+            self.close_chunk(slot);
+        }
+        if !self.full.is_empty() {
+            self.deliver(|_| ());
         }
     }
 
@@ -157,10 +172,9 @@ impl Outbox {
         pool.in_use() * pool.batch_len() * 4 < pool.cap_bytes()
     }
 
-    fn deliver_chunk(&mut self, slot: Slot) {
-        if let Some(open) = self.open[slot.0].take() {
-            self.deliver(vec![open.chunk], |_| ());
-        }
+    fn close_chunk(&mut self, slot: Slot) {
+        self.full
+            .extend(self.open[slot.0].take().map(|open| open.chunk));
     }
 
     fn take_batch(&mut self) -> Option<Batch> {
@@ -174,8 +188,8 @@ impl Outbox {
                 self.starved = true;
                 break;
             }
-            let chunks = self.take_open_chunks();
-            self.deliver(chunks, |delivery| {
+            self.close_chunks();
+            self.deliver(|delivery| {
                 delivery.starved = true;
                 // The output must not wait for our side band while we wait for it.
                 delivery.drained.names = Watermark::Finished;
@@ -220,8 +234,8 @@ impl Outbox {
 
     /// Delivers what is whole of a lane that cannot go on, so that nobody waits for it.
     pub(super) fn give_up(&mut self) {
-        let mut chunks = self.take_open_chunks();
-        for chunk in &mut chunks {
+        self.close_chunks();
+        for chunk in &mut self.full {
             chunk
                 .batch
                 .truncate(whole_records_within(&chunk.batch, chunk.batch.len()));
@@ -229,7 +243,7 @@ impl Outbox {
         }
         self.drained.names = Watermark::Finished;
         self.drained.samples = Watermark::Finished;
-        self.deliver(chunks, |_| ());
+        self.deliver(|_| ());
     }
 
     pub(super) fn end_pass(&mut self, end: PassEnd) {
@@ -245,28 +259,25 @@ impl Outbox {
             && self.batches_are_plenty();
         // A batch that would only wait is better filled first: a stall then costs what it holds.
         let keeps_chunks = (self.behind || lingers) && !end.snapshot && !self.last_pass;
-        let chunks = match keeps_chunks {
-            true => Vec::new(),
-            false => self.take_open_chunks(),
-        };
+        if !keeps_chunks {
+            self.close_chunks();
+        }
         let held_since = self.open.iter().flatten().map(|open| open.after);
         self.drained.samples = held_since.fold(self.drained.names, Watermark::min);
-        if end.urgent || !keeps_chunks {
-            self.deliver(chunks, |delivery| {
+        if end.urgent || !keeps_chunks || !self.full.is_empty() {
+            self.deliver(|delivery| {
                 (delivery.ends_snapshot, delivery.scan) = (end.snapshot, end.scan)
             });
         }
     }
 
-    fn take_open_chunks(&mut self) -> Vec<Chunk> {
-        self.open
-            .iter_mut()
-            .filter_map(Option::take)
-            .map(|open| open.chunk)
-            .collect()
+    fn close_chunks(&mut self) {
+        (0..self.open.len()).for_each(|slot| self.close_chunk(Slot(slot)));
     }
 
-    fn deliver(&mut self, chunks: Vec<Chunk>, amend: impl FnOnce(&mut Delivery)) {
+    /// Sends the full chunks and all side band.
+    fn deliver(&mut self, amend: impl FnOnce(&mut Delivery)) {
+        let chunks = take(&mut self.full);
         self.shared.backlog.side_band_came(self.side_band.len());
         let sealed = self.shared.now();
         let mut delivery = Delivery {

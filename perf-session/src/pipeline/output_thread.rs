@@ -19,7 +19,7 @@ use std::time::Duration;
 /// With this many lanes, deliveries gather for a moment: waking for each would cost the shared
 /// thread more than dealing with it.
 const MANY_LANES: usize = 4;
-const LONGEST_GATHERING: Duration = Duration::from_millis(10);
+const LONGEST_GATHERING: Duration = Duration::from_millis(30);
 
 /// An output whose first segment is begun, under a temporary name.
 pub(super) struct UnpublishedOutput {
@@ -100,8 +100,13 @@ fn relay_deliveries(output: &mut UnpublishedOutput, shared: &Shared) -> Result<E
             let mut patience = deadline.map(|at| at.saturating_sub(shared.now()));
             let mut enough = 1;
             if is_busy && !*is_live && shared.lanes >= MANY_LANES {
-                let batches = shared.pool.cap_bytes() / shared.pool.batch_len();
-                enough = (batches / 8).clamp(1, 2 * shared.lanes);
+                // A delivery holds about a MiB, and a pass by all lanes brings one from each.
+                let most = if relay.output.awaited_names().is_some() {
+                    shared.lanes
+                } else {
+                    2 * shared.lanes
+                };
+                enough = (shared.pool.cap_bytes() >> 20).div_ceil(8).clamp(1, most);
                 patience = Some(patience.unwrap_or(Duration::MAX).min(LONGEST_GATHERING));
             }
             has_lanes = receiver.receive(&mut inbox, enough, patience);

@@ -76,7 +76,7 @@ pub(super) fn batch_len(config: &Config, buffer_bytes: usize, streams: usize) ->
         .rotation
         .and_then(|rotation| rotation.bytes)
         .map_or(usize::MAX, |bytes| (bytes / 4) as usize);
-    let wanted = (buffer_bytes / (8 * streams)).min(rotation);
+    let wanted = (buffer_bytes / (4 * streams.max(2))).min(rotation);
     1 << wanted.clamp(SMALLEST_BATCH, LARGEST_BATCH).ilog2()
 }
 

@@ -3,11 +3,13 @@
 use super::gate::{PATIENCE, wait_until};
 use super::kernel::Kernel;
 use super::reading::Recording;
-use crate::coordinator::{self, Action, Message, Target};
-use crate::lane::Ring;
+use crate::command::Action;
+use crate::coordinator::{self, Target};
 use crate::limits::Limits;
-use crate::pipeline::Pipeline;
-use crate::preface::Preface;
+use crate::message::Message;
+use crate::pipeline::{Pipeline, Sources};
+use crate::prelude::Prelude;
+use crate::ring::Ring;
 use crate::{Backend, Config, Ending, Handle, Notice, Rotation, Summary};
 use perf_aio::{AsyncWriter, Batch, WriterKind};
 use perf_compress::Zstd;
@@ -80,16 +82,20 @@ impl Setup {
             descriptors: Vec::new(),
         });
         let (handle, messages) = Handle::new();
+        let sources = Sources {
+            rings: rings.collect(),
+            events: &kernel.events,
+            excludes_recorder: Vec::new(),
+            lanes: None,
+        };
         let pipeline = Pipeline::start(
-            rings.collect(),
-            &kernel.events,
-            Vec::new(),
+            sources,
             &config,
             &backend,
             Limits::current(),
             handle.clone(),
         );
-        let preface = Preface {
+        let prelude = Prelude {
             header: Header::new(kernel.events.clone(), Features::default()),
             machine: Machine::current(),
             machine_records: Vec::new(),
@@ -97,9 +103,9 @@ impl Setup {
             build_ids: None,
             read_losses: Box::new(|| None),
         };
-        let connected = pipeline.unwrap().connect(&config, backend, preface);
+        let connected = pipeline.unwrap().connect(&config, backend, prelude);
         let running = connected.unwrap().publish().unwrap();
-        assert_eq!(running.lanes.shared.lanes(), self.shape.lanes);
+        assert_eq!(running.lanes.shared.lanes, self.shape.lanes);
         let coordinator = thread::spawn(move || {
             let target = Target {
                 events: None,
