@@ -100,8 +100,11 @@ impl<T> Sender<T> {
 
     /// Waits until the receiver has handled all that was sent so far.
     pub(crate) fn wait_until_handled(&self) -> Result<(), Closed> {
-        let mut state = self.0.lock();
+        let state = self.0.lock();
         let sent = state.sent;
+        // It may be waiting for more to gather.
+        self.0.wake_receiver(state);
+        let mut state = self.0.lock();
         state.waiting_senders += 1;
         while state.handled < sent && !state.closed {
             state = self
@@ -170,7 +173,8 @@ impl<T> Receiver<T> {
     pub(crate) fn handled(&self) {
         let mut state = self.0.lock();
         state.handled += 1;
-        if state.waiting_senders > 0 {
+        // Waking them all for each item would cost their number squared.
+        if state.waiting_senders > 0 && state.handled == state.sent {
             self.0.for_senders.notify_all();
         }
     }

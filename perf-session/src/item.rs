@@ -19,6 +19,8 @@ pub(crate) struct Names {
     pub(crate) records: Vec<u8>,
     pub(crate) stream: usize,
     pub(crate) sealed: Moment,
+    /// What their lane had no room for.
+    pub(crate) dropped: Dropped,
     /// Whether they came together with samples.
     pub(crate) precede_samples: bool,
     /// How far the names of all lanes are complete, with these.
@@ -30,9 +32,12 @@ pub(crate) struct Progress {
     pub(crate) sealed: Moment,
     /// How far all records of all lanes have been handed on.
     pub(crate) until: Watermark,
+    /// The chunks that were taken back or given up.
     pub(crate) dropped: Dropped,
     /// The pool is empty, and no other work is left that would free a batch.
     pub(crate) starved: bool,
+    /// The lane is in its last pass, and so waits for a batch if it needs one.
+    pub(crate) is_last_pass: bool,
     /// All lanes' parts of a snapshot have been handed on.
     pub(crate) ends_snapshot: bool,
     /// Of all lanes' rings.

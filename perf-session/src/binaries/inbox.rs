@@ -32,7 +32,7 @@ impl Job {
 }
 
 /// One turn's work.
-pub(super) struct Work {
+pub(super) struct Turn {
     pub(super) spotted: Vec<u8>,
     pub(super) job: Option<Job>,
     /// The number of the file that the job is for.
@@ -88,12 +88,12 @@ impl Inbox {
         state.is_ok_and(|state| !state.closed && state.panic.is_none())
     }
 
-    pub(super) fn take_work(&self) -> Work {
+    pub(super) fn take_work(&self) -> Turn {
         let mut state = lock(&self.state);
         let job = state.jobs.pop_front();
         state.job_bytes -= job.as_ref().map_or(0, Job::footprint);
         state.job_under_way = job.is_some();
-        Work {
+        Turn {
             spotted: take(&mut state.spotted),
             job,
             file: state.file,

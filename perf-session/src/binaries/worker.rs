@@ -1,7 +1,7 @@
 //! Reads build ids, on whichever thread calls it.
 
 use super::copier::Copier;
-use super::inbox::{Inbox, Job, Work};
+use super::inbox::{Inbox, Job, Turn};
 use perf_synth::BuildIds;
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ impl Worker {
     pub(super) fn step(&mut self) {
         let inbox = self.inbox.clone();
         inbox.guard(|| {
-            let Work { spotted, job, file } = inbox.take_work();
+            let Turn { spotted, job, file } = inbox.take_work();
             self.build_ids.look_ahead(&spotted);
             if let Some(job) = job {
                 self.run(job);

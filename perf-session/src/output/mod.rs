@@ -143,6 +143,7 @@ impl Output {
     }
 
     fn take_progress(&mut self, progress: &Progress) -> Result<(), Error> {
+        self.commit_flushed_checkpoint()?;
         let has_rotation_size = self.recording.advance(progress)?;
         let step = match progress {
             _ if self.recording.segment().is_full() => Step::End(Ending::SizeLimit),
@@ -195,7 +196,6 @@ impl Output {
     }
 
     fn start_checkpoint(&mut self) -> Result<(), Error> {
-        self.commit_flushed_checkpoint()?;
         match self.policy.checkpoint_needs_names {
             _ if self.checkpoint_is_open => Ok(()),
             true => self.once_names_are_in(Step::Checkpoint),

@@ -6,6 +6,7 @@ use super::policy::OutputPolicy;
 use super::segment::Segment;
 use super::store::{Destinations, Store};
 use super::totals::Totals;
+use crate::backlog::Dropped;
 use crate::binaries::BuildIdThread;
 use crate::chunk::{Chunk, Tally, whole_records_within};
 use crate::error::Error;
@@ -117,7 +118,21 @@ impl Recording {
             .names
             .for_side_band(layouts, names.records, names.sealed);
         self.segment.append(0, &side_band.owed, names.sealed)?;
-        self.append_from_kernel(names.stream, &side_band.records, names.sealed)
+        self.append_from_kernel(names.stream, &side_band.records, names.sealed)?;
+        self.write_dropped(names.stream, &names.dropped, names.sealed)
+    }
+
+    fn write_dropped(
+        &mut self,
+        stream: usize,
+        dropped: &Dropped,
+        sealed: Moment,
+    ) -> Result<(), Error> {
+        let lost = self.losses.note_dropped(dropped);
+        match self.names.has_task_records() {
+            true => self.append_from_kernel(stream, &lost, sealed),
+            false => Ok(()),
+        }
     }
 
     /// Begins a flight recorder's snapshot.
@@ -208,15 +223,14 @@ impl Recording {
     /// Ends a delivery with its losses and a round marker. Returns whether it has brought the
     /// segment to the size for rotation.
     pub(super) fn advance(&mut self, progress: &Progress) -> Result<bool, Error> {
-        let lost = self.losses.note_dropped(&progress.dropped);
-        if self.names.has_task_records() {
-            self.append_from_kernel(0, &lost, progress.sealed)?;
-        }
+        self.write_dropped(0, &progress.dropped, progress.sealed)?;
         let marked_round = self.segment.mark_round(progress.until)?;
         self.names.advance(progress, marked_round, &self.shared);
         self.segment.close_batches();
-        if progress.starved {
+        if progress.starved && progress.is_last_pass {
             self.store.flush(&mut self.segment)?;
+        } else if progress.starved && !self.store.is_flushing() {
+            self.store.begin_flush(&mut self.segment)?;
         }
         Ok(self.segment.has_just_filled())
     }

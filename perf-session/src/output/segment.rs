@@ -192,7 +192,7 @@ struct Streams {
     len: u64,
     with_open_batch: Vec<usize>,
     closed: Vec<(usize, Batch)>,
-    /// Batches for bytes that do not come from a lane. Writers hold few, so it needs no cap.
+    /// Batches for bytes that do not come from a lane. Writers take only so many, so it needs no cap.
     spare: Pool,
 }
 

@@ -77,6 +77,8 @@ pub(crate) struct Pipeline {
     receiver: Receiver<Delivery>,
     lanes: Lanes,
     policy: OutputPolicy,
+    /// The most threads for workers, and as many for writers.
+    most_helpers: usize,
     lane_of_stream: Vec<usize>,
     /// The CPUs near each lane.
     nearby: Vec<Arc<[u32]>>,
@@ -176,6 +178,11 @@ impl Pipeline {
                 threads: Vec::new(),
             },
             policy,
+            most_helpers: if threads_are_scarce {
+                0
+            } else {
+                most_lanes / 2
+            },
             lane_of_stream: vec![0; streams],
             nearby: assignments.iter().map(|lane| lane.nearby.clone()).collect(),
         };
@@ -215,7 +222,7 @@ impl Pipeline {
         }
         let parts = Parts {
             destinations: Destinations {
-                writers: self.writers(),
+                writers: self.writers(compressor.is_some()),
                 data: backend.data,
                 open_writer: backend.open_writer,
                 streams: self.lane_of_stream.len(),
@@ -241,10 +248,7 @@ impl Pipeline {
 
     fn workers(&self, new_worker: NewWorker, work: &mut Work) -> Result<Box<dyn Workers>, Error> {
         let shared = &self.lanes.shared;
-        let most = match self.lanes.threads_are_scarce {
-            true => 0,
-            false => sizing::most_workers(shared.lanes),
-        };
+        let most = sizing::most_workers(shared.lanes).min(self.most_helpers);
         work.window = CHUNKS_FOR_A_WORKER * most.max(1);
         let threads = WorkerThreads::new(
             new_worker,
@@ -256,15 +260,15 @@ impl Pipeline {
     }
 
     /// One stream, or one lane's, needs no thread besides the output's. Nor do more, if none can be had.
-    fn writers(&self) -> Box<dyn Writers> {
+    fn writers(&self, compresses: bool) -> Box<dyn Writers> {
         let shared = &self.lanes.shared;
         if self.policy.stream_for_each_ring
-            && shared.lanes > 1
-            && !self.lanes.threads_are_scarce
+            && (2..=self.most_helpers).contains(&shared.lanes)
             && let Ok(threads) = WriterThreads::start(
                 self.nearby.clone(),
                 self.lane_of_stream.clone(),
                 shared.clone(),
+                compresses,
                 self.receiver.rouser(),
             )
         {

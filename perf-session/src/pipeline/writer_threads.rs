@@ -11,14 +11,19 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
-/// What each writer may have waiting: a ring's worth, so that one lane's pass holds up no other's.
+/// The writers together may have this much waiting for each of them: a ring's worth, so that one
+/// lane's pass holds up no other's. A writer that is stuck for longer holds up all.
 const MOST_BYTES_FOR_EACH: usize = 16 << 20;
 
-type Orders = Vec<(usize, Order)>;
+/// What they have can no longer be given up, so it should take them no longer than this.
+const LONGEST_QUEUE: Duration = Duration::from_millis(250);
+
+type Bundle = Vec<(usize, Order)>;
 
 #[derive(Default)]
-struct Tally {
+struct Outcomes {
     obeyed: u64,
     reports: VecDeque<Report>,
     /// The output sleeps until `obeyed` is this.
@@ -26,17 +31,17 @@ struct Tally {
 }
 
 struct Board {
-    tally: Mutex<Tally>,
+    outcomes: Mutex<Outcomes>,
     caught_up: Condvar,
     output: Rouser<Delivery>,
 }
 
 impl Board {
-    fn lock(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Outcomes> {
+        self.outcomes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn serve(&self, orders: &Receiver<Orders>) {
+    fn serve(&self, orders: &Receiver<Bundle>) {
         let mut writer = Writer::default();
         for (stream, order) in orders.iter().flatten() {
             let obeyed = panics::caught(|| {
@@ -46,15 +51,15 @@ impl Board {
             let report =
                 obeyed.unwrap_or_else(|panic| Some(Report::Failed(io::Error::other(panic))));
             let has_news = report.is_some();
-            let mut tally = self.lock();
-            tally.obeyed += 1;
-            tally.reports.extend(report);
-            let obeyed = tally.obeyed;
-            let is_awaited = tally
+            let mut outcomes = self.lock();
+            outcomes.obeyed += 1;
+            outcomes.reports.extend(report);
+            let obeyed = outcomes.obeyed;
+            let is_awaited = outcomes
                 .awaited
                 .take_if(|awaited| obeyed >= *awaited)
                 .is_some();
-            drop(tally);
+            drop(outcomes);
             if is_awaited {
                 self.caught_up.notify_one();
             } else if has_news {
@@ -65,9 +70,9 @@ impl Board {
 }
 
 struct Desk {
-    sender: Sender<Orders>,
+    sender: Sender<Bundle>,
     /// Collected, so that one wake-up serves many.
-    unsent: Orders,
+    unsent: Bundle,
     thread: JoinHandle<()>,
 }
 
@@ -80,6 +85,10 @@ pub(super) struct WriterThreads {
     ordered: u64,
     /// `ordered` may grow to this without a look at the writers.
     credit: u64,
+    /// When their speed was last measured, what they had obeyed then, and the queue that suits it.
+    measured: (Instant, u64, u64),
+    /// Compressed batches are not the pool's, and so come on top of it.
+    compresses: bool,
 }
 
 impl WriterThreads {
@@ -88,11 +97,12 @@ impl WriterThreads {
         places: Vec<Arc<[u32]>>,
         desk_of_stream: Vec<usize>,
         shared: Arc<Shared>,
+        compresses: bool,
         output: Rouser<Delivery>,
     ) -> io::Result<Self> {
         let mut writers = Self {
             board: Arc::new(Board {
-                tally: Mutex::default(),
+                outcomes: Mutex::default(),
                 caught_up: Condvar::new(),
                 output,
             }),
@@ -102,6 +112,8 @@ impl WriterThreads {
             with_unsent: Vec::new(),
             ordered: 0,
             credit: 0,
+            measured: (Instant::now(), 0, u64::MAX),
+            compresses,
         };
         let allowed: Arc<[u32]> = allowed_cpus().into();
         for (index, nearby) in places.into_iter().enumerate() {
@@ -130,23 +142,35 @@ impl WriterThreads {
     /// Returns how many orders have been obeyed, once that is at least `count`.
     fn wait_until(&mut self, count: u64) -> u64 {
         self.start();
-        let mut tally = self.board.lock();
-        while tally.obeyed < count {
-            tally.awaited = Some(count);
-            tally = self
+        let mut outcomes = self.board.lock();
+        while outcomes.obeyed < count {
+            outcomes.awaited = Some(count);
+            outcomes = self
                 .board
                 .caught_up
-                .wait(tally)
+                .wait(outcomes)
                 .unwrap_or_else(PoisonError::into_inner);
         }
-        tally.obeyed
+        outcomes.obeyed
     }
 
     /// What writers hold cannot be dropped when memory runs short, so it is at most half the pool.
     fn most_orders(&self) -> u64 {
         let pool = &self.shared.pool;
-        let bytes = (pool.cap_bytes() / 2).min(self.desks.len() * MOST_BYTES_FOR_EACH);
-        (bytes / pool.batch_len()).max(2) as u64
+        let share = pool.cap_bytes() / if self.compresses { 8 } else { 2 };
+        let batches = share.min(self.desks.len() * MOST_BYTES_FOR_EACH) / pool.batch_len();
+        let (.., quick_enough) = self.measured;
+        (batches as u64)
+            .min(quick_enough.max(4 * self.desks.len() as u64))
+            .max(2)
+    }
+
+    fn measure_speed(&mut self, obeyed: u64) {
+        let (at, before, _) = self.measured;
+        if at.elapsed() >= LONGEST_QUEUE {
+            let queue = (obeyed - before) as f64 * LONGEST_QUEUE.div_duration_f64(at.elapsed());
+            self.measured = (Instant::now(), obeyed, queue as u64);
+        }
     }
 }
 
@@ -155,7 +179,9 @@ impl Writers for WriterThreads {
         if self.ordered >= self.credit {
             let most = self.most_orders();
             let with_room = (self.ordered + most.div_ceil(8)).saturating_sub(most);
-            self.credit = self.wait_until(with_room) + most;
+            let obeyed = self.wait_until(with_room);
+            self.measure_speed(obeyed);
+            self.credit = obeyed + most;
         }
         self.ordered += 1;
         let desk = self.desk_of_stream.get(stream).copied().unwrap_or(0);

@@ -7,7 +7,7 @@
 mod lowest;
 mod names;
 
-use crate::backlog::Parked;
+use crate::backlog::{Dropped, Parked};
 use crate::chunk::Chunk;
 use crate::delivery::{Delivery, RingScan};
 use crate::item::{Item, Names, Progress};
@@ -39,7 +39,7 @@ struct Waiting {
 }
 
 /// A place in the sequence.
-enum Slot {
+enum Place {
     /// The names with this number, unless they have overtaken.
     Names(u64),
     AtWorker,
@@ -62,7 +62,7 @@ pub(crate) struct Sequencer {
     waiting: VecDeque<Waiting>,
     /// How many of `waiting` end a snapshot.
     waiting_snapshots: usize,
-    sequence: VecDeque<Slot>,
+    sequence: VecDeque<Place>,
     /// The ticket of the first in `sequence`.
     first_ticket: Ticket,
     chunks_in_sequence: usize,
@@ -99,13 +99,15 @@ impl Sequencer {
             records: delivery.side_band,
             stream: delivery.side_band_stream,
             sealed,
+            dropped: delivery.dropped,
             precede_samples: !delivery.chunks.is_empty(),
             until: self.names_watermark.raise(lane, drained.names),
         });
         let progress = Progress {
             sealed,
             until: self.samples_watermark.raise(lane, drained.samples),
-            dropped: delivery.dropped,
+            dropped: Dropped::default(),
+            is_last_pass: drained.names == Watermark::Finished,
             starved: delivery.starved,
             ends_snapshot: delivery.ends_snapshot && self.is_last_of_snapshot(),
             scan: delivery.scan.and_then(|part| self.complete_scan(part)),
@@ -151,7 +153,7 @@ impl Sequencer {
             }) = self.waiting.pop_front()
         {
             self.waiting_snapshots -= usize::from(progress.ends_snapshot);
-            self.sequence.push_back(Slot::Names(names));
+            self.sequence.push_back(Place::Names(names));
             for chunk in chunks.claim(&mut progress.dropped) {
                 if self.shared.handle.gauges.abandoned.load(Relaxed) {
                     self.abandon(chunk, &mut progress);
@@ -159,7 +161,7 @@ impl Sequencer {
                 }
                 self.chunks_in_sequence += 1;
                 if self.window == 0 {
-                    self.sequence.push_back(Slot::Ready(Item::Chunk(chunk)));
+                    self.sequence.push_back(Place::Ready(Item::Chunk(chunk)));
                     continue;
                 }
                 to_workers(Job {
@@ -167,11 +169,11 @@ impl Sequencer {
                     maps: self.names.maps_for(&chunk),
                     chunk,
                 });
-                self.sequence.push_back(Slot::AtWorker);
+                self.sequence.push_back(Place::AtWorker);
             }
             self.names.advance(names, &progress, &self.shared);
             self.sequence
-                .push_back(Slot::Ready(Item::Progress(progress)));
+                .push_back(Place::Ready(Item::Progress(progress)));
         }
     }
 
@@ -200,24 +202,24 @@ impl Sequencer {
 
     /// Takes a chunk back from a worker.
     pub(crate) fn job_is_done(&mut self, ticket: Ticket, chunk: Chunk) {
-        self.sequence[(ticket - self.first_ticket) as usize] = Slot::Ready(Item::Chunk(chunk));
+        self.sequence[(ticket - self.first_ticket) as usize] = Place::Ready(Item::Chunk(chunk));
     }
 
     /// The next item, if it is ready. Call [`start_jobs`](Self::start_jobs) first.
     pub(crate) fn next_item(&mut self) -> Option<Item> {
         loop {
-            let is_ready = |slot: &mut Slot| !matches!(slot, Slot::AtWorker);
+            let is_ready = |slot: &mut Place| !matches!(slot, Place::AtWorker);
             let Some(slot) = self.sequence.pop_front_if(is_ready) else {
                 let is_over = self.has_ended && self.is_empty();
                 return is_over.then(|| self.next_names().unwrap_or(Item::End));
             };
             self.first_ticket += 1;
             match slot {
-                Slot::Names(number) if !self.names.has_released(number) => {
+                Place::Names(number) if !self.names.has_released(number) => {
                     return self.next_names();
                 }
-                Slot::Names(_) | Slot::AtWorker => {}
-                Slot::Ready(mut item) => {
+                Place::Names(_) | Place::AtWorker => {}
+                Place::Ready(mut item) => {
                     self.hand_on(&mut item);
                     return Some(item);
                 }
