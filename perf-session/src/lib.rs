@@ -47,6 +47,8 @@ mod session;
 mod summary;
 mod sync;
 mod task_tracker;
+#[cfg(test)]
+mod testing;
 mod time;
 mod workload;
 

@@ -139,3 +139,6 @@ impl Relay {
         self.output
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -44,3 +44,6 @@ pub(crate) fn compress(compressor: &mut dyn Compressor, records: &[u8]) -> Resul
     panics::caught(|| Ok(compressor.compress(records, &mut compressed)?))?;
     Ok(compressed)
 }
+
+#[cfg(test)]
+mod tests;

@@ -155,3 +155,6 @@ impl File {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

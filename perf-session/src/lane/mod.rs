@@ -249,3 +249,6 @@ impl Lane {
         self.outbox.give_up();
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -289,3 +289,6 @@ impl Output {
         self.recording.end(ending)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,10 +2,7 @@
 
 mod checkpoints;
 mod failures;
-mod gate;
-mod kernel;
 mod late_names;
-mod reading;
 mod rig;
 mod rotation;
 mod size_limits;

@@ -252,3 +252,6 @@ impl Sequencer {
         self.names.release(&self.shared).map(Item::Names)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -285,3 +285,42 @@ fn maps_that_are_paid_late_resolve_every_sample() {
     }
     assert!(copies > 12, "only {copies} files shared mappings");
 }
+
+#[test]
+fn a_snapshot_of_mappings_answers_as_of_any_time_in_its_span_whatever_follows() {
+    let mut found_some = 0;
+    for seed in 0..20 {
+        let (mut world, mut model) = (World::new(seed), TaskModel::new(&[event()]));
+        let mut snapshots = Vec::new();
+        for _ in 0..15 {
+            let (since, mut states) = (world.time + 1, Vec::new());
+            for _ in 0..world.rng.usize(1..60) {
+                world.step();
+                states.push((world.time, world.processes.clone()));
+            }
+            model.observe(&world.drain());
+            model.settle(world.time + 1);
+            model.forget(since, |_| None);
+            let maps: Vec<_> = (0..14).map(|pid| model.maps_of(pid, since)).collect();
+            snapshots.push((maps, states));
+        }
+        assert!(model.maps_of(99, 0).at(PAGE, world.time).is_none());
+        for (maps, states) in &snapshots {
+            for (time, processes) in states {
+                for (&pid, process) in processes {
+                    for page in 0..18 {
+                        let address = page * PAGE + time % PAGE;
+                        let found = maps[pid as usize].at(address, *time).map(|it| it.path);
+                        let expected = process.files_by_page.get(&page).map(String::as_bytes);
+                        assert_eq!(
+                            found, expected,
+                            "seed {seed}, pid {pid}, page {page} at {time}"
+                        );
+                        found_some += usize::from(found.is_some());
+                    }
+                }
+            }
+        }
+    }
+    assert!(found_some > 10_000);
+}

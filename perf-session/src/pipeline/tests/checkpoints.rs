@@ -1,9 +1,9 @@
 //! What a recording shows while it grows, which is also what a kill would leave.
 
-use super::gate::wait_until;
-use super::kernel::Kernel;
-use super::reading::{Recording, assert_same};
 use super::rig::{Setup, shapes};
+use crate::testing::gate::wait_until;
+use crate::testing::kernel::Kernel;
+use crate::testing::reading::{Recording, assert_same};
 use perf_compress::Decompressor;
 use perf_data::read::{Reader, check};
 use std::path::Path;

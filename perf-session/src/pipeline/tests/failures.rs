@@ -1,9 +1,9 @@
 //! A lane that cannot go on.
 
-use super::kernel::Kernel;
-use super::reading::assert_series;
 use super::rig::{Setup, shapes};
 use crate::Error;
+use crate::testing::kernel::Kernel;
+use crate::testing::reading::assert_series;
 use perf_mmap::RingReader;
 use std::io;
 

@@ -1,9 +1,9 @@
 //! Samples that are drained before the records that name them, which are in another ring.
 
-use super::gate::wait_until;
-use super::kernel::{Kernel, Process};
-use super::reading::{Recording, assert_beginning, assert_same, assert_series};
 use super::rig::{Setup, Shape, shapes};
+use crate::testing::gate::wait_until;
+use crate::testing::kernel::{Kernel, Process};
+use crate::testing::reading::{Recording, assert_beginning, assert_same, assert_series};
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};

@@ -1,8 +1,5 @@
 //! Runs the real threads on a made-up kernel. No other test file uses the crate's private items.
 
-use super::gate::{PATIENCE, wait_until};
-use super::kernel::Kernel;
-use super::reading::Recording;
 use crate::command::Action;
 use crate::coordinator::{self, Target};
 use crate::limits::Limits;
@@ -10,6 +7,9 @@ use crate::message::Message;
 use crate::pipeline::{Pipeline, Sources};
 use crate::prelude::Prelude;
 use crate::ring::Ring;
+use crate::testing::gate::{PATIENCE, wait_until};
+use crate::testing::kernel::Kernel;
+use crate::testing::reading::Recording;
 use crate::{Backend, Config, Ending, Handle, Notice, Rotation, Summary};
 use perf_aio::{AsyncWriter, Batch, WriterKind};
 use perf_compress::Zstd;

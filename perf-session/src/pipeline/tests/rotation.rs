@@ -1,8 +1,8 @@
 //! A series of files, each of which stands alone.
 
-use super::kernel::Kernel;
-use super::reading::{assert_same, assert_series};
 use super::rig::{Setup, shapes};
+use crate::testing::kernel::Kernel;
+use crate::testing::reading::{assert_same, assert_series};
 
 const SIZE: u64 = 256 << 10;
 /// The most by which a file may pass a size this small.

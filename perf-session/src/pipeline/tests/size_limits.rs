@@ -1,9 +1,9 @@
 //! A recording that ends because it may grow no further.
 
-use super::kernel::Kernel;
-use super::reading::{assert_beginning, assert_same};
 use super::rig::{Setup, shapes};
 use crate::Ending;
+use crate::testing::kernel::Kernel;
+use crate::testing::reading::{assert_beginning, assert_same};
 
 /// The most of its limit that a recording may leave unused.
 const SLACK: u64 = 8 << 10;

@@ -1,8 +1,8 @@
 //! A flight recorder: samples stay in overwrite rings until somebody asks for them.
 
-use super::kernel::{Kernel, OVERWRITE_RING_LEN, Process, SAMPLE_LEN};
-use super::reading::{Recording, assert_same};
 use super::rig::{Setup, shapes};
+use crate::testing::kernel::{Kernel, OVERWRITE_RING_LEN, Process, SAMPLE_LEN};
+use crate::testing::reading::{Recording, assert_same};
 
 /// Adds 60 samples, most of them of processes that have exited by the end.
 fn run_briefly(kernel: &mut Kernel, shell: Process, name: &'static str) {

@@ -1,9 +1,9 @@
 //! An output that takes nothing for a while.
 
-use super::gate::Gate;
-use super::kernel::Kernel;
-use super::reading::assert_same;
 use super::rig::{Rig, Setup, Shape, shapes};
+use crate::testing::gate::Gate;
+use crate::testing::kernel::Kernel;
+use crate::testing::reading::assert_same;
 use std::path::Path;
 use std::sync::Arc;
 

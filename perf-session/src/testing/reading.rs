@@ -9,28 +9,31 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
+/// The lowest bits of a sample's address tell its CPU.
+const MOST_CPUS: usize = 8;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Named {
+pub(crate) struct Named {
     /// No two samples have the same.
-    pub(super) time: u64,
-    pub(super) cpu: usize,
-    pub(super) pid: u32,
-    pub(super) comm: Option<String>,
-    pub(super) binary: Option<String>,
+    pub(crate) time: u64,
+    pub(crate) cpu: usize,
+    pub(crate) pid: u32,
+    pub(crate) comm: Option<String>,
+    pub(crate) binary: Option<String>,
 }
 
 /// A file or directory that has no damage, and whose round markers are valid.
-pub(super) struct Recording {
+pub(crate) struct Recording {
     /// In the order in which a reader delivers them.
-    pub(super) samples: Vec<Named>,
-    pub(super) finished: bool,
-    pub(super) lost: u64,
-    pub(super) markers: usize,
-    pub(super) bytes: u64,
+    pub(crate) samples: Vec<Named>,
+    pub(crate) finished: bool,
+    pub(crate) lost: u64,
+    pub(crate) markers: usize,
+    pub(crate) bytes: u64,
 }
 
 impl Recording {
-    pub(super) fn read(path: &Path) -> Self {
+    pub(crate) fn read(path: &Path) -> Self {
         let open = || {
             let reader = Reader::open(path).unwrap();
             reader.inflating(Decompressor::new, Decompressor::inflate)
@@ -124,7 +127,7 @@ impl Names {
             let map = maps.into_iter().rfind(|(range, _)| range.contains(&ip));
             self.samples.push(Named {
                 time,
-                cpu: (ip & 1) as usize,
+                cpu: (ip % MOST_CPUS as u64) as usize,
                 pid,
                 comm,
                 binary: map.map(|(_, path)| path),
@@ -137,14 +140,14 @@ impl Names {
     }
 }
 
-pub(super) fn on_cpu<'a>(cpu: usize, samples: impl IntoIterator<Item = &'a Named>) -> Vec<Named> {
+pub(crate) fn on_cpu<'a>(cpu: usize, samples: impl IntoIterator<Item = &'a Named>) -> Vec<Named> {
     let own = samples.into_iter().filter(|sample| sample.cpu == cpu);
     own.cloned().collect()
 }
 
 /// Shows the first difference, not thousands of samples.
 #[track_caller]
-pub(super) fn assert_same(found: &[Named], expected: &[Named]) {
+pub(crate) fn assert_same(found: &[Named], expected: &[Named]) {
     for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
         assert_eq!(found, expected, "sample {index}");
     }
@@ -153,8 +156,8 @@ pub(super) fn assert_same(found: &[Named], expected: &[Named]) {
 
 /// Each CPU's samples are all there, once, under their names, and in order from file to file.
 #[track_caller]
-pub(super) fn assert_series(files: &[Recording], expected: &[Named]) {
-    for cpu in 0..2 {
+pub(crate) fn assert_series(files: &[Recording], expected: &[Named]) {
+    for cpu in 0..MOST_CPUS {
         let found = on_cpu(cpu, files.iter().flat_map(|file| &file.samples));
         assert_same(&found, &on_cpu(cpu, expected));
     }
@@ -162,8 +165,8 @@ pub(super) fn assert_series(files: &[Recording], expected: &[Named]) {
 
 /// Each CPU's samples are its first ones, with no gap, under their names.
 #[track_caller]
-pub(super) fn assert_beginning(found: &[Named], all: &[Named]) {
-    for cpu in 0..2 {
+pub(crate) fn assert_beginning(found: &[Named], all: &[Named]) {
+    for cpu in 0..MOST_CPUS {
         let (found, mut expected) = (on_cpu(cpu, found), on_cpu(cpu, all));
         expected.truncate(found.len());
         assert_same(&found, &expected);

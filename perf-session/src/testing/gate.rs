@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// Only a test that fails waits this long.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 #[track_caller]
-pub(super) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
         assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
@@ -17,14 +17,14 @@ pub(super) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// A place where threads stop while it is closed.
 #[derive(Default)]
-pub(super) struct Gate {
+pub(crate) struct Gate {
     closed: AtomicBool,
     holds_a_thread: AtomicBool,
     passages: AtomicUsize,
 }
 
 impl Gate {
-    pub(super) fn pass(&self) {
+    pub(crate) fn pass(&self) {
         if self.closed.load(SeqCst) {
             self.holds_a_thread.store(true, SeqCst);
             wait_until("the gate opens", || !self.closed.load(SeqCst));
@@ -32,20 +32,20 @@ impl Gate {
         self.passages.fetch_add(1, SeqCst);
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.holds_a_thread.store(false, SeqCst);
         self.closed.store(true, SeqCst);
     }
 
-    pub(super) fn open(&self) {
+    pub(crate) fn open(&self) {
         self.closed.store(false, SeqCst);
     }
 
-    pub(super) fn wait_until_it_holds(&self) {
+    pub(crate) fn wait_until_it_holds(&self) {
         wait_until("a thread stops", || self.holds_a_thread.load(SeqCst));
     }
 
-    pub(super) fn wait_for_passages(&self, count: usize) {
+    pub(crate) fn wait_for_passages(&self, count: usize) {
         let goal = self.passages.load(SeqCst) + count;
         wait_until("threads pass", || self.passages.load(SeqCst) >= goal);
     }

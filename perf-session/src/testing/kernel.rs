@@ -1,4 +1,4 @@
-//! Plays the kernel of a machine with two CPUs, and knows the true name of every sample.
+//! Plays the kernel of a machine with a few CPUs, and knows the true name of every sample.
 
 use super::gate::{Gate, wait_until};
 use super::reading::Named;
@@ -9,40 +9,40 @@ use perf_mmap::simulate::{self, ForwardKernel, OverwriteKernel};
 use std::io;
 use std::sync::Arc;
 
-pub(super) const SAMPLE_LEN: usize = 256;
-pub(super) const OVERWRITE_RING_LEN: usize = 64 << 10;
+pub(crate) const SAMPLE_LEN: usize = 256;
+pub(crate) const OVERWRITE_RING_LEN: usize = 64 << 10;
 const FORWARD_RING_LEN: usize = 4 << 20;
 
 /// Above every real pid, so that `/proc` has nothing to add.
 const FIRST_PID: u32 = 5_000_000;
-const TEXT: u64 = 0x40_0000;
+pub(crate) const TEXT: u64 = 0x40_0000;
 const CLOCK_ID: u64 = 1;
 const TRACKING_ID: u64 = 2;
 
 #[derive(Clone, Copy)]
-pub(super) struct Process {
-    pid: u32,
+pub(crate) struct Process {
+    pub(crate) pid: u32,
     comm: &'static str,
     program: &'static str,
 }
 
 /// The recorder's side of a ring.
-pub(super) struct RingEnd {
-    pub(super) reader: Box<dyn RingReader>,
-    pub(super) role: Role,
-    pub(super) bytes: usize,
-    pub(super) cpu: u32,
+pub(crate) struct RingEnd {
+    pub(crate) reader: Box<dyn RingReader>,
+    pub(crate) role: Role,
+    pub(crate) bytes: usize,
+    pub(crate) cpu: u32,
 }
 
-pub(super) struct Kernel {
-    pub(super) events: Vec<Event>,
+pub(crate) struct Kernel {
+    pub(crate) events: Vec<Event>,
     /// What a scan of `/proc` would have found.
-    pub(super) scan: Vec<u8>,
-    pub(super) ring_ends: Vec<RingEnd>,
+    pub(crate) scan: Vec<u8>,
+    pub(crate) ring_ends: Vec<RingEnd>,
     /// By CPU. A pass over its forward ring comes here just after it has fixed its end.
-    pub(super) gates: [Arc<Gate>; 2],
+    pub(crate) gates: Vec<Arc<Gate>>,
     /// Every sample so far, oldest first.
-    pub(super) samples: Vec<Named>,
+    pub(crate) samples: Vec<Named>,
     forward: Vec<ForwardKernel>,
     overwrite: Vec<OverwriteKernel>,
     time: u64,
@@ -51,8 +51,12 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
+    pub(crate) fn new() -> Self {
+        Self::with_rings(2, FORWARD_RING_LEN)
+    }
+
     /// One ring for each CPU takes all records.
-    pub(super) fn new() -> Self {
+    pub(crate) fn with_rings(cpus: u32, bytes: usize) -> Self {
         let event = |config, name, id| {
             let mut attr = Attr::new(Attr::TYPE_SOFTWARE, config);
             let trailer = SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME;
@@ -64,7 +68,7 @@ impl Kernel {
             events: vec![event(0, "clock", CLOCK_ID), event(9, "dummy", TRACKING_ID)],
             scan: Vec::new(),
             ring_ends: Vec::new(),
-            gates: Default::default(),
+            gates: (0..cpus).map(|_| Arc::default()).collect(),
             samples: Vec::new(),
             forward: Vec::new(),
             overwrite: Vec::new(),
@@ -73,12 +77,12 @@ impl Kernel {
             noise: 1,
         };
         for (cpu, gate) in (0..).zip(kernel.gates.clone()) {
-            let (ring, reader) = simulate::forward(FORWARD_RING_LEN, 0);
+            let (ring, reader) = simulate::forward(bytes, 0);
             kernel.forward.push(ring);
             kernel.ring_ends.push(RingEnd {
                 reader: Box::new(Gated { reader, gate }),
                 role: Role::Forward,
-                bytes: FORWARD_RING_LEN,
+                bytes,
                 cpu,
             });
         }
@@ -86,7 +90,7 @@ impl Kernel {
     }
 
     /// Samples go to overwrite rings instead.
-    pub(super) fn overwriting() -> Self {
+    pub(crate) fn overwriting() -> Self {
         let mut kernel = Self::new();
         kernel.events[0].attr.set(AttrFlags::WRITE_BACKWARD, true);
         for cpu in 0..2 {
@@ -103,7 +107,7 @@ impl Kernel {
     }
 
     /// A process that ran before the recording.
-    pub(super) fn existing(&mut self, name: &'static str) -> Process {
+    pub(crate) fn existing(&mut self, name: &'static str) -> Process {
         let process = self.new_process(name, name);
         let encoder = Encoder::new(&self.events[0].attr);
         encoder.fork(&mut self.scan, &process.task(1), false);
@@ -112,32 +116,42 @@ impl Kernel {
         process
     }
 
-    pub(super) fn fork(&mut self, cpu: usize, parent: Process) -> Process {
+    pub(crate) fn fork(&mut self, cpu: usize, parent: Process) -> Process {
         let child = self.new_process(parent.comm, parent.program);
         self.track(cpu, |to, out| to.fork(out, &child.task(parent.pid), true));
         child
     }
 
     /// Forks, and runs the program `name` in the child.
-    pub(super) fn spawn(&mut self, cpu: usize, parent: Process, name: &'static str) -> Process {
+    pub(crate) fn spawn(&mut self, cpu: usize, parent: Process, name: &'static str) -> Process {
         let mut child = self.fork(cpu, parent);
-        (child.comm, child.program) = (name, name);
-        self.track(cpu, |to, out| to.comm(out, &child.comm(true)));
-        self.track(cpu, |to, out| to.mmap(out, &child.mapping()));
+        self.exec(cpu, &mut child, name);
         child
     }
 
-    pub(super) fn rename(&mut self, cpu: usize, process: &mut Process, comm: &'static str) {
+    pub(crate) fn exec(&mut self, cpu: usize, process: &mut Process, name: &'static str) {
+        process.comm = name;
+        self.track(cpu, |to, out| to.comm(out, &process.comm(true)));
+        self.map_over(cpu, process, name);
+    }
+
+    /// Maps another file where the samples fall.
+    pub(crate) fn map_over(&mut self, cpu: usize, process: &mut Process, path: &'static str) {
+        process.program = path;
+        self.track(cpu, |to, out| to.mmap(out, &process.mapping()));
+    }
+
+    pub(crate) fn rename(&mut self, cpu: usize, process: &mut Process, comm: &'static str) {
         process.comm = comm;
         self.track(cpu, |to, out| to.comm(out, &process.comm(false)));
     }
 
-    pub(super) fn exit(&mut self, cpu: usize, process: Process) {
+    pub(crate) fn exit(&mut self, cpu: usize, process: Process) {
         self.track(cpu, |to, out| to.exit(out, &process.task(1)));
     }
 
-    /// Samples `process` on `cpu`, which the lowest bit of the address tells.
-    pub(super) fn run(&mut self, cpu: usize, process: Process, samples: usize) {
+    /// Samples `process` on `cpu`, which the lowest bits of the address tell.
+    pub(crate) fn run(&mut self, cpu: usize, process: Process, samples: usize) {
         for _ in 0..samples {
             self.time += 1000;
             // It compresses to about half.
@@ -167,7 +181,7 @@ impl Kernel {
     }
 
     /// Gives each CPU 400 samples of processes that begin, change their names and end on the other.
-    pub(super) fn run_jobs(&mut self, shell: Process) {
+    pub(crate) fn run_jobs(&mut self, shell: Process) {
         for (cpu, other, name) in [(0, 1, "/bin/cc"), (1, 0, "/bin/ld")] {
             let mut job = self.spawn(other, shell, name);
             self.run(cpu, job, 100);
@@ -181,8 +195,12 @@ impl Kernel {
         }
     }
 
-    pub(super) fn wait_until_drained(&self, cpu: usize) {
-        wait_until("a ring is drained", || self.forward[cpu].unread() == 0);
+    pub(crate) fn unread(&self, cpu: usize) -> usize {
+        self.forward[cpu].unread()
+    }
+
+    pub(crate) fn wait_until_drained(&self, cpu: usize) {
+        wait_until("a ring is drained", || self.unread(cpu) == 0);
     }
 
     fn new_process(&mut self, comm: &'static str, program: &'static str) -> Process {
