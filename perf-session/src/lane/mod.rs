@@ -46,8 +46,9 @@ pub(crate) struct LaneRing {
 
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
-    /// A pass that finds fewer bytes leaves its unfilled batches for the next pass to fill.
-    pub(crate) linger_below: usize,
+    /// Whether unfilled batches may wait until the next tick. Full ones take fewer writes, and
+    /// compress better.
+    pub(crate) lingers: bool,
     pub(crate) flush_bytes: usize,
     /// Whether a tick overrides `flush_bytes`.
     pub(crate) tick_drains_all: bool,
@@ -174,7 +175,7 @@ impl Lane {
         self.outbox.end_pass(PassEnd {
             complete_at: complete.then_some(began),
             urgent,
-            may_linger: !wake.tick && found_bytes < self.settings.linger_below,
+            may_linger: !wake.tick && self.settings.lingers,
             snapshot,
             scan,
         });

@@ -79,7 +79,7 @@ impl Rig {
 
 fn lingering() -> Rig {
     let settings = Settings {
-        linger_below: BATCH_LEN,
+        lingers: true,
         ..Settings::default()
     };
     Rig::new(World::new(1), &settings)

@@ -153,7 +153,7 @@ impl Pipeline {
         let plan = LanePlan {
             shared: shared.clone(),
             settings: lane::Settings {
-                linger_below: sizing::linger_below(config, backend, batch_len),
+                lingers: !config.request.sampling.no_buffering,
                 flush_bytes: config.flush_bytes,
                 tick_drains_all: policy.tick_drains_all,
                 stack_bytes: stack_bytes.unwrap_or(0) as usize,

@@ -1,6 +1,5 @@
 //! The sizes and counts that a pipeline is built with, and the warnings that they call for.
 
-use crate::backend::Backend;
 use crate::config::Config;
 use crate::output::Overwriting;
 use crate::ring::Ring;
@@ -78,15 +77,6 @@ pub(super) fn batch_len(config: &Config, buffer_bytes: usize, streams: usize) ->
         .map_or(usize::MAX, |bytes| (bytes / 4) as usize);
     let wanted = (buffer_bytes / (4 * streams.max(2))).min(rotation);
     1 << wanted.clamp(SMALLEST_BATCH, LARGEST_BATCH).ilog2()
-}
-
-/// Full batches compress better and take fewer writes. But after a large pass that saves little.
-pub(super) fn linger_below(config: &Config, backend: &Backend, batch_len: usize) -> usize {
-    match backend.new_compressor {
-        _ if config.request.sampling.no_buffering => 0,
-        Some(_) => usize::MAX,
-        None => batch_len,
-    }
 }
 
 pub(super) fn most_workers(lanes: usize) -> usize {

@@ -114,7 +114,7 @@ impl Run {
         let (disk, output) = Disk::begin(&world, case.format, &config, case.window > 0);
         disk.log().is_slow = case.format == Format::Directory && rng.bool();
         let settings = Settings {
-            linger_below: [0, 8 << 10][rng.usize(..2)],
+            lingers: rng.bool(),
             flush_bytes: [1, 1, 4 << 10][rng.usize(..3)],
             tick_drains_all: case.checkpoint.is_some(),
             ..Settings::default()
