@@ -1,6 +1,6 @@
 //! A real output in a scratch folder, with writers that can be held up.
 
-use super::reading::Recording;
+use super::reading::{Recording, read_and_check};
 use super::world::World;
 use crate::config::Config;
 use crate::output::{Destinations, Output, OutputPolicy, Overwriting, Parts};
@@ -101,14 +101,7 @@ impl Disk {
     /// Reads the files, oldest first, and checks that the summary is true of them.
     pub(crate) fn read(&self, summary: &Summary) -> Vec<Recording> {
         assert!(summary.failure.is_none(), "{:?}", summary.failure);
-        let files: Vec<_> = self.paths().iter().map(|it| Recording::read(it)).collect();
-        assert!(files.iter().all(|file| file.finished));
-        let total = |of: fn(&Recording) -> u64| files.iter().map(of).sum::<u64>();
-        assert_eq!(summary.files, files.len() as u64);
-        assert_eq!(summary.samples, total(|file| file.samples.len() as u64));
-        assert_eq!(summary.bytes, total(|file| file.bytes));
-        assert_eq!(summary.lost(), total(|file| file.lost));
-        files
+        read_and_check(&self.paths(), summary)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads a recording as perf does: sorts it round by round, and names each sample on the way.
 
+use crate::summary::Summary;
 use perf_compress::Decompressor;
 use perf_data::read::{Reader, check};
 use perf_data::record::{Kind, Record};
@@ -7,7 +8,7 @@ use perf_data::{AttrFlags, Comm, Layouts, Mapping, Task};
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The lowest bits of a sample's address tell its CPU.
 const MOST_CPUS: usize = 8;
@@ -171,4 +172,16 @@ pub(crate) fn assert_beginning(found: &[Named], all: &[Named]) {
         expected.truncate(found.len());
         assert_same(&found, &expected);
     }
+}
+
+/// Reads finished files, and checks that `summary` is true of them.
+pub(crate) fn read_and_check(paths: &[PathBuf], summary: &Summary) -> Vec<Recording> {
+    let files: Vec<_> = paths.iter().map(|path| Recording::read(path)).collect();
+    assert!(files.iter().all(|file| file.finished));
+    let total = |of: fn(&Recording) -> u64| files.iter().map(of).sum::<u64>();
+    assert_eq!(summary.files, files.len() as u64);
+    assert_eq!(summary.samples, total(|file| file.samples.len() as u64));
+    assert_eq!(summary.bytes, total(|file| file.bytes));
+    assert_eq!(summary.lost(), total(|file| file.lost));
+    files
 }

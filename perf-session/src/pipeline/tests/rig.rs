@@ -9,7 +9,7 @@ use crate::prelude::Prelude;
 use crate::ring::Ring;
 use crate::testing::gate::{PATIENCE, wait_until};
 use crate::testing::kernel::Kernel;
-use crate::testing::reading::Recording;
+use crate::testing::reading::{Recording, read_and_check};
 use crate::{Backend, Config, Ending, Handle, Notice, Rotation, Summary};
 use perf_aio::{AsyncWriter, Batch, WriterKind};
 use perf_compress::Zstd;
@@ -185,13 +185,7 @@ impl Rig {
         let mut present: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
         present.sort();
         assert_eq!(present, paths);
-        let files: Vec<_> = paths.iter().map(|path| Recording::read(path)).collect();
-        assert!(files.iter().all(|file| file.finished));
-        let total = |of: fn(&Recording) -> u64| files.iter().map(of).sum::<u64>();
-        assert_eq!(summary.files, files.len() as u64);
-        assert_eq!(summary.samples, total(|file| file.samples.len() as u64));
-        assert_eq!(summary.bytes, total(|file| file.bytes));
-        assert_eq!(summary.lost(), total(|file| file.lost));
+        let files = read_and_check(&paths, &summary);
         (summary, files)
     }
 }
