@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::record::{HEADER_LEN, Kind, Record};
 use crate::stack::StackLayout;
 use crate::wire::value_at;
-use crate::{Attr, AttrFlags, Event, SampleType as S, UserStack};
+use crate::{Attr, AttrFlags, Event, SampleType as S, StackSample, UserStack};
 
 /// Where each event's records keep their fields.
 ///
@@ -167,6 +167,17 @@ impl Layouts {
             return None;
         }
         self.pick(&self.stack, record)?.as_ref()?.find(record)
+    }
+
+    /// Whether the record is a sample of an event that copies the user stack. The copy may be empty.
+    pub fn has_place_for_stack(&self, record: Record<'_>) -> bool {
+        record.kind() == Kind::SAMPLE && self.pick(&self.stack, record).is_some_and(Option::is_some)
+    }
+
+    /// The parts of such a sample, if it has a call chain too and is whole.
+    pub fn stack_sample<'a>(&self, record: Record<'a>) -> Option<StackSample<'a>> {
+        (record.kind() == Kind::SAMPLE).then_some(())?;
+        self.pick(&self.stack, record)?.as_ref()?.take_apart(record)
     }
 
     #[inline]

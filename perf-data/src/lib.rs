@@ -14,6 +14,7 @@ pub mod record;
 mod side_band;
 mod stack;
 mod stack_end;
+mod unwound;
 mod wire;
 mod write;
 
@@ -27,6 +28,7 @@ pub use header::{Event, Header};
 pub use layout::Layouts;
 pub use side_band::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
 pub use stack::UserStack;
+pub use unwound::StackSample;
 pub use write::{
     DataWriter, DirectoryWriter, Error, Fate, FileWriter, Finished, Format, Output, PipeWriter,
     Recording, Stream, StreamEnd,

@@ -2,6 +2,7 @@
 
 use crate::record::{HEADER_LEN, Record};
 use crate::stack_end::StackCopy;
+use crate::unwound::StackSample;
 use crate::wire::{MAX_RECORD_LEN, take};
 use crate::{Attr, ReadFormat, SampleType as S};
 
@@ -105,18 +106,59 @@ impl StackLayout {
         })
     }
 
+    /// `None` if the sample has no call chain, or is too short for its fields.
+    pub(crate) fn take_apart<'a>(&self, record: Record<'a>) -> Option<StackSample<'a>> {
+        let position = |rest: &[u8]| record.bytes().len() - rest.len();
+        let at_chain = self
+            .skip_to_chain(record.body())
+            .filter(|_| self.fields.contains(S::CALLCHAIN))?;
+        let after_chain = self.skip_chain(at_chain)?;
+        let at_registers = self.skip_to_registers(after_chain)?;
+        let rest = &mut self.skip_registers(at_registers)?;
+        let registers = position(at_registers)..position(rest);
+        let size: u64 = take(rest)?;
+        let start = position(rest);
+        skip(rest, size, 1)?;
+        let used: u64 = if size > 0 { take(rest)? } else { 0 };
+        Some(StackSample {
+            record,
+            chain: position(at_chain)..position(after_chain),
+            registers,
+            register_mask: self.registers,
+            stack: start..start + used.min(size) as usize,
+            after_stack: position(rest),
+        })
+    }
+
     #[inline]
     fn skip_to_stack<'a>(&self, body: &'a [u8]) -> Option<&'a [u8]> {
+        let after_chain = self.skip_chain(self.skip_to_chain(body)?)?;
+        self.skip_registers(self.skip_to_registers(after_chain)?)
+    }
+
+    #[inline]
+    fn skip_to_chain<'a>(&self, body: &'a [u8]) -> Option<&'a [u8]> {
         let rest = &mut body.get(self.fixed_len.into()..)?;
         if self.fields.contains(S::READ) {
             let counters = if self.read.group { take(rest)? } else { 1 };
             skip(rest, 1, self.read.times_len)?;
             skip(rest, counters, self.read.counter_len)?;
         }
+        Some(rest)
+    }
+
+    #[inline]
+    fn skip_chain<'a>(&self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
         if self.fields.contains(S::CALLCHAIN) {
-            let frames = take(rest)?;
-            skip(rest, frames, 8)?;
+            let frames = take(&mut rest)?;
+            skip(&mut rest, frames, 8)?;
         }
+        Some(rest)
+    }
+
+    #[inline]
+    fn skip_to_registers<'a>(&self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = &mut rest;
         if self.fields.contains(S::RAW) {
             let len: u32 = take(rest)?;
             skip(rest, len.into(), 1)?;
@@ -126,6 +168,12 @@ impl StackLayout {
             skip(rest, 1, self.branch_index_len)?;
             skip(rest, branches, self.branch_len)?;
         }
+        Some(rest)
+    }
+
+    #[inline]
+    fn skip_registers<'a>(&self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = &mut rest;
         if self.fields.contains(S::REGS_USER) && take::<u64>(rest)? != 0 {
             skip(rest, self.register_count.into(), 8)?;
         }

@@ -95,6 +95,9 @@ pub struct Sampling {
     pub no_samples: bool,
     /// How to record call stacks (`-g`, `--call-graph`).
     pub call_graph: Option<CallGraph>,
+    /// The recorder unwinds the stack copies itself (`--unwind`). Samples then have all registers
+    /// and the kernel's chain of frame pointers too, but no data addresses.
+    pub unwind: bool,
     /// Only the kernel's part of call stacks (`--kernel-callchains`).
     pub kernel_callchains: bool,
     /// Only the user part of call stacks (`--user-callchains`).

@@ -13,6 +13,7 @@ mod record;
 mod report;
 mod resolve;
 mod signals;
+mod stacks;
 mod status;
 mod stopping;
 mod tools;
@@ -77,7 +78,7 @@ impl Cli {
     }
 
     fn run(self, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-        let line = match flags::parse(arguments)? {
+        let line = match flags::parse(flags::with_those_of_environment(arguments))? {
             Parsed::Answer(text) => {
                 return console::print(text.as_bytes()).map(|()| ExitCode::SUCCESS);
             }

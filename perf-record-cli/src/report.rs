@@ -4,13 +4,9 @@ use crate::console::{Console, megabytes};
 use crate::destination::Place;
 use crate::flags::Flags;
 use perf_data::{Escaped, Format};
-use perf_evsel::CallGraph;
 use perf_session::{Ending, Error, Summary};
 use std::io::ErrorKind;
 use std::time::Duration;
-
-/// The largest stack copy that fits a record.
-const LARGEST_STACK: u32 = 65528;
 
 /// After a failure, a file up to this size is read back to say how many samples it kept.
 const QUICK_TO_COUNT: u64 = 256 << 20;
@@ -51,6 +47,9 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
         megabytes(summary.bytes),
         summary.samples
     ));
+    crate::stacks::share_of_whole(summary)
+        .into_iter()
+        .for_each(|line| console.bracketed(line));
     for loss in &summary.losses {
         console.bracketed(format_args!(
             "Lost {} samples of {}",
@@ -76,23 +75,7 @@ fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     {
         warnings.push("no samples arrived: the target was idle, the event did not happen, or it was filtered out or disabled".into());
     }
-    // A few from the dynamic loader, which is all that a short command shows, say nothing.
-    if summary.stacks_cut_short >= 10 && summary.stacks_cut_short * 10 > summary.stacks {
-        let cure = match flags.samples.call_graph {
-            Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
-                "no more fits a sample, so build with frame pointers and use --call-graph fp".into()
-            }
-            Some(CallGraph::Dwarf { stack_bytes }) => format!(
-                "try --call-graph dwarf,{}",
-                (stack_bytes * 4).clamp(16384, LARGEST_STACK)
-            ),
-            _ => "try a larger stack-size".into(),
-        };
-        warnings.push(format!(
-            "{}% of the stacks are deeper than their copy, and so cut short; {cure}",
-            100 * summary.stacks_cut_short / summary.stacks
-        ));
-    }
+    warnings.extend(crate::stacks::warnings(summary, flags));
     warnings
 }
 

@@ -28,6 +28,7 @@ pub(crate) fn config(line: &CommandLine) -> Result<Config, Usage> {
     config.flush_bytes = draining
         .mmap_flush
         .map_or(config.flush_bytes, |bytes| bytes as usize);
+    config.unwind = samples.unwind;
     config.trim_stacks = !samples.no_trim_stacks;
     config.checkpoint = match line.given.state("checkpoint") {
         Some(false) => None,

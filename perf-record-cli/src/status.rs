@@ -23,7 +23,8 @@ const LARGE_BACKLOG: u64 = 16 << 20;
 pub(crate) struct Status {
     /// A command, or the reader of our pipe, may write to the terminal too.
     shared: bool,
-    compresses: bool,
+    /// What the workers do.
+    work: Option<&'static str>,
     syncs: bool,
     began: Option<Instant>,
     finishing_since: Option<Instant>,
@@ -35,7 +36,14 @@ impl Status {
     pub(crate) fn new(flags: &Flags, to_pipe: bool) -> Option<Self> {
         (!flags.messages.quiet && live_line::is_possible()).then(|| Self {
             shared: to_pipe || !flags.command.is_empty(),
-            compresses: flags.output.compression_level.is_some_and(|it| it != 0),
+            work: match (
+                flags.samples.unwind,
+                flags.output.compression_level.is_some_and(|it| it != 0),
+            ) {
+                (true, _) => Some("unwinding"),
+                (false, true) => Some("compression"),
+                (false, false) => None,
+            },
             syncs: flags.output.fsync && !to_pipe,
             began: None,
             finishing_since: None,
@@ -70,8 +78,11 @@ impl Status {
         let backlog = progress.backlog_bytes;
         let cause = if pipe.is_some_and(is_full) {
             "the pipe's reader"
-        } else if self.compresses && backlog > 0 && is_in_state(&["worker", "output"], b"R") {
-            "compression"
+        } else if let Some(work) = self.work
+            && backlog > 0
+            && is_in_state(&["worker", "output"], b"R")
+        {
+            work
         } else if pipe.is_some() {
             "the pipe's reader"
         } else if backlog == 0 && is_in_state(&["build-ids"], b"RD") {

@@ -1,7 +1,7 @@
 //! Everything that a user can choose about a recording, other than where it goes.
 
 use crate::Error;
-use perf_evsel::Request;
+use perf_evsel::{CallGraph, Request};
 use perf_synth::ThreadSpec;
 use std::ffi::OsString;
 use std::ops::Range;
@@ -32,6 +32,9 @@ pub struct Config {
     pub flush_bytes: usize,
     /// Cut the stale bytes off copies of the user stack.
     pub trim_stacks: bool,
+    /// Unwind copies of the user stack while recording, and store only call chains. Unless the
+    /// request has a `CallGraph::Dwarf`, 32 KiB are copied.
+    pub unwind: bool,
     /// How often the file is made readable up to its end.
     pub checkpoint: Option<Duration>,
     /// Record into a series of files. Each snapshot then also ends a file.
@@ -58,6 +61,7 @@ impl Default for Config {
             buffer_bytes: 256 << 20,
             flush_bytes: 1,
             trim_stacks: true,
+            unwind: false,
             checkpoint: Some(Duration::from_millis(500)),
             rotation: None,
             max_bytes: None,
@@ -169,5 +173,31 @@ pub(crate) fn check_sizes(config: &Config) -> Result<(), Error> {
             "the time between rotations must be more than zero".into(),
         ));
     }
+    Ok(())
+}
+
+/// Asks for the samples that unwinding needs.
+pub(crate) fn prepare_unwinding(config: &mut Config) -> Result<(), Error> {
+    let sampling = &mut config.request.sampling;
+    let conflict = match sampling.call_graph {
+        Some(CallGraph::Lbr | CallGraph::Off) => Some("a call graph other than dwarf or fp"),
+        _ if sampling.kernel_callchains => Some("--kernel-callchains"),
+        // A sample's time says which mappings it was taken under.
+        _ if sampling.timestamps == Some(false) => Some("--no-timestamp"),
+        _ => None,
+    };
+    if let Some(conflict) = conflict {
+        return Err(Error::Config(format!(
+            "--unwind does not work with {conflict}; leave out one of them"
+        )));
+    }
+    sampling.unwind = true;
+    sampling.call_graph = Some(match sampling.call_graph {
+        _ if perf_unwind::Arch::CURRENT.is_none() => CallGraph::FRAME_POINTER,
+        Some(sized @ CallGraph::Dwarf { .. }) => sized,
+        _ => CallGraph::Dwarf {
+            stack_bytes: 32 << 10,
+        },
+    });
     Ok(())
 }

@@ -5,6 +5,7 @@ mod lane;
 
 mod sequencer;
 
+mod unwinding;
 mod worker;
 
 mod output;
@@ -44,6 +45,7 @@ mod prelude;
 mod replay;
 mod ring;
 mod session;
+mod stack_quality;
 mod summary;
 mod sync;
 mod task_tracker;
@@ -63,7 +65,8 @@ pub use limits::MemoryLimit;
 #[cfg(feature = "replay")]
 pub use replay::{Replay, ReplaySummary};
 pub use session::Session;
+pub use stack_quality::{EarlyEnd, StackQuality};
 pub use summary::{Compression, Ending, Loss, Notice, Summary};
 pub use workload::{Workload, WorkloadHandle};
 
-pub use {perf_aio, perf_compress, perf_data, perf_evsel, perf_synth};
+pub use {perf_aio, perf_compress, perf_data, perf_evsel, perf_synth, perf_unwind};

@@ -1,6 +1,6 @@
 //! A live recording, from its plan to its summary.
 
-use crate::config::check_sizes;
+use crate::config::{check_sizes, prepare_unwinding};
 use crate::coordinator::{self, Target};
 use crate::limits::Limits;
 use crate::message::Message;
@@ -31,6 +31,9 @@ impl Session {
     /// Set `config.request.target.launches` if [`run`](Self::run) will get a workload.
     pub fn new(mut config: Config) -> Result<Self, Error> {
         check_sizes(&config)?;
+        if config.unwind {
+            prepare_unwinding(&mut config)?;
+        }
         let limits = Limits::current();
         let ring_budget = memory::for_rings(&config, limits.memory.spare().as_ref());
         let sampling = &mut config.request.sampling;

@@ -1,6 +1,6 @@
 //! What a session tells its caller, while it runs and at its end.
 
-use crate::{Error, LossCauses, MemoryLimit};
+use crate::{Error, LossCauses, MemoryLimit, StackQuality};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -112,6 +112,8 @@ pub struct Summary {
     /// How many of those copies are full and show no end of the stack. Beyond the first 16 of a
     /// draining thread, it is an estimate.
     pub stacks_cut_short: u64,
+    /// With unwinding, how far it got.
+    pub stack_quality: Option<StackQuality>,
     /// How often a draining thread woke up and found something.
     pub wakeups: u64,
     /// With compression, its effect.

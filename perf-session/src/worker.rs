@@ -3,38 +3,48 @@
 use crate::chunk::Chunk;
 use crate::error::Error;
 use crate::panics;
+use crate::unwinding::ChunkUnwinder;
+pub(crate) use crate::unwinding::Maps;
 use perf_compress::Compressor;
-use perf_synth::ProcessMaps;
-use rustc_hash::FxHashMap;
 
 /// A job's place in the sequence.
 pub(crate) type Ticket = u64;
-
-/// By process.
-pub(crate) type Maps = FxHashMap<u32, ProcessMaps>;
 
 pub(crate) struct Job {
     pub(crate) ticket: Ticket,
     pub(crate) chunk: Chunk,
     /// Empty unless the sequencer was asked for them.
-    #[cfg_attr(not(test), expect(dead_code, reason = "compression needs no mappings"))]
     pub(crate) maps: Maps,
 }
 
 pub(crate) struct Worker {
-    compressor: Box<dyn Compressor>,
+    unwinder: Option<ChunkUnwinder>,
+    compressor: Option<Box<dyn Compressor>>,
 }
 
 impl Worker {
-    pub(crate) fn new(compressor: Box<dyn Compressor>) -> Self {
-        Self { compressor }
+    pub(crate) fn new(
+        unwinder: Option<ChunkUnwinder>,
+        compressor: Option<Box<dyn Compressor>>,
+    ) -> Self {
+        Self {
+            unwinder,
+            compressor,
+        }
     }
 
     pub(crate) fn work(&mut self, job: Job) -> Result<(Ticket, Chunk), Error> {
         let Job {
-            ticket, mut chunk, ..
+            ticket,
+            mut chunk,
+            maps,
         } = job;
-        chunk.compressed = Some(compress(&mut *self.compressor, &chunk.batch)?);
+        if let Some(unwinder) = &mut self.unwinder {
+            unwinder.unwind(&mut chunk, &maps);
+        }
+        if let Some(compressor) = &mut self.compressor {
+            chunk.compressed = Some(compress(&mut **compressor, &chunk.batch)?);
+        }
         Ok((ticket, chunk))
     }
 }

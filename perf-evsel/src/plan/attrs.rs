@@ -233,6 +233,11 @@ impl Configurer<'_> {
             Some(CallGraph::FramePointer { max_frames: limit }) => {
                 max_frames = max_frames.or(limit)
             }
+            Some(CallGraph::Dwarf { stack_bytes }) if self.sampling.unwind => {
+                attr.sample_regs_user |= Arch::CURRENT.registers("")?.bits();
+                attr.sample_stack_user = own.stack_bytes.unwrap_or(stack_bytes);
+                sample(attr, Field::REGS_USER | Field::STACK_USER, true);
+            }
             Some(CallGraph::Dwarf { stack_bytes }) => {
                 copy_stacks(attr, own.stack_bytes.unwrap_or(stack_bytes))?
             }

@@ -92,6 +92,9 @@ pub(crate) struct SampleFlags {
     /// The call stack, by fp[,FRAMES], dwarf[,BYTES] or lbr
     #[arg(long, value_name = "METHOD")]
     pub(crate) call_graph: Option<CallGraph>,
+    /// Whole call stacks for any program: copy the stack, unwind it at once, and store only the chain
+    #[arg(long)]
+    pub(crate) unwind: bool,
     /// Only the user part of call stacks
     #[arg(long)]
     pub(crate) user_callchains: bool,

@@ -174,3 +174,18 @@ fn in_one_line(error: &clap::Error, given: &Given) -> String {
         .collect::<Vec<_>>()
         .join(" ")
 }
+
+/// Puts the words of `PERF_RECORD_FLAGS` first, for tools that fix their own command line.
+pub(crate) fn with_those_of_environment(arguments: Vec<OsString>) -> Vec<OsString> {
+    use std::os::unix::ffi::OsStringExt;
+    let added = std::env::var_os("PERF_RECORD_FLAGS")
+        .unwrap_or_default()
+        .into_vec();
+    let words = added
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty());
+    words
+        .map(|word| OsString::from_vec(word.into()))
+        .chain(arguments)
+        .collect()
+}

@@ -10,4 +10,5 @@ mod exit;
 mod loss;
 mod pipe;
 mod profile;
+mod unwind;
 mod writing;

@@ -15,6 +15,8 @@ const EXAMINED_EVERY: u64 = 61;
 #[derive(Clone, Default)]
 pub(crate) struct Copying {
     pub(crate) trim_stacks: bool,
+    /// Whether to judge if full copies lack frames.
+    pub(crate) examines_stacks: bool,
     /// By event: whether samples of our own process are unwanted.
     pub(crate) excludes_recorder: Vec<bool>,
 }
@@ -129,9 +131,9 @@ impl RecordCopier {
         chunk.pids.extend(pid);
         chunk.tally.count(self.layouts.time(sample));
         chunk.tally.stacks += u64::from(stack.is_some());
-        chunk.tally.stacks_cut_short += u64::from(
-            stack.is_some_and(|stack| stack.is_cut_short() && self.lacks_frames(stack, sample)),
-        );
+        chunk.tally.stacks_cut_short += u64::from(stack.is_some_and(|stack| {
+            stack.is_cut_short() && self.copying.examines_stacks && self.lacks_frames(stack, sample)
+        }));
     }
 
     fn lacks_frames(&self, full: UserStack, sample: Record<'_>) -> bool {

@@ -22,14 +22,16 @@ use crate::handoff::{self, Receiver};
 use crate::lane::{self, Copying};
 use crate::limits::Limits;
 use crate::memory::{self, Governor};
-use crate::output::{Destinations, Output, OutputPolicy, Parts};
+use crate::output::{Destinations, Output, OutputPolicy, Overwriting, Parts};
 use crate::prelude::Prelude;
 use crate::relay::{Relay, Workers};
 use crate::ring::Ring;
 use crate::sequencer::{Sequencer, Work};
 use crate::shared::Shared;
 use crate::summary::{Ending, Summary};
+use crate::task_tracker::TaskTracker;
 use crate::time::Clock;
+use crate::unwinding::{ChunkUnwinder, Unwinding};
 use crate::worker::Worker;
 use crate::writer::{Writer, Writers};
 use assign::Split;
@@ -96,6 +98,7 @@ pub(crate) struct Connected {
 pub(crate) struct Running {
     pub(crate) lanes: Lanes,
     output: Option<OutputThread>,
+    unwinding: Option<Arc<Unwinding>>,
 }
 
 impl Pipeline {
@@ -159,6 +162,7 @@ impl Pipeline {
                 stack_bytes: stack_bytes.unwrap_or(0) as usize,
                 copying: Copying {
                     trim_stacks: config.trim_stacks,
+                    examines_stacks: !config.unwind,
                     excludes_recorder: sources.excludes_recorder,
                 },
             },
@@ -204,12 +208,25 @@ impl Pipeline {
     ) -> Result<Connected, Error> {
         let shared = &self.lanes.shared;
         let (go, thread) = output_thread::spawn(shared.clone())?;
-        let (mut compressor, mut workers, mut work) = (None, None, Work::default());
-        if let Some(mut new_compressor) = backend.new_compressor {
-            compressor = Some(new_compressor()?);
-            let new_worker = Box::new(move || Ok(Worker::new(new_compressor()?)));
-            workers = Some(self.workers(new_worker, &mut work)?);
-        }
+        let mut new_compressor = backend.new_compressor;
+        let compressor = new_compressor.as_mut().map(|new| new()).transpose()?;
+        let mut work = Work::default();
+        let unwinding = (config.unwind && shared.layouts.copies_stacks())
+            .then(|| self.unwinding(config, &mut prelude, &mut work));
+        let (its_unwinding, has_work) = (
+            unwinding.clone(),
+            unwinding.is_some() || compressor.is_some(),
+        );
+        let new_worker = Box::new(move || {
+            let compressor = new_compressor.as_mut().map(|new| new()).transpose()?;
+            Ok(Worker::new(
+                its_unwinding.clone().map(ChunkUnwinder::new),
+                compressor,
+            ))
+        });
+        let workers = has_work
+            .then(|| self.workers(new_worker, &mut work))
+            .transpose()?;
         let build_ids = prelude
             .build_ids
             .take()
@@ -242,8 +259,30 @@ impl Pipeline {
             running: Running {
                 lanes: self.lanes,
                 output: Some(thread),
+                unwinding,
             },
         })
+    }
+
+    /// Also makes `prelude` describe the samples as they will be stored.
+    fn unwinding(&self, config: &Config, prelude: &mut Prelude, work: &mut Work) -> Arc<Unwinding> {
+        let (events, machine) = (&mut prelude.header.events, &prelude.machine);
+        let overwrites = self.policy.overwriting != Overwriting::None;
+        work.tasks = Some(TaskTracker::new(
+            events,
+            &prelude.task_records,
+            machine.clone(),
+            overwrites,
+        ));
+        let keeps_registers = config.request.sampling.user_regs.is_some();
+        events
+            .iter_mut()
+            .for_each(|event| event.attr.describe_unwound(keeps_registers));
+        Arc::new(Unwinding::new(
+            self.lanes.shared.layouts.clone(),
+            keeps_registers,
+            machine.clone(),
+        ))
     }
 
     fn workers(&self, new_worker: NewWorker, work: &mut Work) -> Result<Box<dyn Workers>, Error> {
@@ -308,6 +347,7 @@ impl Running {
         let shared = &self.lanes.shared;
         summary.wakeups = shared.handle.gauges.wakeups.load(Relaxed);
         summary.peak_buffer_bytes = shared.pool.peak_bytes();
+        summary.stack_quality = self.unwinding.as_deref().map(Unwinding::take_quality);
         summary.memory_limit = self.lanes.memory.stop();
         summary
     }

@@ -64,6 +64,10 @@ impl Source {
         self.held.as_ref().map(|_| self.len)
     }
 
+    pub(super) fn into_file(self) -> Option<File> {
+        self.held
+    }
+
     pub(super) fn close(&mut self) {
         self.held = None;
     }

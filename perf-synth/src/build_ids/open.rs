@@ -84,6 +84,10 @@ pub(crate) fn mapped(machine: &Machine, mapping: &Mapping<'_>) -> Option<File> {
                 && fs::read_link(&link).is_ok_and(|target| target == text::as_path(mapping.path));
             (through_overlay || is_same(&file, mapping.file)).then_some(file)
         })
+        .or_else(|| {
+            let program = regular(&machine.path(format!("proc/{}/exe", mapping.pid))).ok()?;
+            (mapping.file != FileId::Unknown && is_same(&program, mapping.file)).then_some(program)
+        })
 }
 
 fn is_same(file: &File, recorded: FileId) -> bool {

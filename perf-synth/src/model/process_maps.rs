@@ -1,5 +1,7 @@
 //! A snapshot of what one process has mapped, and had mapped of late.
 
+use std::ops::Range;
+
 use perf_data::Mapping;
 
 use super::image::Image;
@@ -45,18 +47,37 @@ impl ProcessMaps {
 
     /// What was mapped at `address` at `time`. For records without times, give `u64::MAX`.
     pub fn at(&self, address: u64, time: u64) -> Option<Mapping<'_>> {
-        let program = self.programs.iter().find(|program| program.began <= time)?;
+        self.lasting_at(address, time).map(|(mapping, _)| mapping)
+    }
+
+    /// The same, with a span of time around `time` for all of which that holds.
+    pub fn lasting_at(&self, address: u64, time: u64) -> Option<(Mapping<'_>, Range<u64>)> {
+        let index = self
+            .programs
+            .iter()
+            .position(|program| program.began <= time)?;
+        let program = &self.programs[index];
         let present = program
             .space
             .at(address)
             .filter(|region| region.since <= time);
-        let region = present.or_else(|| {
+        let (region, ended) = present.map(|region| (region, u64::MAX)).or_else(|| {
             let held_it = |(region, ended): &&(Region, u64)| {
                 (region.start()..region.end()).contains(&address)
                     && (region.since..*ended).contains(&time)
             };
-            Some(&program.replaced.iter().find(held_it)?.0)
+            program
+                .replaced
+                .iter()
+                .find(held_it)
+                .map(|(region, ended)| (region, *ended))
         })?;
-        Some(region.mapping(self.pid))
+        let next_began = self.programs[..index]
+            .last()
+            .map_or(u64::MAX, |next| next.began);
+        Some((
+            region.mapping(self.pid),
+            region.since.max(program.began)..ended.min(next_began),
+        ))
     }
 }

@@ -1,0 +1,92 @@
+//! What is said of the stacks at the end: how many are whole, and the cure if few are.
+
+use crate::flags::Flags;
+use perf_data::Escaped;
+use perf_evsel::CallGraph;
+use perf_session::perf_unwind::{Arch, End};
+use perf_session::{EarlyEnd, StackQuality, Summary};
+
+/// The largest stack copy that fits a record.
+const LARGEST_STACK: u32 = 65528;
+
+/// Fewer broken stacks say nothing: a short command shows little but the dynamic loader.
+const FEWEST_BROKEN: u64 = 10;
+
+pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
+    let StackQuality { stacks, whole, .. } = summary
+        .stack_quality
+        .as_ref()
+        .filter(|quality| quality.stacks > 0)?;
+    // Rounded down, so that only all is 100%.
+    let share = (1000 * whole / stacks) as f64 / 10.0;
+    Some(format!("{share:.1}% of {stacks} user stacks are whole"))
+}
+
+pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let are_many = |broken: u64, all: u64| broken >= FEWEST_BROKEN && broken * 10 > all;
+    if are_many(summary.stacks_cut_short, summary.stacks) {
+        let share = 100 * summary.stacks_cut_short / summary.stacks;
+        let cure = larger_copy(flags);
+        warnings.push(format!(
+            "{share}% of the stacks are deeper than their copy, and so cut short; {cure}"
+        ));
+    }
+    if flags.samples.unwind && Arch::CURRENT.is_none() {
+        warnings.push(
+            "--unwind knows only x86-64 and aarch64, so the stacks are by frame pointers".into(),
+        );
+    }
+    let Some(quality) = &summary.stack_quality else {
+        return warnings;
+    };
+    if let Some(commonest) = quality
+        .early_ends
+        .first()
+        .filter(|_| are_many(quality.stacks - quality.whole, quality.stacks))
+    {
+        let share = 100 * commonest.stacks / quality.stacks;
+        warnings.push(format!(
+            "{share}% of the stacks {}",
+            explain(commonest, flags)
+        ));
+    }
+    if let count @ 1.. = quality.of_32_bit_processes {
+        warnings.push(format!(
+            "{count} samples are of 32-bit processes, whose stacks are by frame pointers"
+        ));
+    }
+    warnings
+}
+
+fn explain(early: &EarlyEnd, flags: &Flags) -> String {
+    let is_generated = early.path.starts_with(b"//") || early.path.is_empty();
+    let path = Escaped::new(&early.path);
+    match early.end {
+        End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
+        End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),
+        End::OtherStack => format!("end in {path}, where they go on in another stack, which the kernel does not copy"),
+        End::NoTables if is_generated => {
+            "end in generated code without frame pointers; for Java, add -XX:+PreserveFramePointer".into()
+        }
+        End::NoTables => format!(
+            "end in {path}, which has neither unwind tables nor frame pointers there; build it with -fasynchronous-unwind-tables"
+        ),
+        End::Unreadable => format!("end in {path}, which could not be read; keep it in place and readable while you record"),
+        End::UnknownCode => "lead to code whose mapping is not known; see whether records about mappings were lost, or left out by --synth".into(),
+        _ => format!("end in {path}, whose unwind tables make no sense there; build it with frame pointers and use -g"),
+    }
+}
+
+fn larger_copy(flags: &Flags) -> String {
+    let size = match flags.samples.call_graph {
+        Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
+            return "no more fits a sample, so build with frame pointers and use --call-graph fp"
+                .into();
+        }
+        Some(CallGraph::Dwarf { stack_bytes }) => (stack_bytes * 4).clamp(16384, LARGEST_STACK),
+        _ if flags.samples.unwind => LARGEST_STACK,
+        _ => return "try a larger stack-size".into(),
+    };
+    format!("try --call-graph dwarf,{size}")
+}

@@ -1,0 +1,259 @@
+//! `--unwind` on code without frame pointers, read back by stock perf as plain call chains.
+
+use crate::common::{check, recorder, recorder_of, rotated_files, stderr, succeeded};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+use testkit::{NUMBERED_EVENT, Printed, ReadBack, Scratch, require};
+
+const OURS: [&str; 14] = [
+    "spin",
+    "handler",
+    "by_signal",
+    "by_alloca",
+    "by_realigning",
+    "never_returns",
+    "by_last_call",
+    "in_thread",
+    "by_recursion",
+    "by_library",
+    "first",
+    "second",
+    "main",
+    "_start",
+];
+
+const ALL_WAYS_TO_SPIN: [&str; 5] = [
+    "spin by_alloca main _start",
+    "spin by_realigning main _start",
+    "spin handler by_signal main _start",
+    "spin in_thread",
+    "spin never_returns by_last_call main _start",
+];
+
+/// Runs `script` with `$cc` as a compiler of the test program that keeps no frame pointers.
+fn build(script: &str) -> Scratch {
+    let dir = Scratch::new();
+    std::fs::write(dir.join("unwind.c"), include_str!("unwind.c")).unwrap();
+    let mut shell = Command::new("sh");
+    shell.current_dir(&dir).args(["-ec", script]);
+    shell.env(
+        "cc",
+        "cc -O2 -fomit-frame-pointer -fno-reorder-blocks-and-partition -pthread -w unwind.c",
+    );
+    succeeded(&testkit::output(&mut shell));
+    dir
+}
+
+fn record(dir: &Scratch, flags_and_command: &str) -> String {
+    let flags = format!("--unwind -e cpu-clock:u -F 2000 {flags_and_command}");
+    succeeded(&testkit::output(&mut recorder(dir, &flags)))
+}
+
+/// The distinct stacks that end in `spin`, with only the program's own functions.
+fn ways_to_spin(dir: &Scratch) -> Vec<String> {
+    let mut perf = testkit::perf();
+    perf.env("HOME", dir.path())
+        .args(["script", "-F", "ip,sym", "-i"])
+        .arg(dir.join("perf.data"));
+    let script = Printed::from(testkit::output(&mut perf)).clean();
+    let stacks = script.split("\n\n").map(|sample| {
+        let names = sample
+            .lines()
+            .filter_map(|line| line.split_whitespace().nth(1));
+        names.collect::<Vec<_>>()
+    });
+    let own = |stack: Vec<&str>| {
+        stack
+            .into_iter()
+            .filter(|name| OURS.contains(name))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    BTreeSet::from_iter(
+        stacks
+            .filter(|stack| stack.first() == Some(&"spin"))
+            .map(own),
+    )
+    .into_iter()
+    .collect()
+}
+
+fn percent_whole(messages: &str) -> f64 {
+    let line = messages
+        .lines()
+        .find(|line| line.contains("user stacks are whole"));
+    let (share, _) = line
+        .expect(messages)
+        .trim_start_matches("[ perf record: ")
+        .split_once('%')
+        .unwrap();
+    share.parse().unwrap()
+}
+
+#[test]
+fn hard_frames_unwind_exactly_however_the_program_was_built() {
+    require!(Perf, PerfEvents, Cc);
+    let no_eh_frame = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
+    for (script, command) in [
+        ("$cc -o p".into(), "./p"),
+        ("$cc -static -o p".into(), "./p"),
+        ("$cc -o p".into(), "env ./p"),
+        ("$cc -o p".into(), "./p p"),
+        (format!("$cc {no_eh_frame} -g -gz -o p"), "./p"),
+        (
+            format!(
+                "$cc {no_eh_frame} -g -o p; objcopy --only-keep-debug p p.debug; objcopy -g --add-gnu-debuglink=p.debug p"
+            ),
+            "./p",
+        ),
+    ] {
+        let dir = build(&script);
+        let messages = record(&dir, command);
+        // A deleted program is in the cache only if it was seen in time, which is another test's matter.
+        if dir.join("p").exists() {
+            assert_eq!(ways_to_spin(&dir), ALL_WAYS_TO_SPIN, "{script}");
+        }
+        assert!(
+            percent_whole(&messages) >= 98.0 && !messages.contains("of the stacks"),
+            "{script} {command}: {messages}"
+        );
+    }
+}
+
+#[test]
+fn a_library_that_takes_the_place_of_another_has_its_own_tables() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = build(
+        "$cc -o p; $cc -shared -fPIC -DLIBRARY=first -DROOM=200 -o a.so; $cc -shared -fPIC -DLIBRARY=second -DROOM=900 -o b.so",
+    );
+    record(&dir, "./p ./a.so ./b.so ./a.so");
+    let mut ways = ways_to_spin(&dir);
+    ways.retain(|way| !ALL_WAYS_TO_SPIN.contains(&way.as_str()));
+    assert_eq!(
+        ways,
+        [
+            "spin first by_library main _start",
+            "spin second by_library main _start"
+        ]
+    );
+}
+
+#[test]
+fn no_stack_memory_reaches_the_file_and_registers_only_on_request() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = build("$cc -o p");
+    let has_secret = || {
+        std::fs::read(dir.join("perf.data"))
+            .unwrap()
+            .windows(8)
+            .any(|bytes| bytes == b"A SECRET")
+    };
+    let fields = || {
+        let evlist = testkit::output(
+            testkit::perf()
+                .args(["evlist", "-v", "-i"])
+                .arg(dir.join("perf.data")),
+        );
+        let attr = Printed::from(evlist).clean();
+        ["CALLCHAIN", "REGS_USER", "STACK_USER"].map(|field| attr.contains(field))
+    };
+    succeeded(&testkit::output(&mut recorder(
+        &dir,
+        "--call-graph dwarf ./p",
+    )));
+    assert!(has_secret());
+    record(&dir, "./p");
+    assert_eq!((has_secret(), fields()), (false, [true, false, false]));
+    assert_eq!(
+        ReadBack::file(dir.join("perf.data")).samples["cpu-clock:u"],
+        check(dir.join("perf.data"))["samples"]
+    );
+    record(&dir, "--user-regs=sp ./p");
+    assert_eq!((has_secret(), fields()), (false, [true, true, false]));
+    assert_eq!(ways_to_spin(&dir), ALL_WAYS_TO_SPIN);
+}
+
+#[test]
+fn the_advice_for_broken_stacks_works() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = build("$cc -o p; $cc -fno-asynchronous-unwind-tables -o bare");
+    let messages = record(&dir, "./p deep");
+    assert!(
+        messages.contains("deeper than their copy")
+            && messages.contains("--call-graph dwarf,65528"),
+        "{messages}"
+    );
+    assert!(percent_whole(&record(&dir, "--call-graph dwarf,65528 ./p deep")) > 90.0);
+    let messages = record(&dir, "./bare");
+    assert!(
+        messages.contains("/bare, which has neither")
+            && messages.contains("-fasynchronous-unwind-tables"),
+        "{messages}"
+    );
+    assert_eq!(ways_to_spin(&dir), ["spin"]);
+    let refused = testkit::output(&mut recorder(&dir, "--unwind --call-graph lbr true"));
+    assert!(
+        refused.status.code() == Some(129)
+            && stderr(&refused).contains("--unwind does not work with")
+    );
+}
+
+/// How many samples there are, each of which must reach `main`.
+fn whole_numbered_calls(path: &Path) -> usize {
+    let script = testkit::script(path, &["-F", "event,ip,sym"]);
+    let calls = script
+        .split("\n\n")
+        .filter(|sample| sample.contains(NUMBERED_EVENT));
+    calls
+        .inspect(|sample| {
+            assert!(
+                sample.contains(" call_numbered\n") && sample.contains(" main\n"),
+                "{sample}"
+            )
+        })
+        .count()
+}
+
+#[test]
+fn it_combines_with_the_other_options() {
+    require!(Perf, Tracefs, Cc);
+    for flags in [
+        "-z",
+        "--threads",
+        "--threads -z --writer=uring",
+        "--per-thread",
+        "-e cpu-clock -e page-faults/call-graph=no/",
+        "--switch-output=20K",
+        "--overwrite",
+        "--max-size 100M",
+        "-o -",
+    ] {
+        let dir = Scratch::new();
+        let all_flags = format!("-m 32M -e {NUMBERED_EVENT} --filter fd>999 {flags}");
+        let mut command = recorder_of(&dir, &all_flags, "range 0 800");
+        let output = testkit::output(command.env("PERF_RECORD_FLAGS", " --unwind\t"));
+        succeeded(&output);
+        if !output.stdout.is_empty() {
+            std::fs::write(dir.join("perf.data"), &output.stdout).unwrap();
+        }
+        let files = Some(rotated_files(&dir)).filter(|files| !files.is_empty());
+        let files = files.unwrap_or_else(|| vec![dir.join("perf.data")]);
+        assert_eq!(
+            files
+                .iter()
+                .map(|file| whole_numbered_calls(file))
+                .sum::<usize>(),
+            800,
+            "{flags}"
+        );
+        assert!(
+            files
+                .iter()
+                .map(|file| crate::common::size(file))
+                .sum::<u64>()
+                < 2 << 20,
+            "{flags}"
+        );
+    }
+}

@@ -1,0 +1,131 @@
+//! A worker's first job: turns the stack copies of a chunk into call chains.
+
+mod library;
+mod space;
+
+use crate::chunk::Chunk;
+use crate::stack_quality::{StackCounts, StackQuality};
+use library::Library;
+use perf_data::record::records;
+use perf_data::{Layouts, StackSample};
+use perf_synth::{Machine, ProcessMaps};
+use perf_unwind::{Arch, End, Registers, Sample, Unwinder};
+use rustc_hash::FxHashMap;
+use space::ProcessSpace;
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// By process.
+pub(crate) type Maps = FxHashMap<u32, ProcessMaps>;
+
+/// What all workers that unwind share.
+pub(crate) struct Unwinding {
+    /// Of the samples as the kernel writes them.
+    layouts: Arc<Layouts>,
+    keeps_registers: bool,
+    library: Library,
+    counts: Mutex<StackCounts>,
+}
+
+impl Unwinding {
+    pub(crate) fn new(layouts: Arc<Layouts>, keeps_registers: bool, machine: Machine) -> Self {
+        Self {
+            layouts,
+            keeps_registers,
+            library: Library::new(machine),
+            counts: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn take_quality(&self) -> StackQuality {
+        std::mem::take(&mut *self.counts.lock().unwrap_or_else(PoisonError::into_inner))
+            .into_quality()
+    }
+}
+
+pub(crate) struct ChunkUnwinder {
+    shared: Arc<Unwinding>,
+    walker: Walker,
+    rewritten: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Walker {
+    unwinder: Unwinder,
+    chain: Vec<u64>,
+    frames: Vec<u64>,
+    counts: StackCounts,
+}
+
+impl ChunkUnwinder {
+    pub(crate) fn new(shared: Arc<Unwinding>) -> Self {
+        Self {
+            shared,
+            walker: Walker::default(),
+            rewritten: Vec::new(),
+        }
+    }
+
+    /// No sample grows, so the result fits the chunk's own batch.
+    pub(crate) fn unwind(&mut self, chunk: &mut Chunk, maps: &Maps) {
+        let Unwinding {
+            layouts,
+            library,
+            keeps_registers,
+            counts,
+        } = &*self.shared;
+        let newest = chunk.tally.span().map_or(0, |(_, last)| last);
+        let (no_maps, mut spaces) = (ProcessMaps::default(), FxHashMap::default());
+        self.rewritten.clear();
+        for record in records(&chunk.batch) {
+            let Some(sample) = layouts.stack_sample(record) else {
+                match layouts.has_place_for_stack(record) {
+                    // An overwrite ring can garble one, and its stack must not reach the file.
+                    true => chunk.tally.samples -= 1,
+                    false => self.rewritten.extend_from_slice(record.bytes()),
+                }
+                continue;
+            };
+            let pid = layouts.pid(record).unwrap_or(0);
+            let new_space =
+                || ProcessSpace::new(maps.get(&pid).unwrap_or(&no_maps), library, newest);
+            let space = spaces.entry(pid).or_insert_with(new_space);
+            space.time = layouts.time(record).unwrap_or(newest);
+            let frames = self.walker.user_frames(&sample, space);
+            sample.write_unwound(frames, *keeps_registers, &mut self.rewritten);
+        }
+        chunk.batch.clear();
+        chunk.batch.extend_from_slice(&self.rewritten);
+        (chunk.tally.stacks, chunk.tally.stacks_cut_short) = (0, 0);
+        counts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .add(std::mem::take(&mut self.walker.counts));
+    }
+}
+
+impl Walker {
+    fn user_frames(&mut self, sample: &StackSample<'_>, space: &mut ProcessSpace<'_>) -> &[u64] {
+        self.chain.clear();
+        self.chain.extend(sample.user_chain());
+        let Some(arch) = Arch::CURRENT.filter(|_| sample.is_64_bit()) else {
+            self.counts.of_32_bit_processes += u64::from(sample.has_registers());
+            return &self.chain;
+        };
+        let (mask, values) = sample.registers();
+        let sample = Sample::new(Registers::from_sample(arch, mask, values), sample.stack());
+        match self.unwinder.unwind(
+            &sample.with_frame_pointer_chain(&self.chain),
+            space,
+            &mut self.frames,
+        ) {
+            End::Root => self.counts.whole += 1,
+            End::NoStack => {}
+            end => {
+                let path = self.frames.last().map(|&last| space.path_at(last));
+                self.counts
+                    .count_early_end(end, path.unwrap_or_default().into(), 1);
+            }
+        }
+        &self.frames
+    }
+}

@@ -1,0 +1,101 @@
+//! A process's code, as the unwinder asks for it.
+
+use super::library::Library;
+use perf_synth::ProcessMaps;
+use perf_unwind::{AddressSpace, Binary, Code};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// How many regions are at hand. A stack passes through few, but a JIT can have thousands.
+const MOST_RECENT: usize = 32;
+
+struct Region {
+    addresses: Range<u64>,
+    times: Range<u64>,
+    file_offset: u64,
+    is_file: bool,
+    binary: Option<Arc<Binary>>,
+}
+
+/// It serves the samples of one chunk.
+pub(super) struct ProcessSpace<'a> {
+    maps: &'a ProcessMaps,
+    library: &'a Library,
+    /// The time of the chunk's newest sample.
+    newest: u64,
+    /// The time of the sample that is being unwound.
+    pub(super) time: u64,
+    /// The last one used is first.
+    recent: Vec<Region>,
+}
+
+impl<'a> ProcessSpace<'a> {
+    pub(super) fn new(maps: &'a ProcessMaps, library: &'a Library, newest: u64) -> Self {
+        Self {
+            maps,
+            library,
+            newest,
+            time: newest,
+            recent: Vec::new(),
+        }
+    }
+
+    pub(super) fn path_at(&self, address: u64) -> &'a [u8] {
+        self.maps
+            .at(address, self.time)
+            .map_or(&[], |mapping| mapping.path)
+    }
+
+    fn look_up(&self, address: u64) -> Option<Region> {
+        let (mapping, times) = self
+            .maps
+            .lasting_at(address, self.time)
+            .filter(|(mapping, _)| !mapping.data)?;
+        // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
+        let is_anonymous = [&b"//"[..], b"/memfd:", b"/dev/zero"]
+            .iter()
+            .any(|start| mapping.path.starts_with(start));
+        let is_file = mapping.path == b"[vdso]" || mapping.path.starts_with(b"/") && !is_anonymous;
+        // A program can be run from a memfd too.
+        let may_be_binary = is_file || mapping.path.starts_with(b"/memfd:");
+        Some(Region {
+            addresses: mapping.start..mapping.start.saturating_add(mapping.len),
+            binary: may_be_binary
+                .then(|| self.library.binary(&mapping, times.start, self.newest))
+                .flatten(),
+            times,
+            file_offset: mapping.pgoff,
+            is_file,
+        })
+    }
+}
+
+impl AddressSpace for ProcessSpace<'_> {
+    fn code_at(&mut self, address: u64) -> Code<'_> {
+        let holds_it = |region: &Region| {
+            region.addresses.contains(&address) && region.times.contains(&self.time)
+        };
+        match self.recent.iter().position(holds_it) {
+            Some(0) => {}
+            Some(index) => self.recent[..=index].rotate_right(1),
+            None => {
+                let Some(region) = self.look_up(address) else {
+                    return Code::Nothing;
+                };
+                self.recent.truncate(MOST_RECENT - 1);
+                self.recent.insert(0, region);
+            }
+        }
+        let region = &self.recent[0];
+        match &region.binary {
+            Some(binary) => Code::Binary(
+                binary,
+                region
+                    .file_offset
+                    .wrapping_add(address - region.addresses.start),
+            ),
+            None if region.is_file => Code::Unreadable,
+            None => Code::Generated,
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! A frame's registers, by their DWARF numbers.
+
+/// The number that stands for the program counter. No general register has it.
+pub(crate) const PC: u8 = 32;
+const COUNT: usize = PC as usize + 1;
+
+/// The link register of aarch64.
+pub(crate) const LINK: u8 = 30;
+
+/// An instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arch {
+    /// x86-64.
+    X86_64,
+    /// 64-bit Arm.
+    Aarch64,
+}
+
+impl Arch {
+    /// The one that this program was built for, if it is either.
+    pub const CURRENT: Option<Self> = if cfg!(target_arch = "x86_64") {
+        Some(Self::X86_64)
+    } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
+        Some(Self::Aarch64)
+    } else {
+        None
+    };
+
+    pub(crate) fn stack_pointer(self) -> u8 {
+        match self {
+            Self::X86_64 => 7,
+            Self::Aarch64 => 31,
+        }
+    }
+
+    pub(crate) fn frame_pointer(self) -> u8 {
+        match self {
+            Self::X86_64 => 6,
+            Self::Aarch64 => 29,
+        }
+    }
+
+    /// Our number for one in a table, if it is a register that unwinding can need.
+    pub(crate) fn register(self, dwarf: u16) -> Option<u8> {
+        match (self, dwarf) {
+            (Self::X86_64, 16) => Some(PC),
+            (Self::X86_64, ..16) | (Self::Aarch64, ..=32) => Some(dwarf as u8),
+            _ => None,
+        }
+    }
+
+    /// A bit for each register that a call leaves as it was.
+    pub(crate) fn callee_saved(self) -> u64 {
+        match self {
+            Self::X86_64 => 1 << 3 | 1 << 6 | 0xf << 12,
+            Self::Aarch64 => 0x7ff << 19,
+        }
+    }
+
+    /// Takes the signature off a return address. A process has 48 bits of address unless it asks for more.
+    pub(crate) fn code_address(self, pointer: u64) -> u64 {
+        match self {
+            Self::X86_64 => pointer,
+            Self::Aarch64 => pointer & ((1 << 48) - 1),
+        }
+    }
+
+    /// Our number for a bit of the kernel's `sample_regs_user`.
+    fn sampled(self, bit: u32) -> Option<u8> {
+        match (self, bit) {
+            (Self::X86_64, ..9) => Some([0, 3, 2, 1, 4, 5, 6, 7, PC][bit as usize]),
+            (Self::X86_64, 16..24) => Some(bit as u8 - 8),
+            (Self::Aarch64, ..=32) => Some(bit as u8),
+            _ => None,
+        }
+    }
+}
+
+/// The registers of a thread, as far as they are known.
+///
+/// Most code needs only the program counter, the stack and frame pointers, and on aarch64 the link
+/// register. The dynamic linker and some assembly code need others.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers {
+    pub(crate) arch: Arch,
+    values: [u64; COUNT],
+    known: u64,
+}
+
+impl Registers {
+    /// With only the program counter and the stack pointer.
+    pub fn new(arch: Arch, pc: u64, stack_pointer: u64) -> Self {
+        let mut registers = Self::unknown(arch);
+        registers.set(PC, Some(pc));
+        registers.set(arch.stack_pointer(), Some(stack_pointer));
+        registers
+    }
+
+    /// From a sample of `perf_event_open(2)`: one value for each bit of `mask`, lowest first.
+    pub fn from_sample(arch: Arch, mask: u64, values: impl IntoIterator<Item = u64>) -> Self {
+        let mut registers = Self::unknown(arch);
+        for (bit, value) in (0..64).filter(|bit| mask >> bit & 1 == 1).zip(values) {
+            if let Some(number) = arch.sampled(bit) {
+                registers.set(number, Some(value));
+            }
+        }
+        registers
+    }
+
+    /// Adds a register by its DWARF number: the frame pointer is 6 on x86-64, and 29 on aarch64.
+    #[must_use]
+    pub fn with(mut self, dwarf_number: u16, value: u64) -> Self {
+        if let Some(number) = self.arch.register(dwarf_number) {
+            self.set(number, Some(value));
+        }
+        self
+    }
+
+    fn unknown(arch: Arch) -> Self {
+        Self {
+            arch,
+            values: [0; COUNT],
+            known: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, number: u8) -> Option<u64> {
+        (self.known >> number & 1 == 1).then(|| self.values[usize::from(number)])
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, number: u8, value: Option<u64>) {
+        self.known = self.known & !(1 << number) | u64::from(value.is_some()) << number;
+        self.values[usize::from(number)] = value.unwrap_or(0);
+    }
+
+    pub(crate) fn forget_all_but(&mut self, mask: u64) {
+        self.known &= mask;
+    }
+
+    pub(crate) fn stack_pointer(&self) -> Option<u64> {
+        self.get(self.arch.stack_pointer())
+    }
+
+    pub(crate) fn frame_pointer(&self) -> Option<u64> {
+        self.get(self.arch.frame_pointer())
+    }
+}

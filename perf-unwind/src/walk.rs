@@ -1,0 +1,300 @@
+//! The walk from a sample's frame to the outermost.
+
+use crate::binary::Advice;
+use crate::expression::Obstacle;
+use crate::registers::{Arch, PC, Registers};
+use crate::rule::{Cfa, Rule};
+use crate::rule_cache::RuleCache;
+use crate::sample::Sample;
+use crate::space::{AddressSpace, Code};
+
+/// As many as the largest copy that the kernel makes can hold.
+const MOST_FRAMES: usize = 8192;
+
+/// The length at which the kernel cuts its chain, unless it is told otherwise.
+const KERNELS_MOST_FRAMES: usize = 127;
+
+/// A frame pointer that leads further above the last frame is taken for some other number.
+const LARGEST_FRAME: u64 = 8 << 20;
+
+/// Why a walk ended. All but the first mean that outer frames are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum End {
+    /// It reached the thread's outermost frame.
+    Root,
+    /// The sample has no stack, as while the kernel starts or ends a program.
+    NoStack,
+    /// The stack goes on beyond the copy.
+    CopyEnded,
+    /// It goes on in another stack: that of a goroutine, or the one that a signal interrupted.
+    OtherStack,
+    /// The last frame's code has neither tables nor frame pointers.
+    NoTables,
+    /// The last frame's binary is gone or damaged, and has no frame pointers.
+    Unreadable,
+    /// The last frame's table makes no sense, or needs a register that is not known.
+    BadTable,
+    /// The next address is in no known code.
+    UnknownCode,
+    /// There are over 8,192 frames.
+    TooDeep,
+}
+
+/// Walks stacks, and remembers the rules that it has met. Keep one for each thread.
+#[derive(Default)]
+pub struct Unwinder {
+    rules: RuleCache,
+}
+
+/// Where a walk stands.
+struct Walk<'a> {
+    sample: &'a Sample<'a>,
+    registers: Registers,
+    /// The frame was stopped at its program counter, and did not call from before it.
+    is_interrupted: bool,
+    /// While frames are found by frame pointers alone: how many were sure before, and why the
+    /// last of those could not be left by a table.
+    guessing: Option<(usize, End)>,
+}
+
+impl Unwinder {
+    /// One that has met no rule yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces `frames` by those of `sample`, innermost first, and says why there are no more.
+    ///
+    /// Each is an address within the instruction at which its frame stands: a return address less
+    /// one, but for the first frame and those that a signal interrupted.
+    pub fn unwind(
+        &mut self,
+        sample: &Sample<'_>,
+        space: &mut dyn AddressSpace,
+        frames: &mut Vec<u64>,
+    ) -> End {
+        frames.clear();
+        if !sample.has_stack() {
+            frames.extend(sample.registers.get(PC));
+            return End::NoStack;
+        }
+        let mut walk = Walk {
+            sample,
+            registers: sample.registers,
+            is_interrupted: true,
+            guessing: None,
+        };
+        let end = loop {
+            if let Err(end) = self.step(&mut walk, space, frames) {
+                break end;
+            }
+        };
+        match (end, walk.guessing) {
+            // The frame pointer was some other number, and what it led to is made up.
+            (
+                End::NoTables | End::Unreadable | End::BadTable | End::UnknownCode,
+                Some((sure, reason)),
+            ) => {
+                frames.truncate(sure);
+                reason
+            }
+            _ => end,
+        }
+    }
+
+    /// Adds the present frame, and moves to its caller.
+    fn step(
+        &mut self,
+        walk: &mut Walk<'_>,
+        space: &mut dyn AddressSpace,
+        frames: &mut Vec<u64>,
+    ) -> Result<(), End> {
+        let arch = walk.registers.arch;
+        let pc = arch.code_address(walk.registers.get(PC).ok_or(End::BadTable)?);
+        let address = pc.wrapping_sub(u64::from(!walk.is_interrupted));
+        let Some((advice, lack)) = self.advice_at(address, arch, space) else {
+            // The first is true wherever it is.
+            frames.extend(Some(address).filter(|_| frames.is_empty()));
+            return Err(End::UnknownCode);
+        };
+        if frames.len() == MOST_FRAMES {
+            return Err(End::TooDeep);
+        }
+        frames.push(address);
+        let (frame, stack) = (
+            walk.registers.frame_pointer(),
+            walk.registers.stack_pointer(),
+        );
+        let is_go = matches!(advice, Advice::Go(_));
+        let (moved, has_frame_record) = match advice {
+            Advice::Damaged => return Err(End::BadTable),
+            Advice::Rule(rule) => (
+                walk.follow(rule),
+                rule.frame_record_depth(arch).is_some() && !walk.is_interrupted,
+            ),
+            Advice::Go(Some(rule)) if walk.is_interrupted && !walk.has_made_go_frame(rule) => {
+                (walk.follow(rule), false)
+            }
+            Advice::Go(_) if frame == Some(0) => return Err(End::Root),
+            Advice::Go(_) => (walk.follow_frame_pointer(End::NoTables), true),
+            // A chain of frame pointers ends in zero, but a lone zero could be anything.
+            Advice::None if frame == Some(0) && walk.guessing.is_some() => return Err(End::Root),
+            Advice::None => {
+                walk.guessing.get_or_insert((frames.len(), lack));
+                (walk.follow_frame_pointer(lack), true)
+            }
+        };
+        match (moved, frame) {
+            (Err(End::CopyEnded), _) if is_elsewhere(stack, walk.sample) => Err(End::OtherStack),
+            (Err(End::CopyEnded), Some(frame)) if has_frame_record => {
+                Err(match self.follow_chain(walk.sample, frame, space, frames) {
+                    End::CopyEnded if is_go && is_elsewhere(Some(frame), walk.sample) => {
+                        End::OtherStack
+                    }
+                    end => end,
+                })
+            }
+            (moved, _) => moved,
+        }
+    }
+
+    /// Also says what it means if the advice is none. Gives nothing where there is no code.
+    fn advice_at(
+        &mut self,
+        address: u64,
+        arch: Arch,
+        space: &mut dyn AddressSpace,
+    ) -> Option<(&Advice, End)> {
+        Some(match space.code_at(address) {
+            Code::Binary(binary, offset) if binary.arch == arch => {
+                (self.rules.advice(binary, offset), End::NoTables)
+            }
+            Code::Generated => (&Advice::None, End::NoTables),
+            Code::Binary(..) | Code::Unreadable => (&Advice::None, End::Unreadable),
+            Code::Nothing => return None,
+        })
+    }
+
+    /// Goes on by the kernel's chain from the frame record at `frame`, which is outside the copy.
+    fn follow_chain(
+        &mut self,
+        sample: &Sample<'_>,
+        frame: u64,
+        space: &mut dyn AddressSpace,
+        frames: &mut Vec<u64>,
+    ) -> End {
+        let (arch, mut is_go) = (sample.registers.arch, false);
+        for &pointer in sample.chain_from(frame) {
+            let address = arch.code_address(pointer).wrapping_sub(1);
+            let Some((advice, _)) = self.advice_at(address, arch, space) else {
+                return End::CopyEnded;
+            };
+            frames.push(address);
+            is_go = matches!(advice, Advice::Go(_));
+            match advice {
+                Advice::Rule(rule) if rule.is_outermost() => return End::Root,
+                // What the kernel read next is no return address, or skips a frame.
+                Advice::Rule(rule) if rule.frame_record_depth(arch).is_none() => {
+                    return End::CopyEnded;
+                }
+                Advice::Damaged => return End::CopyEnded,
+                _ => {}
+            }
+        }
+        match is_go && sample.chain.len() < KERNELS_MOST_FRAMES / 2 {
+            true => End::Root,
+            false => End::CopyEnded,
+        }
+    }
+}
+
+fn is_elsewhere(address: Option<u64>, sample: &Sample<'_>) -> bool {
+    address.is_some_and(|address| address.wrapping_sub(sample.stack_start) > LARGEST_FRAME)
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, rule: &Rule) -> Result<(), End> {
+        if rule.is_outermost() {
+            return Err(End::Root);
+        }
+        let (before, could_be_leaf) = (self.registers.stack_pointer(), self.is_interrupted);
+        rule.apply(&mut self.registers, self.sample)
+            .map_err(|obstacle| match obstacle {
+                Obstacle::OutsideCopy => End::CopyEnded,
+                Obstacle::Nonsense => End::BadTable,
+            })?;
+        // Only a function that has called no other can be without a frame.
+        if before == self.registers.stack_pointer() && !could_be_leaf && !rule.is_signal_frame {
+            return Err(End::BadTable);
+        }
+        self.is_interrupted = rule.is_signal_frame;
+        match self.registers.get(PC) {
+            Some(0) if !rule.is_signal_frame && self.guessing.is_none() => Err(End::Root),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the frame pointer is that of the function whose rule this is, and not its caller's.
+    fn has_made_go_frame(&self, rule: &Rule) -> bool {
+        let (Cfa::Offset(_, size), Some(stack), Some(frame)) = (
+            rule.cfa,
+            self.registers.stack_pointer(),
+            self.registers.frame_pointer(),
+        ) else {
+            return true;
+        };
+        match self.registers.arch {
+            // A frame pointer below the stack's is on another stack, to which the function has switched.
+            Arch::X86_64 => {
+                size > 8 && frame.wrapping_sub(stack) == size as u64 - 16
+                    || frame.wrapping_sub(stack) > LARGEST_FRAME && frame != 0
+            }
+            Arch::Aarch64 => size > 0 && frame.wrapping_add(8) == stack,
+        }
+    }
+
+    /// `lack` is the end if the frame pointer is evidently none.
+    fn follow_frame_pointer(&mut self, lack: End) -> Result<(), End> {
+        let arch = self.registers.arch;
+        let frame = self
+            .registers
+            .frame_pointer()
+            .filter(|frame| frame % 8 == 0)
+            .ok_or(lack)?;
+        let floor = self
+            .registers
+            .stack_pointer()
+            .unwrap_or(self.sample.stack_start);
+        let record = self
+            .sample
+            .word(frame)
+            .zip(self.sample.word(frame.wrapping_add(8)));
+        let Some((callers_frame, return_address)) = record else {
+            // Go runs its own code on another stack, and its frame pointers can be trusted to lead back.
+            let is_near = frame.wrapping_sub(floor) < LARGEST_FRAME;
+            return Err(if is_near || self.guessing.is_none() {
+                End::CopyEnded
+            } else {
+                lack
+            });
+        };
+        if frame < floor {
+            return Err(lack);
+        }
+        self.registers.forget_all_but(0);
+        self.registers.set(PC, Some(return_address));
+        // One that leads down again, within the copy, would go round in circles.
+        let goes_down = callers_frame <= frame && self.sample.word(callers_frame).is_some();
+        self.registers.set(
+            arch.frame_pointer(),
+            Some(callers_frame).filter(|_| !goes_down),
+        );
+        self.registers.set(
+            arch.stack_pointer(),
+            (arch == Arch::X86_64).then(|| frame.wrapping_add(16)),
+        );
+        self.is_interrupted = false;
+        Ok(())
+    }
+}
