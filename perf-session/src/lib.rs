@@ -45,7 +45,6 @@ mod prelude;
 mod replay;
 mod ring;
 mod session;
-mod stack_quality;
 mod summary;
 mod sync;
 mod task_tracker;
@@ -62,10 +61,10 @@ pub use control::Control;
 pub use error::Error;
 pub use handle::{Handle, Progress};
 pub use limits::MemoryLimit;
+pub use perf_stacks::{EarlyEnd, StackQuality};
 #[cfg(feature = "replay")]
 pub use replay::{Replay, ReplaySummary};
 pub use session::Session;
-pub use stack_quality::{EarlyEnd, StackQuality};
 pub use summary::{Compression, Ending, Loss, Notice, Summary};
 pub use workload::{Workload, WorkloadHandle};
 

@@ -14,6 +14,7 @@ mod cache;
 mod copy;
 mod debug_link;
 pub(crate) mod elf;
+mod kept;
 mod kernel;
 mod mapped;
 mod memo;
@@ -23,9 +24,11 @@ mod sys;
 
 use cache::Cache;
 use copy::Source;
+pub use kept::KeptBinaries;
+use kept::SharedMemo;
 use kernel::KernelIds;
 pub use mapped::MappedCode;
-use memo::{Known, Memo, Version};
+use memo::{Known, Version};
 pub use queue::CacheQueue;
 use queue::Job;
 
@@ -54,7 +57,7 @@ pub struct BuildIds {
 
     kernel_ids: OnceLock<KernelIds>,
     vdso_id: OnceLock<Option<BuildId>>,
-    memo: Memo,
+    memo: SharedMemo,
     by_path: BTreeMap<Vec<u8>, BuildId>,
     list_bytes: usize,
     revision: u64,
@@ -79,7 +82,7 @@ impl BuildIds {
             vmlinux: None,
             kernel_ids: OnceLock::new(),
             vdso_id: OnceLock::new(),
-            memo: Memo::default(),
+            memo: SharedMemo::default(),
             by_path: BTreeMap::new(),
             waiting: HashMap::new(),
             list_bytes: 0,
@@ -126,6 +129,15 @@ impl BuildIds {
     pub fn defer_copies(&mut self) -> CacheQueue {
         self.defers_copies = true;
         self.copies.clone()
+    }
+
+    /// A way to the binaries that it keeps, if it has a cache.
+    pub fn kept(&self) -> Option<KeptBinaries> {
+        Some(KeptBinaries {
+            memo: self.memo.clone(),
+            copies: self.copies.clone(),
+            cache: self.cache.clone()?,
+        })
     }
 
     /// Whether a record maps an executable file.

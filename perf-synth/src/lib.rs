@@ -14,7 +14,7 @@ mod thread_spec;
 mod topology;
 mod tracing;
 
-pub use build_ids::{BuildIds, CacheQueue, MappedCode};
+pub use build_ids::{BuildIds, CacheQueue, KeptBinaries, MappedCode};
 pub use error::Error;
 pub use machine::Machine;
 pub use model::{Binaries, ExecResets, OwedMaps, ProcessMaps, TaskModel};

@@ -29,6 +29,7 @@
 mod check;
 mod error;
 mod events;
+mod features;
 mod file_header;
 mod frames;
 mod inflation;

@@ -140,6 +140,17 @@ fn a_library_that_takes_the_place_of_another_has_its_own_tables() {
 }
 
 #[test]
+fn a_program_that_is_gone_with_its_process_is_read_from_the_cache() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = build("$cc -o p");
+    // An overwrite ring is unwound only at the end.
+    let script = "./p; until [ -e .debug$(pwd -P)/p/*/elf ]; do sleep 0.05; done; rm p";
+    let flags = "--unwind --overwrite -m 64M -e cpu-clock:u -F 1000 sh -c";
+    let messages = succeeded(&testkit::output(recorder(&dir, flags).arg(script)));
+    assert_eq!(ways_to_spin(&dir), ALL_WAYS_TO_SPIN, "{messages}");
+}
+
+#[test]
 fn no_stack_memory_reaches_the_file_and_registers_only_on_request() {
     require!(Perf, PerfEvents, Cc);
     let dir = build("$cc -o p");

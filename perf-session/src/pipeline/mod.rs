@@ -278,10 +278,11 @@ impl Pipeline {
         events
             .iter_mut()
             .for_each(|event| event.attr.describe_unwound(keeps_registers));
+        let kept = prelude.build_ids.as_ref().and_then(|ids| ids.kept());
         Arc::new(Unwinding::new(
             self.lanes.shared.layouts.clone(),
             keeps_registers,
-            machine.clone(),
+            perf_stacks::Library::live(machine.clone(), kept),
         ))
     }
 

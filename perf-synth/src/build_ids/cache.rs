@@ -4,7 +4,7 @@
 //! that directory. Every name appears by one atomic step and only when its contents are whole, so
 //! recorders may share a cache.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
@@ -29,6 +29,21 @@ impl Cache {
         open::regular(&self.link(id).join(BINARY_LEAF)).is_ok_and(|kept| {
             kept.metadata().is_ok_and(|found| found.nlink() == 1) && elf::of_file(&kept) == Some(id)
         })
+    }
+
+    /// The binary or the vdso with this id.
+    pub(super) fn open_binary(&self, id: BuildId) -> Option<File> {
+        self.open(id, BINARY_LEAF)
+            .or_else(|| self.open(id, VDSO_LEAF))
+    }
+
+    pub(super) fn open_debug_file(&self, id: BuildId) -> Option<File> {
+        self.open(id, DEBUG_LEAF)
+    }
+
+    fn open(&self, id: BuildId, leaf: &str) -> Option<File> {
+        let file = open::regular(&self.link(id).join(leaf)).ok()?;
+        elf::has_id(&file, id).then_some(file)
     }
 
     pub(super) fn has_debug_file(&self, id: BuildId) -> bool {

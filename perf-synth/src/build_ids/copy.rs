@@ -64,6 +64,10 @@ impl Source {
         self.held.as_ref().map(|_| self.len)
     }
 
+    pub(super) fn held(&self) -> Option<&File> {
+        self.held.as_ref()
+    }
+
     pub(super) fn into_file(self) -> Option<File> {
         self.held
     }

@@ -16,6 +16,16 @@ pub(crate) fn of_file(file: &File) -> Option<BuildId> {
     of_image(&ReadCache::new(file))
 }
 
+pub(super) fn has_id(file: &File, recorded: BuildId) -> bool {
+    of_file(file).is_some_and(|found| is_recorded_as(found, recorded))
+}
+
+/// An older perf stores no length, and so pads a short id with zeros.
+pub(super) fn is_recorded_as(found: BuildId, recorded: BuildId) -> bool {
+    let padding = recorded.as_bytes().strip_prefix(found.as_bytes());
+    padding.is_some_and(|padding| padding.iter().all(|&byte| byte == 0))
+}
+
 pub(crate) fn of_image<'a>(image: impl ReadRef<'a>) -> Option<BuildId> {
     search::<FileHeader64<Endianness>>(image).or_else(|| search::<FileHeader32<Endianness>>(image))
 }

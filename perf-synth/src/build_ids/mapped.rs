@@ -1,11 +1,13 @@
 //! The code behind a mapping, for those who read more of it than its build id.
 
 use std::fs::File;
+use std::path::Path;
 
-use perf_data::Mapping;
+use perf_data::{BuildId, FileId, Mapping};
 
+use super::cache::Cache;
 use super::{debug_link, elf, open, sys};
-use crate::Machine;
+use crate::{Machine, text};
 
 /// What a process has mapped.
 #[derive(Debug)]
@@ -25,6 +27,45 @@ impl Machine {
             return sys::vdso().map(MappedCode::Vdso);
         }
         open::mapped(self, mapping).map(MappedCode::File)
+    }
+
+    /// Opens what `mapping` mapped in an earlier recording: the binary with this `id` in `cache`,
+    /// or else at its path. Without an id, the file at its path if that has the recorded inode
+    /// number, and the running kernel's vdso.
+    pub fn open_recorded(
+        &self,
+        mapping: &Mapping<'_>,
+        id: Option<BuildId>,
+        cache: Option<&Path>,
+    ) -> Option<MappedCode> {
+        if let Some((id, cache)) = id.zip(cache)
+            && let Some(file) = Cache(cache.into()).open_binary(id)
+        {
+            return Some(MappedCode::File(file));
+        }
+        if mapping.path == b"[vdso]" {
+            let image = sys::vdso()?;
+            let is_it = |id| elf::of_image(image).is_some_and(|ours| elf::is_recorded_as(ours, id));
+            return id.is_none_or(is_it).then_some(MappedCode::Vdso(image));
+        }
+        let file = open::regular(&self.path(text::as_path(mapping.path))).ok()?;
+        let is_it = match (id, mapping.file) {
+            (Some(id), _) | (None, FileId::BuildId(id)) => elf::has_id(&file, id),
+            // Devices get other numbers at a reboot.
+            (
+                None,
+                FileId::Inode {
+                    inode, generation, ..
+                },
+            ) => open::has_inode(&file, inode, generation),
+            (None, _) => true,
+        };
+        is_it.then_some(MappedCode::File(file))
+    }
+
+    /// Opens the debug file that `cache` has for `binary`.
+    pub fn open_cached_debug_file(&self, binary: &File, cache: &Path) -> Option<File> {
+        Cache(cache.into()).open_debug_file(elf::of_file(binary)?)
     }
 
     /// Opens the separate debug file with the build id of `binary`, which `mapping` maps.

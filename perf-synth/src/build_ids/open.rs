@@ -103,13 +103,17 @@ fn is_same(file: &File, recorded: FileId) -> bool {
             // These two show stat(2) another device than they show in mappings.
             let same_device = found.dev() == rustix::fs::makedev(major, minor)
                 || matches!(file_system(file), Some(OVERLAYFS | BTRFS));
-            // A new file often gets the number of one that was just deleted.
-            let same_generation = generation == 0
-                || sys::generation(file).is_none_or(|found| u64::from(found) == generation);
-            found.ino() == inode && same_device && same_generation
+            same_device && has_inode(file, inode, generation)
         }),
         _ => false,
     }
+}
+
+pub(super) fn has_inode(file: &File, inode: u64, generation: u64) -> bool {
+    // A new file often gets the number of one that was just deleted.
+    file.metadata().is_ok_and(|found| found.ino() == inode)
+        && (generation == 0
+            || sys::generation(file).is_none_or(|found| u64::from(found) == generation))
 }
 
 fn file_system(file: &File) -> Option<u32> {

@@ -12,6 +12,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::cache::{Cache, KALLSYMS_LEAF, VDSO_LEAF};
 use super::copy::{Allowance, Kept, Source};
+use super::{elf, open};
 
 /// Beyond either of these, a file is closed and waits by its name.
 const MAX_HELD_FILES: u64 = 256;
@@ -56,6 +57,8 @@ struct State {
     waiting: VecDeque<Waiting>,
     /// The ids of the binaries among them, so that one with many names waits once.
     binaries: HashSet<BuildId>,
+    /// The binary that has left the queue and is not yet in the cache.
+    copying: Option<(BuildId, File)>,
     queue_bytes: usize,
     held_files: u64,
     held_bytes: u64,
@@ -99,7 +102,12 @@ impl CacheQueue {
                 .and_then(|symbols| cache.store_special(&name, KALLSYMS_LEAF, id, symbols)),
             Job::Vdso(image) => cache.store_special(&name, VDSO_LEAF, id, image),
         };
-        self.state().note(&cache, &name, outcome);
+        let mut state = self.state();
+        let copied = state.copying.take();
+        state.note(&cache, &name, outcome);
+        // Closing a deleted file frees its blocks, which nobody should wait for.
+        drop(state);
+        drop(copied);
         true
     }
 
@@ -140,6 +148,21 @@ impl CacheQueue {
             }
         };
         self.state().troubles.iter().map(describe).collect()
+    }
+
+    /// Opens a binary that is held for the cache, with a position of its own.
+    pub(super) fn open_held(&self, id: BuildId) -> Option<File> {
+        let state = self.state();
+        let waiting = state.waiting.iter().filter_map(|next| match &next.job {
+            Job::Binary(source) => Some((next.id, source.held()?)),
+            _ => None,
+        });
+        let copying = state.copying.iter().map(|(id, file)| (*id, file));
+        let (_, held) = copying.chain(waiting).find(|(held, _)| *held == id)?;
+        let held = held.try_clone().ok()?;
+        drop(state);
+        let file = open::regular(&open::descriptor_path(&held)).ok()?;
+        elf::has_id(&file, id).then_some(file)
     }
 
     pub(super) fn push(&self, cache: &Cache, id: BuildId, name: &Path, mut job: Job) {
@@ -195,7 +218,10 @@ impl State {
     fn pop(&mut self) -> Option<Waiting> {
         let next = self.waiting.pop_front()?;
         self.queue_bytes -= footprint(&next.name);
-        if let Job::Binary(_) = next.job {
+        if let Job::Binary(source) = &next.job {
+            self.copying = source
+                .held()
+                .and_then(|file| Some((next.id, file.try_clone().ok()?)));
             self.binaries.remove(&next.id);
         }
         if let Job::Binary(source) | Job::DebugFile(source) = &next.job

@@ -1,7 +1,8 @@
 //! The unwind tables of the binaries that were sampled, read once for all workers and processes.
 
+use crate::origin::Origin;
 use perf_data::{FileId, Mapping};
-use perf_synth::{Machine, MappedCode};
+use perf_synth::{KeptBinaries, Machine, MappedCode};
 use perf_unwind::Binary;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -45,21 +46,38 @@ struct Shelves {
     uses: u64,
 }
 
-pub(super) struct Library {
+enum Source {
+    Live(Option<KeptBinaries>),
+    Recorded(Origin),
+}
+
+/// The unwind tables of the binaries that were sampled, for all threads and processes.
+pub struct Library {
     machine: Machine,
+    source: Source,
     shelves: Mutex<Shelves>,
 }
 
 impl Library {
-    pub(super) fn new(machine: Machine) -> Self {
+    /// For processes that run on `machine` now. `kept` stands in for files that are gone.
+    pub fn live(machine: Machine, kept: Option<KeptBinaries>) -> Self {
+        Self::new(machine, Source::Live(kept))
+    }
+
+    pub(crate) fn recorded(origin: Origin) -> Self {
+        Self::new(Machine::current(), Source::Recorded(origin))
+    }
+
+    fn new(machine: Machine, source: Source) -> Self {
         Self {
             machine,
+            source,
             shelves: Mutex::default(),
         }
     }
 
     /// The tables of what `mapping` has mapped since `since`. `past` is any time that is past.
-    pub(super) fn binary(
+    pub(crate) fn binary(
         &self,
         mapping: &Mapping<'_>,
         since: u64,
@@ -74,7 +92,10 @@ impl Library {
             entry.last_used = shelves.uses;
             return entry.binary.clone().filter(|_| since >= entry.since);
         }
-        let code = self.machine.open_mapped(mapping);
+        let code = match &self.source {
+            Source::Live(_) => self.machine.open_mapped(mapping),
+            Source::Recorded(origin) => origin.open(&self.machine, mapping),
+        };
         let version = match &code {
             Some(MappedCode::File(file)) => version_of(file),
             _ => None,
@@ -86,9 +107,15 @@ impl Library {
             (entry.last_used, entry.checked_until) = (shelves.uses, past);
             return entry.binary.clone();
         }
-        // A miss is not remembered: the next process to map the file may live long enough.
+        let code = match &self.source {
+            // A miss is not remembered: the next process to map the file may live long enough.
+            Source::Live(kept) => {
+                Some(code.or_else(|| kept.as_ref()?.open(mapping).map(MappedCode::File))?)
+            }
+            Source::Recorded(_) => code,
+        };
         let entry = Entry {
-            binary: self.read(mapping, code?).map(Arc::new),
+            binary: code.and_then(|code| self.read(mapping, code)).map(Arc::new),
             version,
             since: known.map_or(0, |older| older.checked_until.saturating_add(1)),
             checked_until: past,
@@ -108,7 +135,13 @@ impl Library {
         match code {
             MappedCode::File(file) => {
                 let mut binary = Binary::from_file(&file).ok()?;
-                if let Some(debug_file) = self.machine.open_debug_file(mapping, &file) {
+                let cached = match &self.source {
+                    Source::Live(_) => None,
+                    Source::Recorded(origin) => origin.debug_file(&self.machine, &file),
+                };
+                if let Some(debug_file) =
+                    cached.or_else(|| self.machine.open_debug_file(mapping, &file))
+                {
                     // A damaged one only adds nothing.
                     let _ = binary.add_debug_file(&debug_file);
                 }

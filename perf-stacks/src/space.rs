@@ -1,6 +1,6 @@
 //! A process's code, as the unwinder asks for it.
 
-use super::library::Library;
+use crate::library::Library;
 use perf_synth::ProcessMaps;
 use perf_unwind::{AddressSpace, Binary, Code};
 use std::ops::Range;
@@ -17,20 +17,21 @@ struct Region {
     binary: Option<Arc<Binary>>,
 }
 
-/// It serves the samples of one chunk.
-pub(super) struct ProcessSpace<'a> {
+/// One process's code, for a batch of its samples.
+pub struct ProcessSpace<'a> {
     maps: &'a ProcessMaps,
     library: &'a Library,
-    /// The time of the chunk's newest sample.
+    /// The time of the batch's newest sample.
     newest: u64,
     /// The time of the sample that is being unwound.
-    pub(super) time: u64,
+    pub(crate) time: u64,
     /// The last one used is first.
     recent: Vec<Region>,
 }
 
 impl<'a> ProcessSpace<'a> {
-    pub(super) fn new(maps: &'a ProcessMaps, library: &'a Library, newest: u64) -> Self {
+    /// `newest` is the time of the batch's newest sample.
+    pub fn new(maps: &'a ProcessMaps, library: &'a Library, newest: u64) -> Self {
         Self {
             maps,
             library,
@@ -40,7 +41,7 @@ impl<'a> ProcessSpace<'a> {
         }
     }
 
-    pub(super) fn path_at(&self, address: u64) -> &'a [u8] {
+    pub(crate) fn path_at(&self, address: u64) -> &'a [u8] {
         self.maps
             .at(address, self.time)
             .map_or(&[], |mapping| mapping.path)

@@ -1,17 +1,12 @@
 //! A worker's first job: turns the stack copies of a chunk into call chains.
 
-mod library;
-mod space;
-
 use crate::chunk::Chunk;
-use crate::stack_quality::{StackCounts, StackQuality};
-use library::Library;
+use perf_data::Layouts;
 use perf_data::record::records;
-use perf_data::{Layouts, StackSample};
-use perf_synth::{Machine, ProcessMaps};
-use perf_unwind::{Arch, End, Registers, Sample, Unwinder};
+use perf_stacks::{Library, ProcessSpace, StackCounts, StackQuality, Walker};
+use perf_synth::ProcessMaps;
+use perf_unwind::Arch;
 use rustc_hash::FxHashMap;
-use space::ProcessSpace;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// By process.
@@ -27,11 +22,11 @@ pub(crate) struct Unwinding {
 }
 
 impl Unwinding {
-    pub(crate) fn new(layouts: Arc<Layouts>, keeps_registers: bool, machine: Machine) -> Self {
+    pub(crate) fn new(layouts: Arc<Layouts>, keeps_registers: bool, library: Library) -> Self {
         Self {
             layouts,
             keeps_registers,
-            library: Library::new(machine),
+            library,
             counts: Mutex::default(),
         }
     }
@@ -48,19 +43,11 @@ pub(crate) struct ChunkUnwinder {
     rewritten: Vec<u8>,
 }
 
-#[derive(Default)]
-struct Walker {
-    unwinder: Unwinder,
-    chain: Vec<u64>,
-    frames: Vec<u64>,
-    counts: StackCounts,
-}
-
 impl ChunkUnwinder {
     pub(crate) fn new(shared: Arc<Unwinding>) -> Self {
         Self {
             shared,
-            walker: Walker::default(),
+            walker: Walker::new(Arch::CURRENT),
             rewritten: Vec::new(),
         }
     }
@@ -89,8 +76,8 @@ impl ChunkUnwinder {
             let new_space =
                 || ProcessSpace::new(maps.get(&pid).unwrap_or(&no_maps), library, newest);
             let space = spaces.entry(pid).or_insert_with(new_space);
-            space.time = layouts.time(record).unwrap_or(newest);
-            let frames = self.walker.user_frames(&sample, space);
+            let time = layouts.time(record).unwrap_or(newest);
+            let frames = self.walker.user_frames(&sample, time, space);
             sample.write_unwound(frames, *keeps_registers, &mut self.rewritten);
         }
         chunk.batch.clear();
@@ -99,33 +86,6 @@ impl ChunkUnwinder {
         counts
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .add(std::mem::take(&mut self.walker.counts));
-    }
-}
-
-impl Walker {
-    fn user_frames(&mut self, sample: &StackSample<'_>, space: &mut ProcessSpace<'_>) -> &[u64] {
-        self.chain.clear();
-        self.chain.extend(sample.user_chain());
-        let Some(arch) = Arch::CURRENT.filter(|_| sample.is_64_bit()) else {
-            self.counts.of_32_bit_processes += u64::from(sample.has_registers());
-            return &self.chain;
-        };
-        let (mask, values) = sample.registers();
-        let sample = Sample::new(Registers::from_sample(arch, mask, values), sample.stack());
-        match self.unwinder.unwind(
-            &sample.with_frame_pointer_chain(&self.chain),
-            space,
-            &mut self.frames,
-        ) {
-            End::Root => self.counts.whole += 1,
-            End::NoStack => {}
-            end => {
-                let path = self.frames.last().map(|&last| space.path_at(last));
-                self.counts
-                    .count_early_end(end, path.unwrap_or_default().into(), 1);
-            }
-        }
-        &self.frames
+            .add(self.walker.take_counts());
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 /// Beyond this many pairs of reason and binary, further ones are counted under no binary.
 const MOST_PLACES: usize = 1024;
 
-/// The outcome of [unwinding](crate::Config::unwind).
+/// The outcome of unwinding many samples.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StackQuality {
@@ -33,8 +33,8 @@ pub struct EarlyEnd {
 }
 
 /// The counts while they grow.
-#[derive(Default)]
-pub(crate) struct StackCounts {
+#[derive(Debug, Default)]
+pub struct StackCounts {
     pub(crate) whole: u64,
     pub(crate) of_32_bit_processes: u64,
     early_ends: FxHashMap<(End, Vec<u8>), u64>,
@@ -49,7 +49,8 @@ impl StackCounts {
         *self.early_ends.entry(key).or_default() += stacks;
     }
 
-    pub(crate) fn add(&mut self, other: Self) {
+    /// Adds those of another thread.
+    pub fn add(&mut self, other: Self) {
         self.whole += other.whole;
         self.of_32_bit_processes += other.of_32_bit_processes;
         for ((end, path), stacks) in other.early_ends {
@@ -57,7 +58,8 @@ impl StackCounts {
         }
     }
 
-    pub(crate) fn into_quality(self) -> StackQuality {
+    /// The outcome.
+    pub fn into_quality(self) -> StackQuality {
         let early_ends = self.early_ends.into_iter();
         let mut early_ends: Vec<_> = early_ends
             .map(|((end, path), stacks)| EarlyEnd { end, path, stacks })

@@ -1,0 +1,65 @@
+//! From one sample to its user frames.
+
+use crate::quality::StackCounts;
+use crate::space::ProcessSpace;
+use perf_data::StackSample;
+use perf_unwind::{Arch, End, Registers, Sample, Unwinder};
+
+/// Unwinds samples on one thread, and counts how each walk ends.
+pub struct Walker {
+    arch: Option<Arch>,
+    unwinder: Unwinder,
+    chain: Vec<u64>,
+    frames: Vec<u64>,
+    counts: StackCounts,
+}
+
+impl Walker {
+    /// For samples of this architecture. Without one, they keep the kernel's chain.
+    pub fn new(arch: Option<Arch>) -> Self {
+        Self {
+            arch,
+            unwinder: Unwinder::new(),
+            chain: Vec::new(),
+            frames: Vec::new(),
+            counts: StackCounts::default(),
+        }
+    }
+
+    /// The user frames of a sample taken at `time`: the program counter, then each return address.
+    pub fn user_frames(
+        &mut self,
+        sample: &StackSample<'_>,
+        time: u64,
+        space: &mut ProcessSpace<'_>,
+    ) -> &[u64] {
+        space.time = time;
+        self.chain.clear();
+        self.chain.extend(sample.user_chain());
+        let Some(arch) = self.arch.filter(|_| sample.is_64_bit()) else {
+            self.counts.of_32_bit_processes += u64::from(sample.has_registers());
+            return &self.chain;
+        };
+        let (mask, values) = sample.registers();
+        let sample = Sample::new(Registers::from_sample(arch, mask, values), sample.stack());
+        match self.unwinder.unwind(
+            &sample.with_frame_pointer_chain(&self.chain),
+            space,
+            &mut self.frames,
+        ) {
+            End::Root => self.counts.whole += 1,
+            End::NoStack => {}
+            end => {
+                let path = self.frames.last().map(|&last| space.path_at(last));
+                self.counts
+                    .count_early_end(end, path.unwrap_or_default().into(), 1);
+            }
+        }
+        &self.frames
+    }
+
+    /// The counts since the last call.
+    pub fn take_counts(&mut self) -> StackCounts {
+        std::mem::take(&mut self.counts)
+    }
+}
