@@ -85,30 +85,40 @@ impl Binary {
     }
 
     pub(crate) fn advice_at(&self, offset: u64, context: &mut UnwindContext<usize>) -> Advice {
-        let Some(address) = address_of(&self.segments, offset) else {
-            return Advice::None;
+        address_of(&self.segments, offset).map_or(Advice::None, |address| {
+            self.look_up(address, context).unwrap_or(Advice::Damaged)
+        })
+    }
+
+    fn look_up(
+        &self,
+        address: u64,
+        context: &mut UnwindContext<usize>,
+    ) -> Result<Advice, BadTable> {
+        let mut look_in = |table: &Option<Table>, address| match table {
+            Some(table) => table.rule_at(address, context),
+            None => Ok(None),
         };
-        let mut look_in = |table: &Option<Table>| {
-            table
-                .as_ref()
-                .map_or(Ok(None), |table| table.rule_at(address, context))
-        };
-        let mut advice = || -> Result<Advice, BadTable> {
-            if let Some(rule) = self
-                .stubs
-                .signal_rule_at(address)
-                .map_or_else(|| look_in(&self.eh_frame), |rule| Ok(Some(rule)))?
-            {
-                return Ok(Advice::Rule(rule));
+        if let Some(rule) = self.stubs.signal_rule_at(address) {
+            return Ok(Advice::Rule(rule));
+        }
+        if let Some(rule) = look_in(&self.eh_frame, address)? {
+            return Ok(Advice::Rule(rule));
+        }
+        let rule = look_in(&self.debug_frame, address)?;
+        if self.is_go {
+            return Ok(Advice::Go(rule));
+        }
+        if let Some(rule) = rule.or_else(|| self.stubs.rule_at(address)) {
+            return Ok(Advice::Rule(rule));
+        }
+        // If the entry point has a table, what follows without one is another function.
+        Ok(match self.stubs.entry_before(address) {
+            Some(entry) if look_in(&self.eh_frame, entry)?.is_none() => {
+                Advice::Rule(Rule::outermost())
             }
-            Ok(match look_in(&self.debug_frame)? {
-                rule if self.is_go => Advice::Go(rule),
-                rule => rule
-                    .or_else(|| self.stubs.rule_at(address))
-                    .map_or(Advice::None, Advice::Rule),
-            })
-        };
-        advice().unwrap_or(Advice::Damaged)
+            _ => Advice::None,
+        })
     }
 }
 

@@ -9,6 +9,7 @@ mod registers;
 mod rule;
 mod rule_cache;
 mod sample;
+mod signal_frame;
 mod space;
 mod stubs;
 mod tables;

@@ -56,6 +56,10 @@ impl Rule {
         )
     }
 
+    pub(crate) fn outermost() -> Self {
+        Self::new(Cfa::Offset(PC, 0), [(PC, Recovery::Lost)])
+    }
+
     fn recovery(&self, register: u8) -> Option<Recovery> {
         self.recoveries
             .iter()

@@ -42,13 +42,17 @@ impl<'a> Sample<'a> {
     }
 
     /// What of the chain lies beyond the frame record at `frame`, its return address included. The
-    /// kernel's steps are counted again in the copy, since addresses repeat in a recursion.
-    pub(crate) fn chain_from(&self, frame: u64) -> &'a [u64] {
-        let next = |&record: &u64| self.word(record).filter(|&caller| caller > record);
-        let mut records = std::iter::successors(self.registers.frame_pointer(), next);
-        let steps = records.position(|record| record == frame);
-        steps
-            .and_then(|steps| self.chain.get(steps + 1..))
-            .unwrap_or_default()
+    /// kernel's steps are taken again in the copy, since addresses repeat in a recursion.
+    pub(crate) fn chain_from(&self, frame: u64) -> Option<&'a [u64]> {
+        let arch = self.registers.arch;
+        let (mut record, mut rest) = (self.registers.frame_pointer()?, self.chain.get(1..)?);
+        while record != frame {
+            let in_copy = self.word(record.wrapping_add(8))?;
+            if arch.code_address(*rest.split_off_first()?) != arch.code_address(in_copy) {
+                return None;
+            }
+            record = self.word(record)?;
+        }
+        Some(rest)
     }
 }

@@ -32,9 +32,10 @@ pub(crate) struct Stubs {
 impl Stubs {
     pub(crate) fn find(elf: &Elf<'_>) -> Self {
         let small = |name| {
-            elf.addresses(name)
-                .filter(|range| range.end - range.start <= 1 << 20)?;
-            elf.section(name).ok()?
+            let range = elf.addresses(name)?;
+            let len = Some(range.end - range.start).filter(|&len| len <= 1 << 20)?;
+            let section = elf.section(name).ok()??;
+            (section.bytes.len() as u64 == len).then_some(section)
         };
         let mut stubs = Self {
             arch: elf.arch,
@@ -116,6 +117,11 @@ impl Stubs {
         })
     }
 
+    /// The entry point, if `address` may be in its code.
+    pub(crate) fn entry_before(&self, address: u64) -> Option<u64> {
+        Some(self.entry).filter(|&entry| entry > 0 && address.wrapping_sub(entry) < ENTRY_LEN)
+    }
+
     pub(crate) fn rule_at(&self, address: u64) -> Option<Rule> {
         let is_in = |ranges: &[Range<u64>]| ranges.iter().any(|range| range.contains(&address));
         let pushed = match &self.plt {
@@ -130,9 +136,6 @@ impl Stubs {
             }
             _ if is_in(&self.frameless) => 0,
             _ if is_in(&self.aligning) => 8,
-            _ if self.entry > 0 && address.wrapping_sub(self.entry) < ENTRY_LEN => {
-                return Some(Rule::new(Cfa::Offset(PC, 0), [(PC, Recovery::Lost)]));
-            }
             _ => return None,
         };
         Some(Rule::frameless(self.arch, pushed))

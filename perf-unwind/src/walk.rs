@@ -6,6 +6,7 @@ use crate::registers::{Arch, PC, Registers};
 use crate::rule::{Cfa, Rule};
 use crate::rule_cache::RuleCache;
 use crate::sample::Sample;
+use crate::signal_frame;
 use crate::space::{AddressSpace, Code};
 
 /// As many as the largest copy that the kernel makes can hold.
@@ -127,12 +128,19 @@ impl Unwinder {
             walk.registers.stack_pointer(),
         );
         let is_go = matches!(advice, Advice::Go(_));
+        if matches!(advice, Advice::Go(_) | Advice::None)
+            && let Some(rule) = signal_frame::rule(&walk.registers, walk.sample)
+        {
+            return walk.follow(rule);
+        }
         let (moved, has_frame_record) = match advice {
             Advice::Damaged => return Err(End::BadTable),
-            Advice::Rule(rule) => (
-                walk.follow(rule),
-                rule.frame_record_depth(arch).is_some() && !walk.is_interrupted,
-            ),
+            Advice::Rule(rule) => {
+                // On aarch64, a table does not tell when a prologue sets the frame pointer.
+                let may_be_unset = walk.is_interrupted && arch == Arch::Aarch64;
+                let has_record = rule.frame_record_depth(arch).is_some() && !may_be_unset;
+                (walk.follow(rule), has_record)
+            }
             Advice::Go(Some(rule)) if walk.is_interrupted && !walk.has_made_go_frame(rule) => {
                 (walk.follow(rule), false)
             }
@@ -145,17 +153,16 @@ impl Unwinder {
                 (walk.follow_frame_pointer(lack), true)
             }
         };
-        match (moved, frame) {
-            (Err(End::CopyEnded), _) if is_elsewhere(stack, walk.sample) => Err(End::OtherStack),
-            (Err(End::CopyEnded), Some(frame)) if has_frame_record => {
-                Err(match self.follow_chain(walk.sample, frame, space, frames) {
-                    End::CopyEnded if is_go && is_elsewhere(Some(frame), walk.sample) => {
-                        End::OtherStack
-                    }
-                    end => end,
-                })
-            }
-            (moved, _) => moved,
+        if moved != Err(End::CopyEnded) {
+            return moved;
+        }
+        let record = frame.filter(|_| has_frame_record);
+        if record.is_some_and(|record| self.follow_chain(walk.sample, record, space, frames)) {
+            return Err(End::Root);
+        }
+        match is_elsewhere(stack, walk.sample) || is_go && is_elsewhere(record, walk.sample) {
+            true => Err(End::OtherStack),
+            false => Err(End::CopyEnded),
         }
     }
 
@@ -177,35 +184,34 @@ impl Unwinder {
     }
 
     /// Goes on by the kernel's chain from the frame record at `frame`, which is outside the copy.
+    /// Says whether that led to the root.
     fn follow_chain(
         &mut self,
         sample: &Sample<'_>,
         frame: u64,
         space: &mut dyn AddressSpace,
         frames: &mut Vec<u64>,
-    ) -> End {
+    ) -> bool {
         let (arch, mut is_go) = (sample.registers.arch, false);
-        for &pointer in sample.chain_from(frame) {
+        for &pointer in sample.chain_from(frame).unwrap_or_default() {
             let address = arch.code_address(pointer).wrapping_sub(1);
-            let Some((advice, _)) = self.advice_at(address, arch, space) else {
-                return End::CopyEnded;
+            let advice = self.advice_at(address, arch, space);
+            let Some((advice, _)) = advice.filter(|_| frames.len() < MOST_FRAMES) else {
+                return false;
             };
             frames.push(address);
             is_go = matches!(advice, Advice::Go(_));
             match advice {
-                Advice::Rule(rule) if rule.is_outermost() => return End::Root,
+                Advice::Rule(rule) if rule.is_outermost() => return true,
                 // What the kernel read next is no return address, or skips a frame.
-                Advice::Rule(rule) if rule.frame_record_depth(arch).is_none() => {
-                    return End::CopyEnded;
-                }
-                Advice::Damaged => return End::CopyEnded,
+                Advice::Rule(rule) if rule.frame_record_depth(arch).is_none() => return false,
+                Advice::Damaged => return false,
                 _ => {}
             }
         }
-        match is_go && sample.chain.len() < KERNELS_MOST_FRAMES / 2 {
-            true => End::Root,
-            false => End::CopyEnded,
-        }
+        // Go's tables mark no root. Its chains end only there, unless the kernel cut them, and
+        // the kernel's own frames count towards that.
+        is_go && sample.chain.len() < KERNELS_MOST_FRAMES / 2
     }
 }
 
@@ -245,10 +251,13 @@ impl Walk<'_> {
             return true;
         };
         match self.registers.arch {
-            // A frame pointer below the stack's is on another stack, to which the function has switched.
             Arch::X86_64 => {
-                size > 8 && frame.wrapping_sub(stack) == size as u64 - 16
-                    || frame.wrapping_sub(stack) > LARGEST_FRAME && frame != 0
+                let record = stack.wrapping_add_signed(i64::from(size) - 16);
+                // The caller's is what the prologue has just saved. Any other that leads out of
+                // the copy was left behind when the function switched stacks.
+                let has_switched =
+                    self.sample.word(record) != Some(frame) && self.sample.word(frame).is_none();
+                size > 8 && (frame == record || has_switched)
             }
             Arch::Aarch64 => size > 0 && frame.wrapping_add(8) == stack,
         }
