@@ -11,4 +11,5 @@ mod loss;
 mod pipe;
 mod profile;
 mod unwind;
+mod unwind_exact;
 mod writing;

@@ -32,9 +32,15 @@ const ALL_WAYS_TO_SPIN: [&str; 5] = [
 ];
 
 /// Runs `script` with `$cc` as a compiler of the test program that keeps no frame pointers.
-fn build(script: &str) -> Scratch {
+pub(crate) fn build(script: &str) -> Scratch {
     let dir = Scratch::new();
-    std::fs::write(dir.join("unwind.c"), include_str!("unwind.c")).unwrap();
+    for (name, source) in [
+        ("unwind.c", include_str!("unwind.c")),
+        ("unwind_bare.c", include_str!("unwind_bare.c")),
+        ("unwind_exact.c", include_str!("unwind_exact.c")),
+    ] {
+        std::fs::write(dir.join(name), source).unwrap();
+    }
     let mut shell = Command::new("sh");
     shell.current_dir(&dir).args(["-ec", script]);
     shell.env(
@@ -50,36 +56,40 @@ fn record(dir: &Scratch, flags_and_command: &str) -> String {
     succeeded(&testkit::output(&mut recorder(dir, &flags)))
 }
 
-/// The distinct stacks that end in `spin`, with only the program's own functions.
-fn ways_to_spin(dir: &Scratch) -> Vec<String> {
+/// Each sample's heading, and the word after the address in each of its frames.
+pub(crate) fn stacks(dir: &Scratch, fields: &str) -> Vec<(String, Vec<String>)> {
     let mut perf = testkit::perf();
     perf.env("HOME", dir.path())
-        .args(["script", "-F", "ip,sym", "-i"])
+        .args(["script", "-F", fields, "-i"])
         .arg(dir.join("perf.data"));
-    let script = Printed::from(testkit::output(&mut perf)).clean();
-    let stacks = script.split("\n\n").map(|sample| {
-        let names = sample
+    let mut output = testkit::output(&mut perf);
+    // For any 32-bit process, perf calls a helper that Debian does not ship.
+    let errors = stderr(&output).replace("sh: 1: perf-read-vdso32: not found\n", "");
+    output.stderr = errors.into();
+    let script = Printed::from(output).clean();
+    let stack = |sample: &str| {
+        let (heading, frames) = sample.split_once('\t')?;
+        let names = frames
             .lines()
             .filter_map(|line| line.split_whitespace().nth(1));
-        names.collect::<Vec<_>>()
-    });
-    let own = |stack: Vec<&str>| {
-        stack
-            .into_iter()
-            .filter(|name| OURS.contains(name))
-            .collect::<Vec<_>>()
-            .join(" ")
+        Some((heading.trim().into(), names.map(String::from).collect()))
     };
-    BTreeSet::from_iter(
-        stacks
-            .filter(|stack| stack.first() == Some(&"spin"))
-            .map(own),
-    )
-    .into_iter()
-    .collect()
+    script.split("\n\n").filter_map(stack).collect()
 }
 
-fn percent_whole(messages: &str) -> f64 {
+/// The distinct stacks that end in `spin`, with only the program's own functions.
+fn ways_to_spin(dir: &Scratch) -> Vec<String> {
+    let own = |(_, mut stack): (String, Vec<String>)| {
+        let is_in_spin = stack.first()? == "spin";
+        stack.retain(|name| OURS.contains(&name.as_str()));
+        is_in_spin.then(|| stack.join(" "))
+    };
+    Vec::from_iter(BTreeSet::from_iter(
+        stacks(dir, "ip,sym").into_iter().filter_map(own),
+    ))
+}
+
+pub(crate) fn percent_whole(messages: &str) -> f64 {
     let line = messages
         .lines()
         .find(|line| line.contains("user stacks are whole"));
