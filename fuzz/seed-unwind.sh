@@ -1,0 +1,26 @@
+#!/bin/sh
+# Fills fuzz/corpus/unwind with small real binaries, each after 256 bytes that stand for a stack.
+set -eu
+corpus=$(dirname "$0")/corpus/unwind
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+mkdir -p "$corpus"
+
+cat >"$scratch/p.c" <<'END'
+int puts(const char *);
+int realigned(int n) { char a[64] __attribute__((aligned(256))), b[n]; return puts(a) + puts(b); }
+int main(int n, char **words) { return n > 9 ? puts(*words) + realigned(n) : main(n + 1, words) * n; }
+END
+n=0
+for cc in cc "aarch64-linux-gnu-gcc -mbranch-protection=standard"; do
+    command -v "${cc%% *}" >/dev/null || continue
+    debug_frame="-g1 -fno-asynchronous-unwind-tables -fno-unwind-tables"
+    # The last has the section by which Go is known.
+    for flags in -s "-s -Wl,--no-eh-frame-hdr" "$debug_frame -gz" "$debug_frame" "$debug_frame -DGO"; do
+        n=$((n + 1))
+        # shellcheck disable=SC2086
+        $cc -O1 $flags -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096 -o "$scratch/p" "$scratch/p.c"
+        case $flags in *GO) sed -i 's/\.debug_line\x00/.gopclntab\x00\x00/' "$scratch/p" ;; esac
+        { tail -c +1025 "$scratch/p" | head -c 256; cat "$scratch/p"; } >"$corpus/$n"
+    done
+done
