@@ -11,6 +11,17 @@ int puts(const char *);
 int realigned(int n) { char a[64] __attribute__((aligned(256))), b[n]; return puts(a) + puts(b); }
 int main(int n, char **words) { return n > 9 ? puts(*words) + realigned(n) : main(n + 1, words) * n; }
 END
+add() { { tail -c +1025 "$scratch/p" | head -c 256; cat "$scratch/p"; } >"$corpus/$1"; }
+small=-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
+
+# This one has Go's own table.
+if [ "$(uname -m)" = x86_64 ]; then
+    cc -s -static -nostdlib -fno-pie -fno-asynchronous-unwind-tables "$small" -o "$scratch/p" \
+        "$(dirname "$0")/../perf-record-cli/tests/recording/unwind_bare.c"
+    head -c 1024 /dev/zero >>"$scratch/p"
+    add go
+fi
+
 n=0
 for cc in cc "aarch64-linux-gnu-gcc -mbranch-protection=standard"; do
     command -v "${cc%% *}" >/dev/null || continue
@@ -19,8 +30,8 @@ for cc in cc "aarch64-linux-gnu-gcc -mbranch-protection=standard"; do
     for flags in -s "-s -Wl,--no-eh-frame-hdr" "$debug_frame -gz" "$debug_frame" "$debug_frame -DGO"; do
         n=$((n + 1))
         # shellcheck disable=SC2086
-        $cc -O1 $flags -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096 -o "$scratch/p" "$scratch/p.c"
+        $cc -O1 $flags "$small" -o "$scratch/p" "$scratch/p.c"
         case $flags in *GO) sed -i 's/\.debug_line\x00/.gopclntab\x00\x00/' "$scratch/p" ;; esac
-        { tail -c +1025 "$scratch/p" | head -c 256; cat "$scratch/p"; } >"$corpus/$n"
+        add "$n"
     done
 done

@@ -2,6 +2,7 @@
 
 use crate::elf::{Elf, Segment, Source};
 use crate::error::Error;
+use crate::go_table::GoTable;
 use crate::registers::Arch;
 use crate::rule::Rule;
 use crate::stubs::Stubs;
@@ -30,6 +31,8 @@ pub struct Binary {
     segments: Vec<Segment>,
     eh_frame: Option<Table>,
     debug_frame: Option<Table>,
+    /// Only where there is no `.debug_frame`, which says the same.
+    go_table: Option<GoTable>,
     stubs: Stubs,
     is_go: bool,
 }
@@ -56,11 +59,13 @@ impl Binary {
 
     fn read(source: Source<'_>) -> Result<Self, Error> {
         let elf = Elf::read(source)?;
+        let debug_frame = Table::debug_frame(&elf)?;
         Ok(Self {
             id: new_id(),
             arch: elf.arch,
             eh_frame: Table::eh_frame(&elf)?,
-            debug_frame: Table::debug_frame(&elf)?,
+            go_table: debug_frame.is_none().then(|| GoTable::read(&elf)).flatten(),
+            debug_frame,
             stubs: Stubs::find(&elf),
             is_go: [".gopclntab", ".go.buildinfo"]
                 .iter()
@@ -81,7 +86,9 @@ impl Binary {
     /// About how much memory it takes.
     pub fn memory_bytes(&self) -> usize {
         let tables = [&self.eh_frame, &self.debug_frame].into_iter().flatten();
-        size_of::<Self>() + tables.map(Table::memory_bytes).sum::<usize>()
+        size_of::<Self>()
+            + self.go_table.as_ref().map_or(0, GoTable::memory_bytes)
+            + tables.map(Table::memory_bytes).sum::<usize>()
     }
 
     pub(crate) fn advice_at(&self, offset: u64, context: &mut UnwindContext<usize>) -> Advice {
@@ -107,7 +114,11 @@ impl Binary {
         }
         let rule = look_in(&self.debug_frame, address)?;
         if self.is_go {
-            return Ok(Advice::Go(rule));
+            let by_size = || {
+                let pushed = self.go_table.as_ref()?.pushed_at(address)?;
+                Some(Rule::frameless(self.arch, pushed))
+            };
+            return Ok(Advice::Go(rule.or_else(by_size)));
         }
         if let Some(rule) = rule.or_else(|| self.stubs.rule_at(address)) {
             return Ok(Advice::Rule(rule));

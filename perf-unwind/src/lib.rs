@@ -5,6 +5,7 @@ mod binary;
 mod elf;
 mod error;
 mod expression;
+mod go_table;
 mod registers;
 mod rule;
 mod rule_cache;

@@ -142,7 +142,7 @@ mod x86 {
     }
 
     #[test]
-    fn the_kernels_chain_leads_from_gos_system_stack_back_to_the_goroutine() {
+    fn stripped_go_keeps_a_leafs_caller_and_leads_from_the_system_stack_to_its_own() {
         require!(Perf, PerfEvents, Cc);
         let (dir, messages) = record(BARE, "exec ./p");
         assert_eq!(ways_to_inner(&dir), ["p: inner outer loop _start"]);
