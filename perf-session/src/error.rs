@@ -20,6 +20,9 @@ pub enum Error {
     /// The recording could not be created or finished.
     #[error(transparent)]
     Data(#[from] perf_data::Error),
+    /// A recording could not be read.
+    #[error(transparent)]
+    Read(#[from] perf_data::read::Damage),
     /// The compressor failed.
     #[error(transparent)]
     Compress(#[from] perf_compress::Error),

@@ -46,4 +46,4 @@ mod window;
 pub use check::{EventReport, Report, check};
 pub use error::{Cause, Damage, Error};
 pub use reader::Reader;
-pub use repair::{Repaired, repair};
+pub use repair::{Repaired, WholeRecords, repair};

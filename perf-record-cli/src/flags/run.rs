@@ -48,6 +48,9 @@ pub(crate) struct ToolFlags {
     /// Write all that is whole in a recording to a new one, named by -o
     #[arg(long, group = "tool", value_name = "PATH")]
     pub(crate) repair: Option<PathBuf>,
+    /// Rewrite a recording to -o under the output flags given; with --unwind, its stack copies become call chains
+    #[arg(long, group = "tool", value_name = "PATH")]
+    pub(crate) convert: Option<PathBuf>,
     /// Measure a writer by playing a recording through it to -o; needs no privileges
     #[arg(long, group = "tool", value_name = "PATH")]
     pub(crate) replay: Option<PathBuf>,

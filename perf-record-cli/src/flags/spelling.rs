@@ -14,6 +14,7 @@ const OWN: &[&str] = &[
     "buffer-size",
     "check",
     "checkpoint",
+    "convert",
     "fsync",
     "generate",
     "json",
@@ -217,6 +218,12 @@ impl Given {
         self.flags
             .iter()
             .map(|flag| (flag.id.as_str(), flag.value.as_deref()))
+    }
+
+    /// The name of the first flag whose id is none of these.
+    pub(crate) fn first_other_than(&self, ids: &[&str]) -> Option<&str> {
+        let mut others = self.flags.iter().filter(|flag| !ids.contains(&&*flag.id));
+        others.next().map(|flag| &*flag.name)
     }
 
     /// Whether the flag was last given or taken back, if either.

@@ -1,6 +1,7 @@
 //! What the program does instead of recording.
 
 mod check;
+mod convert;
 mod generate;
 mod list_events;
 mod repair;
@@ -19,6 +20,11 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
         Box::new(|| check::run(path, tools.json))
     } else if let Some(path) = &tools.repair {
         Box::new(|| repair::run(path, flags, &console))
+    } else if let Some(path) = &tools.convert {
+        Box::new(|| {
+            perf_session::prepare_for_threads()?;
+            convert::run(path, line, writers, &console)
+        })
     } else if let Some(path) = &tools.replay {
         Box::new(|| {
             perf_session::prepare_for_threads()?;
@@ -31,7 +37,8 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
         Box::new(move || generate::run(what))
     };
     if let Some(word) = flags.command.first() {
-        let cure = match tools.repair.is_some() || tools.replay.is_some() {
+        let writes = tools.repair.is_some() || tools.convert.is_some() || tools.replay.is_some();
+        let cure = match writes {
             true => "an output is named with -o",
             false => "takes one value",
         };

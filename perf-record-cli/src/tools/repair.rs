@@ -36,7 +36,7 @@ pub(super) fn run(input: &Path, flags: &Flags, console: &Console) -> anyhow::Res
 }
 
 /// A killed stock perf leaves no features, and a reader needs these two.
-fn features_of_this_machine(events: &[Event]) -> Features {
+pub(super) fn features_of_this_machine(events: &[Event]) -> Features {
     let mut features = Features::default();
     features.arch(rustix::system::uname().machine().to_bytes());
     let ids: Vec<_> = events

@@ -3,9 +3,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod agreement;
 mod causes;
 mod combinations;
 mod compression;
+mod convert;
 mod exit;
 mod loss;
 mod pipe;

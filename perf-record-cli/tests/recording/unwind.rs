@@ -23,7 +23,7 @@ const OURS: [&str; 14] = [
     "_start",
 ];
 
-const ALL_WAYS_TO_SPIN: [&str; 5] = [
+pub(crate) const ALL_WAYS_TO_SPIN: [&str; 5] = [
     "spin by_alloca main _start",
     "spin by_realigning main _start",
     "spin handler by_signal main _start",
@@ -78,7 +78,7 @@ pub(crate) fn stacks(dir: &Scratch, fields: &str) -> Vec<(String, Vec<String>)> 
 }
 
 /// The distinct stacks that end in `spin`, with only the program's own functions.
-fn ways_to_spin(dir: &Scratch) -> Vec<String> {
+pub(crate) fn ways_to_spin(dir: &Scratch) -> Vec<String> {
     let own = |(_, mut stack): (String, Vec<String>)| {
         let is_in_spin = stack.first()? == "spin";
         stack.retain(|name| OURS.contains(&name.as_str()));

@@ -1,0 +1,211 @@
+//! `--convert`.
+
+use super::repair::features_of_this_machine;
+use crate::console::{Console, megabytes};
+use crate::destination::Place;
+use crate::flags::{CommandLine, Flags, Usage};
+use crate::input::open_recording;
+use crate::stacks;
+use crate::writers::Writers;
+use anyhow::{Context, bail};
+use perf_compress::Decompressor;
+use perf_data::read::{Reader, WholeRecords};
+use perf_data::{Escaped, Format, Layouts};
+use perf_session::perf_unwind::End;
+use perf_session::{Conversion, Converted, StackQuality};
+use perf_synth::BuildIds;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The flags that have a meaning here.
+const TAKEN: [&str; 14] = [
+    "convert",
+    "output",
+    "compression_level",
+    "writer",
+    "aio",
+    "mmap_window",
+    "fsync",
+    "timestamp_filename",
+    "threads",
+    "single_file",
+    "unwind",
+    "no_trim_stacks",
+    "quiet",
+    "verbose",
+];
+
+pub(super) fn run(
+    input: &Path,
+    line: &CommandLine,
+    writers: &Writers,
+    console: &Console,
+) -> anyhow::Result<ExitCode> {
+    let flags = &line.flags;
+    let place = place(line)?;
+    let writer = writers.choose(flags, console)?;
+    let is_stdin = input == Path::new("-");
+    let path = if is_stdin {
+        Path::new("/dev/stdin")
+    } else {
+        input
+    };
+    let is_stream =
+        path.exists() && !path.is_file() && !path.is_dir() || is_stdin && !path.is_file();
+    let copy = (is_stream && flags.samples.unwind)
+        .then(|| copy_of_stream(input))
+        .transpose()?;
+    let open = || {
+        let reader = match &copy {
+            Some(file) => Reader::from_stream(Rereader { file, position: 0 }, path)?
+                .inflating(Decompressor::new, Decompressor::inflate),
+            None => open_recording(input)?,
+        };
+        anyhow::Ok(WholeRecords::new(reader, features_of_this_machine))
+    };
+
+    let records = open()?;
+    records.refuse_output(match place.is_stdout {
+        true => Path::new("/dev/stdout"),
+        false => &place.path,
+    })?;
+    let has_stacks = Layouts::new(&records.header().events).copies_stacks();
+    let data = place.open(flags)?.writer;
+    let mut conversion = Conversion::new(records).trim_stacks(!flags.samples.no_trim_stacks);
+    if flags.samples.unwind && has_stacks {
+        conversion = conversion.unwind(open()?, BuildIds::default_cache())?;
+    } else if !is_stream && place.format != Format::Directory {
+        conversion = conversion.check_rounds(open()?)?;
+    }
+    let converted = conversion.run(writer.backend(data, console))?;
+    report(converted, flags, console);
+    if flags.samples.unwind && !has_stacks {
+        console.warn("--unwind found nothing to do: the recording has no stack copies");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Where the output goes, unless a flag would have no effect.
+fn place(line: &CommandLine) -> anyhow::Result<Place> {
+    let flags = &line.flags;
+    if let Some(name) = line.given.first_other_than(&TAKEN) {
+        bail!(Usage(format!(
+            "{name} has no meaning with --convert; leave it out"
+        )));
+    }
+    if flags.output.output.is_none() {
+        bail!(Usage(
+            "--convert leaves its input alone; name the new recording with -o".into()
+        ));
+    }
+    let place = Place::choose(flags)?;
+    let has_spec = |(id, value): (&str, Option<_>)| id == "threads" && value.is_some();
+    let problem = if line.given.iter().any(has_spec) {
+        "--threads takes no value with --convert, where it only asks for a directory"
+    } else if flags.draining.threads.is_some() && place.format == Format::Pipe {
+        "--threads asks --convert for a directory, which a pipe cannot hold; name one with -o"
+    } else if flags.output.fsync && place.format == Format::Pipe {
+        "--fsync has no meaning for a pipe; leave it out"
+    } else if flags.samples.unwind && flags.samples.no_trim_stacks {
+        "--no-trim-stacks has no meaning with --unwind, which keeps no stack copy; leave it out"
+    } else {
+        return Ok(place);
+    };
+    bail!(Usage(problem.into()))
+}
+
+/// Unwinding reads its input twice. The copy has no name, so its stacks go when we do.
+fn copy_of_stream(input: &Path) -> anyhow::Result<File> {
+    let mut stream: Box<dyn Read> = match input == Path::new("-") {
+        true => Box::new(io::stdin()),
+        false => Box::new(
+            File::open(input).with_context(|| format!("cannot open {}", Escaped::path(input)))?,
+        ),
+    };
+    // What is no recording is not worth filling a disk with. The reader says what is wrong with it.
+    let mut magic = Vec::new();
+    (&mut stream).take(8).read_to_end(&mut magic)?;
+    let rest = if magic == u64::from_le_bytes(*b"PERFILE2").to_ne_bytes() {
+        u64::MAX
+    } else {
+        0
+    };
+    let copied = tempfile::tempfile().and_then(|mut copy| {
+        io::copy(&mut magic.chain(stream.take(rest)), &mut copy)?;
+        Ok(copy)
+    });
+    copied.with_context(|| {
+        let directory = std::env::temp_dir();
+        format!(
+            "cannot copy the stream into {} to unwind it (TMPDIR names another place)",
+            Escaped::path(&directory)
+        )
+    })
+}
+
+/// Reads a file that others read too.
+struct Rereader<'a> {
+    file: &'a File,
+    position: u64,
+}
+
+impl Read for Rereader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.read_at(buffer, self.position)?;
+        self.position += len as u64;
+        Ok(len)
+    }
+}
+
+fn report(converted: Converted, flags: &Flags, console: &Console) {
+    let (mut summary, mut warnings) = (converted.recording, converted.warnings);
+    let compression = summary.compression.map_or(String::new(), |compression| {
+        format!(
+            ", compressed (original {}, ratio is {:.3})",
+            megabytes(compression.original),
+            compression.ratio()
+        )
+    });
+    console.bracketed(format_args!(
+        "Converted and wrote {} {} ({} samples){compression}",
+        megabytes(summary.bytes),
+        Escaped::path(&summary.path),
+        summary.samples
+    ));
+    if let Some(line) = stacks::share_of_whole(&summary) {
+        console.bracketed(line);
+    }
+    if let Some(quality) = &mut summary.stack_quality {
+        warnings.extend(take_own_advice(quality));
+    }
+    warnings.extend(stacks::warnings(&summary, flags));
+    warnings.iter().for_each(|warning| console.warn(warning));
+}
+
+/// Takes out of `quality` what has another cure here than in a live recording.
+fn take_own_advice(quality: &mut StackQuality) -> Vec<String> {
+    let mut advice = Vec::new();
+    let mut unreadable = quality
+        .early_ends
+        .extract_if(.., |early| early.end == End::Unreadable);
+    if let Some(commonest) = unreadable.next() {
+        let others: u64 = unreadable.map(|early| early.stacks).sum();
+        // So that they call for no second line.
+        quality.whole += commonest.stacks + others;
+        advice.push(format!(
+            "{} stacks end in {}, whose recorded build is neither in the build-id cache nor at that path; \
+             put it in either, and convert again",
+            commonest.stacks,
+            Escaped::new(&commonest.path)
+        ));
+    }
+    if let count @ 1.. = std::mem::take(&mut quality.of_32_bit_processes) {
+        advice.push(format!(
+            "{count} samples are of 32-bit processes, whose stacks are not unwound; keep the input for them"
+        ));
+    }
+    advice
+}
