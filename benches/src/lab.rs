@@ -11,7 +11,7 @@ use rustix::fs::{MemfdFlags, memfd_create, syncfs};
 use testkit::Scratch;
 
 use crate::census::Census;
-use crate::trial::{Recorder, Run, Series, Sink, Trial};
+use crate::trial::{Recorder, Run, Series, Sink, Trial, Workload};
 use crate::usage::{self, Usage};
 
 const OUTPUT: &str = "perf.data";
@@ -112,8 +112,10 @@ impl Lab {
             None => Census::default(),
         };
         let (began, ended) = match trial.scene.workload {
-            Some(_) => workload_span(&messages).context("the workload did not report its times")?,
-            None => (launched_at, exited_at),
+            Workload::Kit(_) => {
+                workload_span(&messages).context("the workload did not report its times")?
+            }
+            Workload::Program(_) => (launched_at, exited_at),
         };
         Ok(Run {
             cpu,
@@ -123,14 +125,15 @@ impl Lab {
             working: ended - began,
             lead_out: exited_at - ended,
             census,
+            whole: share_of_whole(&messages),
         })
     }
 
     fn command(&self, trial: &Trial) -> Command {
         let scene = &trial.scene;
         let workload = match &scene.workload {
-            Some(words) => testkit::workload_argv(&format!("timed {words}")),
-            None => vec!["true".into()],
+            Workload::Kit(words) => testkit::workload_argv(&format!("timed {words}")),
+            Workload::Program(argv) => argv.clone(),
         };
         let mut argv = match trial.recorder {
             Recorder::Ours => vec![self.ours.clone().into()],
@@ -184,6 +187,14 @@ fn workload_span(messages: &str) -> Option<(f64, f64)> {
             ended.parse::<f64>().ok()? / 1e9,
         ))
     })
+}
+
+fn share_of_whole(messages: &str) -> Option<f64> {
+    let line = messages
+        .lines()
+        .find(|line| line.contains("stacks are whole"))?;
+    let percent = line.split_once('%')?.0.rsplit(' ').next()?;
+    Some(percent.parse::<f64>().ok()? / 100.0)
 }
 
 /// A reader that sleeps through the second half of each second.

@@ -24,8 +24,8 @@ use crate::report::{Comparison, Report};
 /// Runs perf-record and stock perf in turns, and prints what each costs as Markdown.
 #[derive(Parser)]
 struct Options {
-    /// tracepoint, dwarf, overload, pipe, size, startup, exit, memory, attach, system, writers or
-    /// rings; user-ROW to run one as nobody; own or user for a whole group [default: all]
+    /// tracepoint, dwarf, overload, pipe, size, startup, exit, memory, attach, system, unwind, stacks,
+    /// build, writers or rings; user-ROW to run one as nobody; own or user for a whole group [default: all]
     #[arg(value_name = "ROW")]
     rows: Vec<String>,
     /// Runs of each recorder behind a median

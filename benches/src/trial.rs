@@ -1,5 +1,7 @@
 //! One way to run a workload, and what one such run measured.
 
+use std::ffi::OsString;
+
 use crate::census::Census;
 use crate::stats::{Spread, Unit};
 
@@ -20,13 +22,19 @@ pub(crate) enum Sink {
     SlowPipe,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum Workload {
+    /// A subcommand of the test kit's workload, which reports its first and last instants.
+    Kit(String),
+    Program(Vec<OsString>),
+}
+
 /// What is recorded.
 #[derive(Clone, Debug)]
 pub(crate) struct Scene {
     /// Flags that every recorder gets.
     pub(crate) flags: String,
-    /// A subcommand of the test kit's workload, or `None` for `true`.
-    pub(crate) workload: Option<String>,
+    pub(crate) workload: Workload,
     pub(crate) sink: Sink,
     /// Whether an ordinary user needs capabilities for it.
     pub(crate) privileged: bool,
@@ -36,9 +44,16 @@ impl Scene {
     pub(crate) fn new(flags: &str, workload: &str) -> Self {
         Self {
             flags: flags.into(),
-            workload: Some(workload.into()),
+            workload: Workload::Kit(workload.into()),
             sink: Sink::Disk,
             privileged: false,
+        }
+    }
+
+    pub(crate) fn of_program(flags: &str, argv: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        Self {
+            workload: Workload::Program(argv.into_iter().map(Into::into).collect()),
+            ..Self::new(flags, "")
         }
     }
 
@@ -109,6 +124,8 @@ pub(crate) struct Run {
     /// From the workload's last instant to the recorder's exit.
     pub(crate) lead_out: f64,
     pub(crate) census: Census,
+    /// The share of stacks that reach their root, if the recorder says.
+    pub(crate) whole: Option<f64>,
 }
 
 /// A figure that every run yields.
@@ -133,6 +150,9 @@ impl Measure {
     });
     pub(crate) const BYTES: Self = Self::new("Bytes per sample", Unit::Bytes, |run| {
         run.census.bytes as f64 / run.census.kept as f64
+    });
+    pub(crate) const WHOLE: Self = Self::new("Whole stacks", Unit::Share, |run| {
+        run.whole.unwrap_or(f64::NAN)
     });
     pub(crate) const MEMORY: Self = Self::new("Peak memory", Unit::Bytes, |run| run.peak_memory);
     pub(crate) const WALL: Self = Self::new("Wall time", Unit::Seconds, |run| run.wall);

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod cgroup;
 mod guest;
 mod needs;
 mod nobody;
@@ -12,6 +13,7 @@ mod skipping;
 mod stock;
 mod workload;
 
+pub use cgroup::cgroup_hierarchy;
 pub use fastrand::Rng;
 pub use guest::{Arch, Guest, GuestRun, Kernel};
 pub use needs::Need;

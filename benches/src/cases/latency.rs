@@ -17,10 +17,7 @@ const SMALL_SECONDS: f64 = 0.25;
 const LONGEST_SECONDS: f64 = 30.0;
 
 pub(super) fn startup(lab: &Lab) -> Result<Report> {
-    let scene = Scene {
-        workload: None,
-        ..Scene::new("", "")
-    };
+    let scene = Scene::of_program("", ["true"]);
     let trials = [scene.ours(""), scene.perf(PERF_AT_ITS_BEST)];
     for warm_up in &trials {
         lab.once(warm_up)?;

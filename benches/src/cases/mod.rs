@@ -2,6 +2,7 @@
 
 mod latency;
 mod sampling;
+mod unwinding;
 
 use anyhow::{Context, Result, ensure};
 
@@ -38,7 +39,7 @@ const fn case(
     }
 }
 
-static CASES: [Case; 12] = [
+static CASES: [Case; 15] = [
     case(
         "tracepoint",
         sampling::tracepoint,
@@ -98,6 +99,24 @@ static CASES: [Case; 12] = [
         latency::system,
         CAPABLE,
         "`-a` with 2,000 idle processes.",
+    ),
+    case(
+        "unwind",
+        unwinding::cost,
+        STACKS,
+        "`--unwind` on the workloads of the `dwarf`, `overload`, `pipe` and `startup` rows.",
+    ),
+    case(
+        "stacks",
+        unwinding::stacks,
+        None,
+        "`--unwind` on real programs: the share of whole stacks, and then the file's size.",
+    ),
+    case(
+        "build",
+        unwinding::memory,
+        None,
+        "`-a --unwind` over two C++ compilers at once, for one round and for ten.",
     ),
     case(
         "writers",

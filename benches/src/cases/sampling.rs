@@ -9,7 +9,7 @@ use crate::stats::{MIB, Spread, Unit};
 use crate::trial::{Measure, Scene, Series, Sink};
 
 const CALLS_PER_THREAD: u32 = 1_500_000;
-const TOLERATED_LOSS: f64 = 0.001;
+pub(super) const TOLERATED_LOSS: f64 = 0.001;
 const BIG_STACKS: &str = "-F 997 --call-graph dwarf,64000";
 
 fn getppid_scene() -> Scene {
@@ -20,7 +20,7 @@ fn getppid_scene() -> Scene {
     }
 }
 
-fn dwarf_scene() -> Scene {
+pub(super) fn dwarf_scene() -> Scene {
     Scene::new("-F 20000 --call-graph dwarf", "deep-work 2 600")
 }
 
@@ -116,20 +116,23 @@ fn add_slowdown(report: &mut Report, lab: &Lab, scene: &Scene, plain: &[&Series]
     Ok(())
 }
 
+pub(super) fn overload_scene() -> Scene {
+    Scene::new("-F 10000 --call-graph dwarf,64000", "deep 8 1")
+}
+
+pub(super) fn pipe_scene() -> Scene {
+    Scene {
+        sink: Sink::SlowPipe,
+        ..Scene::new(BIG_STACKS, "deep 2 2")
+    }
+}
+
 pub(super) fn overload(lab: &Lab) -> Result<Report> {
-    loss(
-        lab,
-        &Scene::new("-F 10000 --call-graph dwarf,64000", "deep 8 1"),
-        "Samples lost under overload",
-    )
+    loss(lab, &overload_scene(), "Samples lost under overload")
 }
 
 pub(super) fn pipe(lab: &Lab) -> Result<Report> {
-    let scene = Scene {
-        sink: Sink::SlowPipe,
-        ..Scene::new(BIG_STACKS, "deep 2 2")
-    };
-    loss(lab, &scene, "Samples lost into a stalling pipe")
+    loss(lab, &pipe_scene(), "Samples lost into a stalling pipe")
 }
 
 fn loss(lab: &Lab, scene: &Scene, headline: &'static str) -> Result<Report> {

@@ -41,16 +41,8 @@ impl Drop for Cgroup {
     }
 }
 
-/// Where the perf_event controller is mounted, in either version.
 fn hierarchy() -> Option<PathBuf> {
-    let find = |flags: &[&str]| {
-        let found = Printed::from(output(
-            Command::new("findmnt").args(["-nfo", "TARGET"]).args(flags),
-        ));
-        found.stdout.lines().next().map(PathBuf::from)
-    };
-    let top = find(&["-t", "cgroup", "-O", "perf_event"]).or_else(|| find(&["-t", "cgroup2"]));
-    let top = top.filter(|top| rustix::fs::access(top, rustix::fs::Access::WRITE_OK).is_ok());
+    let top = testkit::cgroup_hierarchy();
     if top.is_none() {
         testkit::skip("a writable cgroup hierarchy");
     }

@@ -1,0 +1,162 @@
+//! `--unwind`: what it costs, and how whole its stacks are.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use testkit::Scratch;
+
+use super::sampling::{TOLERATED_LOSS, dwarf_scene, overload_scene, pipe_scene};
+use crate::lab::Lab;
+use crate::report::Target::{AtLeast, AtMost, Ratio};
+use crate::report::{Report, table};
+use crate::stats::MIB;
+use crate::trial::{Measure, Scene};
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs");
+const LEAST_WHOLE: f64 = 0.98;
+const MOST_BYTES: f64 = 800.0;
+
+/// A name, what must be done first, and the command. Both are for `sh`, with the sources in `$1`
+/// and a directory for what is built in `$2`.
+const REAL_PROGRAMS: [(&str, &str, &str); 8] = [
+    ("g++", "g++ --version", r#"g++ -O1 -c "$1/regex.cc""#),
+    (
+        "Python",
+        "/usr/bin/python3 -V",
+        r#"/usr/bin/python3 "$1/numbers.py""#,
+    ),
+    (
+        "git",
+        r#"git -C "$1" log -1"#,
+        r#"git -C "$1/../.." log -p -M -C -200"#,
+    ),
+    (
+        "rustc",
+        r#"ln -s "$(rustc --print sysroot)/bin/rustc" "$2""#,
+        r#""$2/rustc" -O "$1/maps.rs""#,
+    ),
+    (
+        "A shell loop",
+        "true",
+        "sh -c 'for i in $(seq 600); do /bin/true; ls /; done'",
+    ),
+    (
+        "Go",
+        r#"go build -o "$2" "$1/marshal.go""#,
+        r#""$2/marshal""#,
+    ),
+    ("node", "node -v", r#"node "$1/objects.js""#),
+    (
+        "Java",
+        r#"javac -d "$2" "$1/Trees.java""#,
+        r#"java -XX:+PreserveFramePointer -cp "$2" Trees"#,
+    ),
+];
+
+fn shell(script: &str, directory: &Path) -> [OsString; 6] {
+    let [sh, flag, script, sources] = ["sh", "-c", script, PROGRAMS].map(OsString::from);
+    [sh.clone(), flag, script, sh, sources, directory.into()]
+}
+
+pub(super) fn stacks(lab: &Lab) -> Result<Report> {
+    let (mut report, mut lines) = (Report::default(), Vec::new());
+    for (name, preparation, command) in REAL_PROGRAMS {
+        let built = Scratch::public();
+        let [sh, arguments @ ..] = shell(preparation, built.path());
+        if !Command::new(sh).args(arguments).output()?.status.success() {
+            lines.push(vec![name.into(), "not installed".into()]);
+            continue;
+        }
+        let scene = Scene::of_program("", shell(&format!("exec {command}"), built.path()));
+        let [ours, largest, perf] = lab.in_turns([
+            scene.ours("--unwind"),
+            scene.ours("--unwind --call-graph dwarf,65528"),
+            scene.perf("-F 997 --call-graph dwarf,64000"),
+        ])?;
+        let whole = Measure::WHOLE.named(name);
+        report
+            .compare(whole, &ours, &largest)
+            .target(AtLeast(LEAST_WHOLE));
+        report
+            .compare(Measure::BYTES, &ours, &perf)
+            .target(AtMost(MOST_BYTES));
+    }
+    if !lines.is_empty() {
+        report
+            .details
+            .push(table(&["Program", "Left out"], lines.into_iter()));
+    }
+    Ok(report)
+}
+
+pub(super) fn cost(lab: &Lab) -> Result<Report> {
+    let mut report = Report::default();
+    let scene = dwarf_scene();
+    let [ours, perf] = lab.in_turns([scene.ours("--unwind"), scene.perf("-B")])?;
+    report
+        .compare(Measure::CPU, &ours, &perf)
+        .target(Ratio(0.5));
+    report.compare(Measure::WORKING, &ours, &perf);
+
+    for (name, scene) in [
+        ("Samples lost, `overload`", overload_scene()),
+        ("Samples lost, `pipe`", pipe_scene()),
+    ] {
+        let [ours, perf] = lab.in_turns([scene.ours("--unwind"), scene.perf("")])?;
+        let lost = Measure::LOST.named(name);
+        report
+            .compare(lost, &ours, &perf)
+            .target(AtMost(TOLERATED_LOSS));
+    }
+
+    let scene = Scene::of_program("", ["true"]);
+    let trials = [scene.ours("--unwind"), scene.ours("")];
+    lab.once(&trials[0])?;
+    let [ours, plain] = lab.in_turns(trials)?;
+    let wall = Measure::WALL.named("Time to record `true`");
+    report
+        .compare(wall, &ours, &plain)
+        .target(AtMost(plain.spread(wall).median + 0.005));
+    Ok(report)
+}
+
+/// It is removed when dropped.
+struct Cgroup(PathBuf);
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        drop(std::fs::remove_dir(&self.0));
+    }
+}
+
+/// The events are confined to the build's cgroup, so that no one else's stack is copied.
+pub(super) fn memory(lab: &Lab) -> Result<Report> {
+    let name = format!("perf-record-bench-{}", std::process::id());
+    let cgroup = Cgroup(
+        testkit::cgroup_hierarchy()
+            .context("it needs a writable cgroup hierarchy")?
+            .join(&name),
+    );
+    std::fs::create_dir(&cgroup.0)?;
+    let [short, long] = [1, 10].map(|rounds| {
+        let build = format!(
+            r#"echo $$ > "$2/cgroup.procs"
+            for round in $(seq {rounds}); do g++ -O1 "$1/regex.cc" -o first & g++ -O1 "$1/regex.cc" -o second; wait; done"#
+        );
+        Scene::of_program(&format!("-a -e cpu-clock -G {name}"), shell(&build, &cgroup.0))
+    });
+    let [ours, ours_long] = lab.in_turns([short.ours("--unwind"), long.ours("--unwind")])?;
+    let (mut report, longer) = (
+        Report::default(),
+        Measure::MEMORY.named("Peak memory, ten times as long"),
+    );
+    report
+        .compare(longer, &ours_long, &ours)
+        .target(AtMost(100.0 * MIB));
+    report
+        .compare(longer, &ours_long, &ours)
+        .target(Ratio(1.25));
+    Ok(report)
+}
