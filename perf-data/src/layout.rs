@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::call_chain::{CallChain, ChainLayout};
 use crate::record::{HEADER_LEN, Kind, Record};
 use crate::stack::StackLayout;
 use crate::wire::value_at;
@@ -18,6 +19,7 @@ pub struct Layouts {
     id: Place,
     pid: PerEvent<Place>,
     time: PerEvent<Place>,
+    chain: PerEvent<ChainLayout>,
     stack: PerEvent<Option<StackLayout>>,
     copies_stacks: bool,
 }
@@ -115,6 +117,7 @@ impl Layouts {
                 .unwrap_or_default(),
             pid: PerEvent::new(events, Place::of_pid),
             time: PerEvent::new(events, Place::of_time),
+            chain: PerEvent::new(events, ChainLayout::new),
             stack: PerEvent::new(events, StackLayout::new),
             copies_stacks: events
                 .iter()
@@ -152,6 +155,13 @@ impl Layouts {
     #[inline]
     pub fn time(&self, record: Record<'_>) -> Option<u64> {
         self.pick(&self.time, record)?.read(record)
+    }
+
+    /// The call chain in a sample, if it has one.
+    #[inline]
+    pub fn call_chain<'a>(&self, record: Record<'a>) -> Option<CallChain<'a>> {
+        (record.kind() == Kind::SAMPLE).then_some(())?;
+        self.pick(&self.chain, record)?.split(record.body())?.0
     }
 
     /// Whether any event copies the user stack.

@@ -3,6 +3,7 @@
 
 mod attr;
 mod build_id;
+mod call_chain;
 mod cpu_list;
 mod encode;
 mod escaped;
@@ -20,6 +21,7 @@ mod write;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
 pub use build_id::{BuildId, BuildIdEntry};
+pub use call_chain::CallChain;
 pub use cpu_list::{CpuList, ParseCpuListError};
 pub use encode::{Encoder, IdIndexEntry, Sample, TimeConv};
 pub use escaped::Escaped;

@@ -142,6 +142,20 @@ pub struct Mapping<'a> {
 }
 
 impl<'a> Mapping<'a> {
+    /// Whether it is executable memory with no file on disk behind it, such as a JIT fills.
+    pub fn is_generated_code(&self) -> bool {
+        // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
+        let starts = [
+            &b"//"[..],
+            b"[anon",
+            b"[heap]",
+            b"/memfd:",
+            b"/dev/zero",
+            b"/anon_hugepage",
+        ];
+        !self.kernel && !self.data && starts.iter().any(|start| self.path.starts_with(start))
+    }
+
     /// Reads an MMAP or MMAP2 record.
     pub fn parse(record: Record<'a>) -> Option<Self> {
         let mut body = body_of(record, &[Kind::MMAP, Kind::MMAP2])?;

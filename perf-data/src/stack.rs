@@ -1,10 +1,11 @@
 //! Finding the copy of the user stack in a sample, and dropping its unused part.
 
+use crate::call_chain::ChainLayout;
 use crate::record::{HEADER_LEN, Record};
 use crate::stack_end::StackCopy;
 use crate::unwound::StackSample;
-use crate::wire::{MAX_RECORD_LEN, take};
-use crate::{Attr, ReadFormat, SampleType as S};
+use crate::wire::{MAX_RECORD_LEN, skip, take};
+use crate::{Attr, SampleType as S};
 
 pub(crate) const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
@@ -20,31 +21,11 @@ const POINTERS: Option<(u8, u8)> = if cfg!(target_arch = "x86_64") {
     None
 };
 
-/// The sizes of the parts of a sample's counter values.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct ReadLayout {
-    pub(crate) group: bool,
-    pub(crate) times_len: u8,
-    counter_len: u8,
-}
-
-impl ReadLayout {
-    pub(crate) fn new(format: ReadFormat) -> Self {
-        let len = |fields: ReadFormat| 8 * (format & fields).bits().count_ones() as u8;
-        Self {
-            group: format.contains(ReadFormat::GROUP),
-            times_len: len(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING),
-            counter_len: 8 + len(ReadFormat::ID | ReadFormat::LOST),
-        }
-    }
-}
-
 /// What lies between the start of a sample and its stack.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct StackLayout {
     fields: S,
-    fixed_len: u8,
-    read: ReadLayout,
+    chain: ChainLayout,
     branch_index_len: u8,
     branch_len: u8,
     register_count: u8,
@@ -55,15 +36,6 @@ pub(crate) struct StackLayout {
 impl StackLayout {
     pub(crate) fn new(attr: &Attr) -> Option<Self> {
         let fields = attr.sample_type();
-        let fixed = S::IDENTIFIER
-            | S::IP
-            | S::TID
-            | S::TIME
-            | S::ADDR
-            | S::ID
-            | S::STREAM_ID
-            | S::CPU
-            | S::PERIOD;
         let word_if = |bit| {
             if attr.branch_sample_type & bit != 0 {
                 8
@@ -73,8 +45,7 @@ impl StackLayout {
         };
         fields.contains(S::STACK_USER).then(|| Self {
             fields,
-            fixed_len: 8 * (fields & fixed).bits().count_ones() as u8,
-            read: ReadLayout::new(attr.read_format()),
+            chain: ChainLayout::new(attr),
             branch_index_len: word_if(BRANCH_HW_INDEX),
             branch_len: 24 + word_if(BRANCH_COUNTERS),
             register_count: attr.sample_regs_user.count_ones() as u8,
@@ -109,10 +80,7 @@ impl StackLayout {
     /// `None` if the sample has no call chain, or is too short for its fields.
     pub(crate) fn take_apart<'a>(&self, record: Record<'a>) -> Option<StackSample<'a>> {
         let position = |rest: &[u8]| record.bytes().len() - rest.len();
-        let at_chain = self
-            .skip_to_chain(record.body())
-            .filter(|_| self.fields.contains(S::CALLCHAIN))?;
-        let after_chain = self.skip_chain(at_chain)?;
+        let (chain, after_chain) = self.chain.split(record.body())?;
         let at_registers = self.skip_to_registers(after_chain)?;
         let rest = &mut self.skip_registers(at_registers)?;
         let registers = position(at_registers)..position(rest);
@@ -122,7 +90,8 @@ impl StackLayout {
         let used: u64 = if size > 0 { take(rest)? } else { 0 };
         Some(StackSample {
             record,
-            chain: position(at_chain)..position(after_chain),
+            chain: chain?,
+            after_chain: position(after_chain),
             registers,
             register_mask: self.registers,
             stack: start..start + used.min(size) as usize,
@@ -132,28 +101,8 @@ impl StackLayout {
 
     #[inline]
     fn skip_to_stack<'a>(&self, body: &'a [u8]) -> Option<&'a [u8]> {
-        let after_chain = self.skip_chain(self.skip_to_chain(body)?)?;
+        let (_, after_chain) = self.chain.split(body)?;
         self.skip_registers(self.skip_to_registers(after_chain)?)
-    }
-
-    #[inline]
-    fn skip_to_chain<'a>(&self, body: &'a [u8]) -> Option<&'a [u8]> {
-        let rest = &mut body.get(self.fixed_len.into()..)?;
-        if self.fields.contains(S::READ) {
-            let counters = if self.read.group { take(rest)? } else { 1 };
-            skip(rest, 1, self.read.times_len)?;
-            skip(rest, counters, self.read.counter_len)?;
-        }
-        Some(rest)
-    }
-
-    #[inline]
-    fn skip_chain<'a>(&self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
-        if self.fields.contains(S::CALLCHAIN) {
-            let frames = take(&mut rest)?;
-            skip(&mut rest, frames, 8)?;
-        }
-        Some(rest)
     }
 
     #[inline]
@@ -179,13 +128,6 @@ impl StackLayout {
         }
         Some(rest)
     }
-}
-
-#[inline]
-fn skip(bytes: &mut &[u8], count: u64, each: u8) -> Option<()> {
-    let len = usize::try_from(count.checked_mul(each.into())?).ok()?;
-    *bytes = bytes.get(len..)?;
-    Some(())
 }
 
 /// The copy of the user stack in one sample.

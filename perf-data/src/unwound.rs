@@ -1,14 +1,11 @@
 //! Taking a sample with a copy of the user stack apart, and putting it together with a call chain instead.
 
+use crate::call_chain::{CONTEXT_USER, CallChain};
 use crate::record::{HEADER_LEN, Record};
 use crate::wire::value_at;
 use crate::{Attr, AttrFlags, SampleType as S};
 use std::ops::Range;
 
-/// In a call chain, the mark that user frames follow.
-const CONTEXT_USER: u64 = -512i64 as u64;
-/// All marks are at least this.
-const FIRST_CONTEXT: u64 = -4095i64 as u64;
 const REGISTERS_ABI_64: u64 = 2;
 
 impl Attr {
@@ -33,8 +30,9 @@ impl Attr {
 #[derive(Clone, Debug)]
 pub struct StackSample<'a> {
     pub(crate) record: Record<'a>,
-    /// Each with the count or the ABI in front of it.
-    pub(crate) chain: Range<usize>,
+    pub(crate) chain: CallChain<'a>,
+    pub(crate) after_chain: usize,
+    /// With their ABI in front of them.
     pub(crate) registers: Range<usize>,
     pub(crate) register_mask: u64,
     /// The bytes that really are stack.
@@ -43,11 +41,6 @@ pub struct StackSample<'a> {
 }
 
 impl<'a> StackSample<'a> {
-    fn words(&self, part: &Range<usize>) -> impl Iterator<Item = u64> + use<'a> {
-        let (words, _) = self.record.bytes()[part.clone()].as_chunks();
-        words.iter().skip(1).map(|&word| u64::from_ne_bytes(word))
-    }
-
     fn abi(&self) -> u64 {
         value_at(&self.record.bytes()[self.registers.clone()], 0).unwrap_or(0)
     }
@@ -64,7 +57,11 @@ impl<'a> StackSample<'a> {
 
     /// The event's `sample_regs_user`, and a value for each of its bits.
     pub fn registers(&self) -> (u64, impl Iterator<Item = u64> + use<'a>) {
-        (self.register_mask, self.words(&self.registers))
+        let (words, _) = self.record.bytes()[self.registers.clone()].as_chunks();
+        (
+            self.register_mask,
+            words.iter().skip(1).map(|&word| u64::from_ne_bytes(word)),
+        )
     }
 
     /// The copy, from the stack pointer upwards.
@@ -74,10 +71,7 @@ impl<'a> StackSample<'a> {
 
     /// The user frames that the kernel found by frame pointers.
     pub fn user_chain(&self) -> impl Iterator<Item = u64> + use<'a> {
-        let user_part = self
-            .words(&self.chain)
-            .skip_while(|&word| word != CONTEXT_USER);
-        user_part.skip(1).take_while(|&word| word < FIRST_CONTEXT)
+        self.chain.user_frames()
     }
 
     /// Appends the sample without its stack, and with `frames` as the user part of its chain. It is
@@ -86,30 +80,32 @@ impl<'a> StackSample<'a> {
         let bytes = self.record.bytes();
         let start = out.len();
         let kernel_len = self
-            .words(&self.chain)
-            .take_while(|&word| word != CONTEXT_USER)
+            .chain
+            .entries()
+            .take_while(|&entry| entry != CONTEXT_USER)
             .count();
-        let kernel_end = self.chain.start + 8 + 8 * kernel_len;
+        let chain_start = self.after_chain - 8 * self.chain.entries().len();
+        let kernel_end = chain_start + 8 * kernel_len;
         let kept_end = if keeps_registers {
             self.registers.end
         } else {
             self.registers.start
         };
-        let room = (self.chain.end - kernel_end + self.after_stack - kept_end) / 8;
+        let room = (self.after_chain - kernel_end + self.after_stack - kept_end) / 8;
         let frames = &frames[..frames.len().min(room.saturating_sub(1))];
         let mark = Some(CONTEXT_USER).filter(|_| !frames.is_empty());
 
-        out.extend_from_slice(&bytes[..self.chain.start]);
+        out.extend_from_slice(&bytes[..chain_start - 8]);
         out.extend(
             ((kernel_len + usize::from(mark.is_some()) + frames.len()) as u64).to_ne_bytes(),
         );
-        out.extend_from_slice(&bytes[self.chain.start + 8..kernel_end]);
+        out.extend_from_slice(&bytes[chain_start..kernel_end]);
         out.extend(
             mark.iter()
                 .chain(frames)
                 .flat_map(|word| word.to_ne_bytes()),
         );
-        out.extend_from_slice(&bytes[self.chain.end..kept_end]);
+        out.extend_from_slice(&bytes[self.after_chain..kept_end]);
         out.extend_from_slice(&bytes[self.after_stack..]);
         let len = (out.len() - start) as u16;
         out[start + HEADER_LEN - 2..start + HEADER_LEN].copy_from_slice(&len.to_ne_bytes());

@@ -87,3 +87,9 @@ pub(crate) fn put_record(
 
 /// The longest record whose length is a multiple of 8.
 pub(crate) const MAX_RECORD_LEN: usize = 65528;
+
+/// Moves past `count` things of `each` bytes, and returns them.
+#[inline]
+pub(crate) fn skip<'a>(bytes: &mut &'a [u8], count: u64, each: u8) -> Option<&'a [u8]> {
+    bytes.split_off(..usize::try_from(count.checked_mul(each.into())?).ok()?)
+}

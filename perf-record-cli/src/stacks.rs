@@ -12,6 +12,9 @@ const LARGEST_STACK: u32 = 65528;
 /// Fewer broken stacks say nothing: a short command shows little but the dynamic loader.
 const FEWEST_BROKEN: u64 = 10;
 
+/// The same for `-g`, where not even the loader's stacks are whole.
+const FEWEST_SHORT: u64 = 50;
+
 pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
     let StackQuality { stacks, whole, .. } = summary
         .stack_quality
@@ -32,6 +35,7 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
             "{share}% of the stacks are deeper than their copy, and so cut short; {cure}"
         ));
     }
+    warnings.extend(hint_at_unwinding(summary, flags));
     if flags.samples.unwind && Arch::CURRENT.is_none() {
         warnings.push(
             "--unwind knows only x86-64 and aarch64, so the stacks are by frame pointers".into(),
@@ -57,6 +61,19 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
         ));
     }
     warnings
+}
+
+fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
+    let asks_for_all_frames = match flags.samples.call_graph {
+        None => flags.samples.call_stacks,
+        Some(method) => method == CallGraph::FRAME_POINTER,
+    };
+    let (all, short) = (summary.user_chains, summary.short_user_chains);
+    let could_help = asks_for_all_frames && !flags.samples.unwind && Arch::CURRENT.is_some();
+    (could_help && short >= FEWEST_SHORT && 2 * short > all).then(|| {
+        let share = 100 * short / all;
+        format!("{share}% of the user stacks have only one or two frames, as when code keeps no frame pointers; --unwind does without them")
+    })
 }
 
 fn explain(early: &EarlyEnd, flags: &Flags) -> String {

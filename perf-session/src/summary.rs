@@ -112,6 +112,10 @@ pub struct Summary {
     /// How many of those copies are full and show no end of the stack. Beyond the first 16 of a
     /// draining thread, it is an estimate.
     pub stacks_cut_short: u64,
+    /// How many samples have user frames in their call chain. Beyond 4,096 it is an estimate.
+    pub user_chains: u64,
+    /// How many of those have only one or two, as when code keeps no frame pointers.
+    pub short_user_chains: u64,
     /// With unwinding, how far it got.
     pub stack_quality: Option<StackQuality>,
     /// How often a draining thread woke up and found something.

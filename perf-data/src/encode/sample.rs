@@ -1,8 +1,9 @@
 //! Made-up samples.
 
 use super::{Encoder, pair};
+use crate::call_chain::ReadLayout;
 use crate::record::Kind;
-use crate::stack::{BRANCH_HW_INDEX, ReadLayout};
+use crate::stack::BRANCH_HW_INDEX;
 use crate::wire::{MAX_RECORD_LEN, Put, cpu_mode, put_record};
 use crate::{ReadFormat, SampleType};
 

@@ -3,6 +3,8 @@
 //! A sample can be drained before the record that names it, which is in another ring. So whatever
 //! could be the end of a file first waits until the names have caught up with its samples.
 
+mod chain_survey;
+mod jitdump;
 mod losses;
 mod names;
 mod padding;

@@ -1,5 +1,7 @@
 //! Does what the output decides: puts records into the open segment, and ends it.
 
+use super::chain_survey::ChainSurvey;
+use super::jitdump::JitdumpWatch;
 use super::losses::Losses;
 use super::names::SegmentNames;
 use super::policy::OutputPolicy;
@@ -43,6 +45,8 @@ pub(super) struct Recording {
     tail: Vec<u8>,
     names: SegmentNames,
     losses: Losses,
+    chains: ChainSurvey,
+    jitdump: JitdumpWatch,
     compressor: Option<Box<dyn Compressor>>,
     totals: Totals,
 }
@@ -62,6 +66,9 @@ impl Recording {
                 .compression(description.level, 1, description.max_inflated_len);
         }
         let losses = Losses::new(&header.events, prelude.read_losses);
+        let chains = ChainSurvey::new(&header.events);
+        let mut jitdump = JitdumpWatch::new(&header.events, prelude.machine.clone());
+        jitdump.observe(&prelude.task_records, &shared.handle);
         let (names, tasks) = SegmentNames::new(
             &policy,
             &header.events,
@@ -84,6 +91,8 @@ impl Recording {
             tail,
             names,
             losses,
+            chains,
+            jitdump,
             compressor: parts.compressor,
             totals: Totals::default(),
         };
@@ -114,6 +123,7 @@ impl Recording {
         let layouts = &self.shared.layouts;
         let lost = self.losses.observe(layouts, &names.records);
         self.shared.handle.gauges.lost.fetch_add(lost, Relaxed);
+        self.jitdump.observe(&names.records, &self.shared.handle);
         let side_band = self
             .names
             .for_side_band(layouts, names.records, names.sealed);
@@ -146,6 +156,7 @@ impl Recording {
     /// Writes all that `chunk` needs before it. From now on, the segment needs its names too.
     pub(super) fn prepare_for(&mut self, chunk: &mut Chunk) -> Result<(), Error> {
         self.describe_tasks()?;
+        self.chains.observe(&self.shared.layouts, chunk);
         let owed = self.names.for_chunk(&self.shared.layouts, chunk);
         let contents = &mut self.segment.contents;
         contents.has_chunks = true;
@@ -395,6 +406,8 @@ impl Recording {
             .for_each(|text| self.shared.handle.warn(text));
         let ending = ending.and_then(|ending| self.check_build_ids().map(|()| ending));
         let mut summary = self.totals.into_summary(ending, self.compressor.is_some());
+        (summary.user_chains, summary.short_user_chains) =
+            (self.chains.chains, self.chains.short_chains);
         summary.slowest_submit = self.store.slowest_submit;
         self.losses.summarize(&self.shared.causes, &mut summary);
         summary
