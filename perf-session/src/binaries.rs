@@ -84,6 +84,7 @@ impl BuildIdThread {
 
     /// Waits until all that was reported is identified, but for no copy.
     pub(crate) fn entries(&self) -> Vec<BuildIdEntry> {
+        self.submit(Job::KeepPerfMaps);
         self.catches_up_within(Duration::MAX);
         self.known_entries().to_vec()
     }

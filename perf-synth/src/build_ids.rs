@@ -19,6 +19,7 @@ mod kernel;
 mod mapped;
 mod memo;
 pub(crate) mod open;
+mod perf_maps;
 mod queue;
 mod sys;
 
@@ -29,6 +30,7 @@ use kept::SharedMemo;
 use kernel::KernelIds;
 pub use mapped::MappedCode;
 use memo::{Known, Version};
+use perf_maps::{PerfMap, PerfMaps};
 pub use queue::CacheQueue;
 use queue::Job;
 
@@ -58,6 +60,7 @@ pub struct BuildIds {
     kernel_ids: OnceLock<KernelIds>,
     vdso_id: OnceLock<Option<BuildId>>,
     memo: SharedMemo,
+    perf_maps: PerfMaps,
     by_path: BTreeMap<Vec<u8>, BuildId>,
     list_bytes: usize,
     revision: u64,
@@ -83,6 +86,7 @@ impl BuildIds {
             kernel_ids: OnceLock::new(),
             vdso_id: OnceLock::new(),
             memo: SharedMemo::default(),
+            perf_maps: PerfMaps::default(),
             by_path: BTreeMap::new(),
             waiting: HashMap::new(),
             list_bytes: 0,
@@ -147,7 +151,9 @@ impl BuildIds {
 
     /// Whether a record means anything to [`observe`](Self::observe) and its like.
     pub fn needs(record: Record<'_>) -> bool {
-        Self::maps_binary(record) || lending_parent(record).is_some()
+        code(record).is_some()
+            || lending_parent(record).is_some()
+            || ended_process(record).is_some()
     }
 
     /// Identifies the files that these records map while they are still there, and lists nothing.
@@ -168,10 +174,14 @@ impl BuildIds {
         // The first call does this while the recording runs, so that the end need not.
         self.kernel_ids();
         for record in record::records(records) {
-            if let Some(mapping) = executable(record) {
+            if let Some(mapping) = code(record) {
                 self.list(&mapping, Age::Fresh);
             } else if let Some(parent) = lending_parent(record) {
                 self.sampled(parent);
+            } else if let Some(map) =
+                ended_process(record).and_then(|pid| self.perf_maps.ended(pid))
+            {
+                self.list_perf_map(map);
             }
         }
     }
@@ -182,7 +192,7 @@ impl BuildIds {
         self.kernel_ids();
         let mut running = HashSet::new();
         for record in record::records(records) {
-            if let Some(mapping) = executable(record) {
+            if let Some(mapping) = code(record) {
                 // A file that is gone is known only for as long as it is asked about.
                 self.memo.get(&(mapping.file, mapping.path.to_vec()));
                 if self.all || self.waiting_bytes >= MAX_WAITING_BYTES {
@@ -204,6 +214,14 @@ impl BuildIds {
         self.waiting_bytes -= records.len();
         for mapping in record::records(&records).filter_map(Mapping::parse) {
             self.list(&mapping, Age::Old);
+        }
+    }
+
+    /// Brings the cache up to date with each JIT's `/tmp/perf-PID.map`, and lists them all. Call it
+    /// at the end of each file. A map is kept without this when it is found, and when its process ends.
+    pub fn keep_perf_maps(&mut self) {
+        for map in self.perf_maps.all(&self.machine) {
+            self.list_perf_map(map);
         }
     }
 
@@ -234,6 +252,7 @@ impl BuildIds {
             .chain(self.list_full.get())
             .chain(self.conflict.get())
             .cloned()
+            .chain(self.perf_maps.warning())
             .collect()
     }
 
@@ -247,16 +266,16 @@ impl BuildIds {
     }
 
     fn list(&mut self, mapping: &Mapping<'_>, age: Age) {
-        let Some(id) = self.identify(mapping, age) else {
-            return;
-        };
-        let earlier = self.by_path.get(mapping.path).copied();
-        if earlier == Some(id) || (earlier.is_none() && !self.make_room_for(mapping.path)) {
-            return;
+        if mapping.is_generated_code()
+            && self.cache.is_some()
+            && let Some(map) = self.perf_maps.follow(&self.machine, mapping.pid)
+        {
+            self.list_perf_map(map);
         }
-        self.by_path.insert(mapping.path.to_vec(), id);
-        self.revision += 1;
-        if earlier.is_some() {
+        if is_binary(mapping)
+            && let Some(id) = self.identify(mapping, age)
+            && self.enter(mapping.path, id).is_some()
+        {
             self.conflict.get_or_init(|| {
                 format!(
                     "different builds of {:?} were mapped, and readers will take one for all; \
@@ -265,6 +284,27 @@ impl BuildIds {
                 )
             });
         }
+    }
+
+    fn list_perf_map(&mut self, map: PerfMap) {
+        self.enter(map.path.as_os_str().as_encoded_bytes(), map.id);
+        if let Some(file) = map.changed {
+            let (source, place) = (
+                Source::new(file, Vec::new(), None),
+                self.machine.path(&map.path),
+            );
+            self.keep(map.id, &map.path, |_| Some(Job::PerfMap(source, place)));
+        }
+    }
+
+    /// Returns the other id that the path had, if any.
+    fn enter(&mut self, path: &[u8], id: BuildId) -> Option<BuildId> {
+        let earlier = self.by_path.get(path).copied();
+        if earlier == Some(id) || (earlier.is_none() && !self.make_room_for(path)) {
+            return None;
+        }
+        self.revision += 1;
+        self.by_path.insert(path.to_vec(), id)
     }
 
     fn make_room_for(&mut self, path: &[u8]) -> bool {
@@ -362,12 +402,23 @@ enum Age {
     Old,
 }
 
+fn is_binary(mapping: &Mapping<'_>) -> bool {
+    // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
+    let is_file = mapping.path.starts_with(b"/") && !mapping.path.starts_with(b"//");
+    !mapping.kernel && !mapping.data && (is_file || mapping.path == VDSO.as_bytes())
+}
+
 fn executable(record: Record<'_>) -> Option<Mapping<'_>> {
-    Mapping::parse(record).filter(|mapping| {
-        // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
-        let is_file = mapping.path.starts_with(b"/") && !mapping.path.starts_with(b"//");
-        !mapping.kernel && !mapping.data && (is_file || mapping.path == VDSO.as_bytes())
-    })
+    Mapping::parse(record).filter(is_binary)
+}
+
+fn code(record: Record<'_>) -> Option<Mapping<'_>> {
+    Mapping::parse(record).filter(|mapping| is_binary(mapping) || mapping.is_generated_code())
+}
+
+fn ended_process(record: Record<'_>) -> Option<u32> {
+    let task = Task::parse(record).filter(|_| record.kind() == Kind::EXIT)?;
+    (task.pid == task.tid).then_some(task.pid)
 }
 
 /// The process whose mappings a FORK record gives to a child.

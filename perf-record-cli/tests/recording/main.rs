@@ -9,6 +9,7 @@ mod combinations;
 mod compression;
 mod convert;
 mod exit;
+mod jit;
 mod loss;
 mod pipe;
 mod profile;

@@ -18,6 +18,7 @@ pub(super) enum Job {
     Observe(Vec<u8>),
     StartOver(Vec<u8>),
     Sampled(Vec<u32>),
+    KeepPerfMaps,
 }
 
 impl Job {
@@ -25,6 +26,7 @@ impl Job {
         match self {
             Self::Observe(records) => size_of::<Self>() + records.capacity(),
             Self::Sampled(pids) => size_of::<Self>() + size_of::<u32>() * pids.capacity(),
+            Self::KeepPerfMaps => size_of::<Self>(),
             // There is at most one, and it must not be refused.
             Self::StartOver(_) => 0,
         }

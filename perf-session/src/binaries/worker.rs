@@ -50,6 +50,7 @@ impl Worker {
                 self.build_ids.start_over();
                 self.build_ids.observe_existing(&tasks);
             }
+            Job::KeepPerfMaps => self.build_ids.keep_perf_maps(),
             Job::Sampled(pids) => pids.into_iter().for_each(|pid| self.build_ids.sampled(pid)),
         }
     }

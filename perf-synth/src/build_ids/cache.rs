@@ -17,6 +17,7 @@ use super::{elf, open};
 
 const BINARY_LEAF: &str = "elf";
 const DEBUG_LEAF: &str = "debug";
+const PERF_MAP_LEAF: &str = "map";
 pub(super) const KALLSYMS_LEAF: &str = "kallsyms";
 pub(super) const VDSO_LEAF: &str = "vdso";
 
@@ -88,6 +89,28 @@ impl Cache {
             return Ok(Kept::Needless);
         }
         source.keep_as(&self.link(id).join(DEBUG_LEAF), id, allowance)
+    }
+
+    /// Keeps a JIT's map. If there is none at `place`, where stock perf looks, a link leads to ours.
+    pub(super) fn store_perf_map(
+        &self,
+        name: &Path,
+        id: BuildId,
+        source: Source,
+        place: &Path,
+        allowance: &dyn Allowance,
+    ) -> io::Result<Kept> {
+        let directory = directory_for(name, id);
+        let entry = self.0.join(&directory).join(PERF_MAP_LEAF);
+        fs::create_dir_all(self.0.join(&directory))?;
+        let kept = source.catch_up(&entry, allowance)?;
+        self.point_link(id, &directory)?;
+        // A file there may be in use by a JIT, and is not ours to replace.
+        if fs::read_link(place).is_ok_and(|target| target.ends_with(PERF_MAP_LEAF)) {
+            drop(fs::remove_file(place));
+        }
+        drop(symlink(std::path::absolute(&entry)?, place));
+        Ok(kept)
     }
 
     /// Keeps something that is not a file on disk as `<name>/<id>/<leaf>`.

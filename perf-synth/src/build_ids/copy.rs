@@ -4,7 +4,9 @@
 //! is only the last resort, when there is no time or no space for a copy.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use perf_data::BuildId;
@@ -106,6 +108,61 @@ impl Source {
             Err(cause) => Err(cause),
         }
     }
+
+    /// For a file that grows: adds to `entry` what it lacks, or copies all if it has been rewritten.
+    pub(super) fn catch_up(self, entry: &Path, allowance: &dyn Allowance) -> io::Result<Kept> {
+        let Some(file) = self.held else {
+            return Ok(Kept::Gone);
+        };
+        let kept = File::options().read(true).append(true).open(entry);
+        match kept.and_then(|kept| Ok((common_len(&kept, &file)?, kept))) {
+            Ok((Some(len), kept)) => extend(&kept, &file, len..self.len, allowance)?,
+            _ => {
+                let staged = Staged::beside(entry)?;
+                extend(staged.file(), &file, 0..self.len, allowance)?;
+                staged.persist(entry)?;
+            }
+        }
+        Ok(Kept::Safely)
+    }
+}
+
+/// The length of `kept`, if `file` has the same bytes just before that point.
+fn common_len(kept: &File, file: &File) -> io::Result<Option<u64>> {
+    let len = kept.metadata()?.len();
+    let end_of = |file: &File| {
+        let mut end = vec![0; len.min(4096) as usize];
+        let offset = len - end.len() as u64;
+        file.read_exact_at(&mut end, offset).map(|()| end)
+    };
+    Ok((end_of(kept)? == end_of(file)?).then_some(len))
+}
+
+fn extend(
+    mut kept: &File,
+    mut file: &File,
+    part: Range<u64>,
+    allowance: &dyn Allowance,
+) -> io::Result<()> {
+    let len = part.end.saturating_sub(part.start);
+    check_room(kept, len, allowance)?;
+    file.seek(SeekFrom::Start(part.start))?;
+    io::copy(&mut file.take(len), &mut kept).map(drop)
+}
+
+/// The recording and the workload may need the same disk.
+fn check_room(target: &File, len: u64, allowance: &dyn Allowance) -> io::Result<()> {
+    match rustix::fs::fstatvfs(target) {
+        Ok(disk)
+            if disk.f_blocks > 0
+                && !allowance.grants(len, disk.f_bavail.saturating_mul(disk.f_frsize)) =>
+        {
+            Err(io::Error::other(
+                "copies would take over a tenth of the free space",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A copy that has no name yet, or none if `gives_up` said so.
@@ -120,15 +177,7 @@ fn copy(
     if rustix::fs::ioctl_ficlone(staged.file(), file).is_ok() {
         return Ok(Some(staged));
     }
-    // The recording and the workload may need the same disk.
-    if let Ok(disk) = rustix::fs::fstatvfs(staged.file())
-        && disk.f_blocks > 0
-        && !allowance.grants(len, disk.f_bavail.saturating_mul(disk.f_frsize))
-    {
-        return Err(io::Error::other(
-            "copies would take over a tenth of the free space",
-        ));
-    }
+    check_room(staged.file(), len, allowance)?;
     file.rewind()?;
     for done in (0..len).step_by(STEP as usize) {
         if len - done > STEP && gives_up() {

@@ -24,6 +24,8 @@ const MAX_QUEUE_BYTES: usize = 8 << 20;
 pub(super) enum Job {
     Binary(Source),
     DebugFile(Source),
+    /// With the place where stock perf looks for it.
+    PerfMap(Source, PathBuf),
     Kallsyms(PathBuf),
     Vdso(&'static [u8]),
 }
@@ -98,6 +100,7 @@ impl CacheQueue {
         let outcome = match job {
             Job::Binary(source) => cache.store_binary(&name, id, source, self),
             Job::DebugFile(source) => cache.store_debug_file(id, source, self),
+            Job::PerfMap(source, place) => cache.store_perf_map(&name, id, source, &place, self),
             Job::Kallsyms(path) => File::open(path)
                 .and_then(|symbols| cache.store_special(&name, KALLSYMS_LEAF, id, symbols)),
             Job::Vdso(image) => cache.store_special(&name, VDSO_LEAF, id, image),
@@ -175,7 +178,7 @@ impl CacheQueue {
         if matches!(job, Job::Binary(_)) && !state.binaries.insert(id) {
             return;
         }
-        if let Job::Binary(source) | Job::DebugFile(source) = &mut job {
+        if let Job::Binary(source) | Job::DebugFile(source) | Job::PerfMap(source, _) = &mut job {
             if state.held_files < MAX_HELD_FILES.min(allowed) && state.held_bytes < MAX_HELD_BYTES {
                 state.held_files += 1;
                 state.held_bytes += source.held_len().unwrap_or(0);
@@ -224,7 +227,7 @@ impl State {
                 .and_then(|file| Some((next.id, file.try_clone().ok()?)));
             self.binaries.remove(&next.id);
         }
-        if let Job::Binary(source) | Job::DebugFile(source) = &next.job
+        if let Job::Binary(source) | Job::DebugFile(source) | Job::PerfMap(source, _) = &next.job
             && let Some(len) = source.held_len()
         {
             self.held_files -= 1;
