@@ -82,6 +82,7 @@ fn explain(early: &EarlyEnd, flags: &Flags) -> String {
     match early.end {
         End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
         End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),
+        End::HugeFrame => format!("end in {path}, at a frame that is larger than any copy; build it with -fno-omit-frame-pointer"),
         End::OtherStack => format!("end in {path}, where they go on in another stack, which the kernel does not copy"),
         End::NoTables if is_generated => {
             "end in generated code without frame pointers; for Java, add -XX:+PreserveFramePointer".into()

@@ -18,6 +18,9 @@ const KERNELS_MOST_FRAMES: usize = 127;
 /// A frame pointer that leads further above the last frame is taken for some other number.
 const LARGEST_FRAME: u64 = 8 << 20;
 
+/// A record's length has 16 bits.
+const LARGEST_COPY: i32 = 1 << 16;
+
 /// Why a walk ended. All but the first mean that outer frames are missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -28,6 +31,8 @@ pub enum End {
     NoStack,
     /// The stack goes on beyond the copy.
     CopyEnded,
+    /// The last frame alone is larger than any copy that the kernel makes.
+    HugeFrame,
     /// It goes on in another stack: that of a goroutine, or the one that a signal interrupted.
     OtherStack,
     /// The last frame's code has neither tables nor frame pointers.
@@ -227,6 +232,9 @@ impl Walk<'_> {
         let (before, could_be_leaf) = (self.registers.stack_pointer(), self.is_interrupted);
         rule.apply(&mut self.registers, self.sample)
             .map_err(|obstacle| match obstacle {
+                Obstacle::OutsideCopy if matches!(rule.cfa, Cfa::Offset(_, LARGEST_COPY..)) => {
+                    End::HugeFrame
+                }
                 Obstacle::OutsideCopy => End::CopyEnded,
                 Obstacle::Nonsense => End::BadTable,
             })?;

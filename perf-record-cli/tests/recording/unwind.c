@@ -37,6 +37,7 @@ FRAME __attribute__((noreturn)) void never_returns(void) { spin(); _exit(0); }
 FRAME void by_last_call(void) { never_returns(); }
 FRAME void *in_thread(void *unused) { spin(); THEN; return 0; }
 FRAME void by_recursion(int depth) { volatile char room[400]; room[0] = 0; depth ? by_recursion(depth - 1) : spin(); room[1] = room[0]; }
+FRAME void by_huge_frame(void) { volatile char room[200000]; room[0] = 0; spin(); room[1] = room[0]; }
 
 // Most of this time goes to prologues, epilogues, PLT stubs and the vdso.
 FRAME long small(long value) { struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now); return labs(value) + sched_getcpu() + now.tv_nsec; }
@@ -56,6 +57,7 @@ int main(int argc, char **argv) {
     volatile char secret[] = "a secret on the stack";
     for (int i = 0; secret[i]; i++) secret[i] &= ~(secret[i] == ' ' ? 0 : 32);
     if (argc == 2 && !strcmp(argv[1], "deep")) return by_recursion(100), secret[0] != 'A';
+    if (argc == 2 && !strcmp(argv[1], "huge")) return by_huge_frame(), 0;
     if (argc == 2) unlink(argv[1]);
     for (int i = 1; argc > 2 && i < argc; i++) by_library(argv[i]);
     pthread_t thread;

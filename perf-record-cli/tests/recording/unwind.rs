@@ -198,7 +198,9 @@ fn no_stack_memory_reaches_the_file_and_registers_only_on_request() {
 #[test]
 fn the_advice_for_broken_stacks_works() {
     require!(Perf, PerfEvents, Cc);
-    let dir = build("$cc -o p; $cc -fno-asynchronous-unwind-tables -o bare");
+    let dir = build(
+        "$cc -o p; $cc -fno-asynchronous-unwind-tables -o bare; $cc -fno-omit-frame-pointer -o framed",
+    );
     let messages = record(&dir, "./p deep");
     assert!(
         messages.contains("deeper than their copy")
@@ -206,6 +208,13 @@ fn the_advice_for_broken_stacks_works() {
         "{messages}"
     );
     assert!(percent_whole(&record(&dir, "--call-graph dwarf,65528 ./p deep")) > 90.0);
+    let messages = record(&dir, "./p huge");
+    assert!(
+        messages.contains("larger than any copy; build it with -fno-omit-frame-pointer"),
+        "{messages}"
+    );
+    record(&dir, "./framed huge");
+    assert_eq!(ways_to_spin(&dir), ["spin main"]);
     let messages = record(&dir, "./bare");
     assert!(
         messages.contains("/bare, which has neither")
