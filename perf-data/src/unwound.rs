@@ -2,7 +2,7 @@
 
 use crate::call_chain::{CONTEXT_USER, CallChain};
 use crate::record::{HEADER_LEN, Record};
-use crate::wire::value_at;
+use crate::wire::{Put, value_at};
 use crate::{Attr, AttrFlags, SampleType as S};
 use std::ops::Range;
 
@@ -100,11 +100,8 @@ impl<'a> StackSample<'a> {
             ((kernel_len + usize::from(mark.is_some()) + frames.len()) as u64).to_ne_bytes(),
         );
         out.extend_from_slice(&bytes[chain_start..kernel_end]);
-        out.extend(
-            mark.iter()
-                .chain(frames)
-                .flat_map(|word| word.to_ne_bytes()),
-        );
+        out.put(mark.as_slice());
+        out.put(frames);
         out.extend_from_slice(&bytes[self.after_chain..kept_end]);
         out.extend_from_slice(&bytes[self.after_stack..]);
         let len = (out.len() - start) as u16;

@@ -52,11 +52,8 @@ impl<'a> ProcessSpace<'a> {
             .maps
             .lasting_at(address, self.time)
             .filter(|(mapping, _)| !mapping.data)?;
-        // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
-        let is_anonymous = [&b"//"[..], b"/memfd:", b"/dev/zero"]
-            .iter()
-            .any(|start| mapping.path.starts_with(start));
-        let is_file = mapping.path == b"[vdso]" || mapping.path.starts_with(b"/") && !is_anonymous;
+        let is_file = mapping.path == b"[vdso]"
+            || mapping.path.starts_with(b"/") && !mapping.is_generated_code();
         // A program can be run from a memfd too.
         let may_be_binary = is_file || mapping.path.starts_with(b"/memfd:");
         Some(Region {

@@ -6,6 +6,7 @@ mod elf;
 mod error;
 mod expression;
 mod go_table;
+mod plain_rule;
 mod registers;
 mod rule;
 mod rule_cache;

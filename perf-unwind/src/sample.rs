@@ -35,10 +35,13 @@ impl<'a> Sample<'a> {
 
     #[inline]
     pub(crate) fn word(&self, address: u64) -> Option<u64> {
+        Some(u64::from_le_bytes(self.words(address, 1)?[0]))
+    }
+
+    #[inline]
+    pub(crate) fn words(&self, address: u64, count: usize) -> Option<&'a [[u8; 8]]> {
         let offset = usize::try_from(address.checked_sub(self.stack_start)?).ok()?;
-        Some(u64::from_le_bytes(
-            *self.stack.get(offset..)?.first_chunk()?,
-        ))
+        self.stack.get(offset..)?.as_chunks().0.get(..count)
     }
 
     /// What of the chain lies beyond the frame record at `frame`, its return address included. The

@@ -2,6 +2,7 @@
 
 use crate::binary::Advice;
 use crate::expression::Obstacle;
+use crate::plain_rule::PlainRule;
 use crate::registers::{Arch, PC, Registers};
 use crate::rule::{Cfa, Rule};
 use crate::rule_cache::RuleCache;
@@ -119,7 +120,7 @@ impl Unwinder {
         let arch = walk.registers.arch;
         let pc = arch.code_address(walk.registers.get(PC).ok_or(End::BadTable)?);
         let address = pc.wrapping_sub(u64::from(!walk.is_interrupted));
-        let Some((advice, lack)) = self.advice_at(address, arch, space) else {
+        let Some(((advice, plain), lack)) = self.advice_at(address, arch, space) else {
             // The first is true wherever it is.
             frames.extend(Some(address).filter(|_| frames.is_empty()));
             return Err(End::UnknownCode);
@@ -128,6 +129,19 @@ impl Unwinder {
             return Err(End::TooDeep);
         }
         frames.push(address);
+        if let Some(plain) = plain
+            && plain.apply(&mut walk.registers, walk.sample).is_some()
+        {
+            walk.is_interrupted = false;
+            // A recursion comes back to the same rule.
+            while walk.registers.get(PC) == Some(address.wrapping_add(1))
+                && frames.len() < MOST_FRAMES
+                && plain.apply(&mut walk.registers, walk.sample).is_some()
+            {
+                frames.push(address);
+            }
+            return walk.check_return_address();
+        }
         let (frame, stack) = (
             walk.registers.frame_pointer(),
             walk.registers.stack_pointer(),
@@ -172,18 +186,19 @@ impl Unwinder {
     }
 
     /// Also says what it means if the advice is none. Gives nothing where there is no code.
+    #[inline]
     fn advice_at(
         &mut self,
         address: u64,
         arch: Arch,
         space: &mut dyn AddressSpace,
-    ) -> Option<(&Advice, End)> {
+    ) -> Option<(&(Advice, Option<PlainRule>), End)> {
         Some(match space.code_at(address) {
             Code::Binary(binary, offset) if binary.arch == arch => {
                 (self.rules.advice(binary, offset), End::NoTables)
             }
-            Code::Generated => (&Advice::None, End::NoTables),
-            Code::Binary(..) | Code::Unreadable => (&Advice::None, End::Unreadable),
+            Code::Generated => (&(Advice::None, None), End::NoTables),
+            Code::Binary(..) | Code::Unreadable => (&(Advice::None, None), End::Unreadable),
             Code::Nothing => return None,
         })
     }
@@ -201,7 +216,7 @@ impl Unwinder {
         for &pointer in sample.chain_from(frame).unwrap_or_default() {
             let address = arch.code_address(pointer).wrapping_sub(1);
             let advice = self.advice_at(address, arch, space);
-            let Some((advice, _)) = advice.filter(|_| frames.len() < MOST_FRAMES) else {
+            let Some(((advice, _), _)) = advice.filter(|_| frames.len() < MOST_FRAMES) else {
                 return false;
             };
             frames.push(address);
@@ -243,8 +258,12 @@ impl Walk<'_> {
             return Err(End::BadTable);
         }
         self.is_interrupted = rule.is_signal_frame;
+        self.check_return_address()
+    }
+
+    fn check_return_address(&self) -> Result<(), End> {
         match self.registers.get(PC) {
-            Some(0) if !rule.is_signal_frame && self.guessing.is_none() => Err(End::Root),
+            Some(0) if !self.is_interrupted && self.guessing.is_none() => Err(End::Root),
             _ => Ok(()),
         }
     }

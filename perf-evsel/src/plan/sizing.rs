@@ -15,6 +15,9 @@ const LARGEST_BY_REQUEST: usize = 1 << 30;
 const SIDE_BAND_ONLY: (usize, usize) = (64 << 10, 256 << 10);
 /// A ring holds what arrives in this fraction of a second.
 const PASSES_A_SECOND: u64 = 10;
+/// The same for `--unwind`. Its samples are large even at the default rate, and each 8 MiB of ring
+/// adds 2 ms to the start.
+const PASSES_A_SECOND_UNWINDING: u64 = 32;
 /// The bytes a second from one CPU whose every tracepoint hit is sampled.
 const FLAT_OUT: u64 = 80_000_000;
 /// About the most samples a second that the kernel takes of a clock or a counter.
@@ -72,7 +75,7 @@ impl Sizing {
         let fixed = options
             .ring_bytes
             .map(|bytes| bytes.next_power_of_two().max(page_size()));
-        let size = |role| fixed.unwrap_or_else(|| for_data_rate(events, role));
+        let size = |role| fixed.unwrap_or_else(|| for_data_rate(events, role, options));
         let largest_sample = events
             .iter()
             .map(|planned| sample_bytes(&planned.event.attr))
@@ -142,7 +145,7 @@ fn locked_allowance(host: &Host) -> Option<usize> {
     Some(for_all.saturating_add(host.locked_memory_limit()?))
 }
 
-fn for_data_rate(events: &[Planned], role: Role) -> usize {
+fn for_data_rate(events: &[Planned], role: Role, options: &Sampling) -> usize {
     let (mut steady, mut burst) = (0u64, 0);
     for planned in events.iter().filter(|planned| planned.role() == role) {
         let attr = &planned.event.attr;
@@ -152,7 +155,11 @@ fn for_data_rate(events: &[Planned], role: Role) -> usize {
             None => burst = burst.max(FLAT_OUT).max(FASTEST_LARGE * sample_bytes(attr)),
         }
     }
-    let bytes = ((steady + burst) / PASSES_A_SECOND).clamp(SMALLEST as u64, LARGEST as u64);
+    let passes = match role {
+        Role::Forward if options.unwind => PASSES_A_SECOND_UNWINDING,
+        _ => PASSES_A_SECOND,
+    };
+    let bytes = ((steady + burst) / passes).clamp(SMALLEST as u64, LARGEST as u64);
     (bytes as usize).next_power_of_two()
 }
 
