@@ -193,7 +193,11 @@ fn put_events(out: &mut Vec<u8>, header: &Header) -> Result<(), Error> {
 fn put_feature(out: &mut Vec<u8>, feature: Feature, body: &[u8]) {
     put_record(out, Kind::HEADER_FEATURE, 0, |out| {
         out.put(&u64::from(feature.0));
-        put_padded(out, body);
+        match feature {
+            // perf takes padding for the start of a list of dies, and gives up.
+            Feature::CPU_TOPOLOGY => out.put(body),
+            _ => put_padded(out, body),
+        }
     });
 }
 

@@ -11,16 +11,6 @@ pub(super) fn prelude(features: &mut Features) -> Vec<u8> {
         body.resize(body.len().next_multiple_of(8), 0);
         put(&mut out, Kind::HEADER_BUILD_ID, entry.misc(), &body);
     }
-    // The header would pad it. perf takes padding for the start of a list of dies, and gives up.
-    if let Some(topology) = features.remove(Feature::CPU_TOPOLOGY) {
-        let number = u64::from(Feature::CPU_TOPOLOGY.0).to_ne_bytes();
-        put(
-            &mut out,
-            Kind::HEADER_FEATURE,
-            0,
-            &[&number[..], &topology].concat(),
-        );
-    }
     out
 }
 
