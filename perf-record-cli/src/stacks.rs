@@ -97,6 +97,9 @@ fn explain(early: &EarlyEnd, flags: &Flags) -> String {
 }
 
 fn larger_copy(flags: &Flags) -> String {
+    if flags.tools.convert.is_some() {
+        return "record again with a larger size in --call-graph dwarf,BYTES, up to 65528".into();
+    }
     let size = match flags.samples.call_graph {
         Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
             return "no more fits a sample, so build with frame pointers and use --call-graph fp"

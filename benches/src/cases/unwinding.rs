@@ -127,7 +127,9 @@ struct Cgroup(PathBuf);
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        drop(std::fs::remove_dir(&self.0));
+        testkit::wait_until("the cgroup to empty", || {
+            std::fs::remove_dir(&self.0).is_ok() || !self.0.exists()
+        });
     }
 }
 
@@ -140,10 +142,12 @@ pub(super) fn memory(lab: &Lab) -> Result<Report> {
             .join(&name),
     );
     std::fs::create_dir(&cgroup.0)?;
+    // The build is an orphan, or the compilers' peak memory would count as the recorder's.
     let [short, long] = [1, 10].map(|rounds| {
         let build = format!(
             r#"echo $$ > "$2/cgroup.procs"
-            for round in $(seq {rounds}); do g++ -O1 "$1/regex.cc" -o first & g++ -O1 "$1/regex.cc" -o second; wait; done"#
+            compile() {{ g++ -O1 "$1/regex.cc" -o "$2"; }}
+            {{ for round in $(seq {rounds}); do compile "$1" a & compile "$1" b; wait; done & }} | cat"#
         );
         Scene::of_program(&format!("-a -e cpu-clock -G {name}"), shell(&build, &cgroup.0))
     });
