@@ -113,3 +113,11 @@ pub(crate) fn print(bytes: &[u8]) -> anyhow::Result<()> {
 pub(crate) fn megabytes(bytes: u64) -> String {
     format!("{:.3} MB", bytes as f64 / f64::from(1 << 20))
 }
+
+/// What follows the size of a compressed recording, in perf's words.
+pub(crate) fn compression_note(compression: Option<perf_session::Compression>) -> String {
+    compression.map_or(String::new(), |compression| {
+        let (original, ratio) = (megabytes(compression.original), compression.ratio());
+        format!(", compressed (original {original}, ratio is {ratio:.3})")
+    })
+}

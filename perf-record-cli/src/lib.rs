@@ -69,16 +69,21 @@ impl Cli {
         self.run(arguments.into_iter().collect())
             .unwrap_or_else(|error| {
                 Console::error(format_args!("{error:#}"));
-                let usage = error.is::<Usage>()
-                    || error
-                        .downcast_ref()
-                        .is_some_and(perf_session::Error::is_usage);
-                ExitCode::from(if usage { BAD_USAGE } else { FAILURE })
+                ExitCode::from(if is_usage(&error) { BAD_USAGE } else { FAILURE })
             })
     }
 
     fn run(self, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-        let line = match flags::parse(flags::with_those_of_environment(arguments))? {
+        let added = flags::of_environment()?;
+        let outcome = self.run_line([&added[..], &arguments].concat());
+        outcome.map_err(|error| match added.is_empty() || !is_usage(&error) {
+            true => error,
+            false => Usage(format!("{error:#}\nPERF_RECORD_FLAGS adds flags to these")).into(),
+        })
+    }
+
+    fn run_line(self, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
+        let line = match flags::parse(arguments)? {
             Parsed::Answer(text) => {
                 return console::print(text.as_bytes()).map(|()| ExitCode::SUCCESS);
             }
@@ -86,4 +91,11 @@ impl Cli {
         };
         tools::run(&line, &self.writers).unwrap_or_else(|| record::run(&line, &self.writers))
     }
+}
+
+fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<Usage>()
+        || error
+            .downcast_ref()
+            .is_some_and(perf_session::Error::is_usage)
 }

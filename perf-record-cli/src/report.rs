@@ -1,6 +1,6 @@
 //! The lines that end a recording: perf's two, then losses and warnings.
 
-use crate::console::{Console, megabytes};
+use crate::console::{Console, compression_note, megabytes};
 use crate::destination::Place;
 use crate::flags::Flags;
 use perf_data::{Escaped, Format};
@@ -35,13 +35,7 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
         }
         name += ".<timestamp>";
     }
-    let compression = summary.compression.map_or(String::new(), |compression| {
-        format!(
-            ", compressed (original {}, ratio is {:.3})",
-            megabytes(compression.original),
-            compression.ratio()
-        )
-    });
+    let compression = compression_note(summary.compression);
     console.bracketed(format_args!(
         "Captured and wrote {} {name} ({} samples){compression}",
         megabytes(summary.bytes),

@@ -15,6 +15,35 @@ const FEWEST_BROKEN: u64 = 10;
 /// The same for `-g`, where not even the loader's stacks are whole.
 const FEWEST_SHORT: u64 = 50;
 
+/// The stacks that end early for one reason, in whichever binary.
+pub(crate) struct Reason {
+    pub(crate) stacks: u64,
+    /// The commonest binary, and how many others there are.
+    pub(crate) places: String,
+}
+
+impl Reason {
+    pub(crate) fn of(end: End, quality: &StackQuality) -> Self {
+        let those: Vec<_> = quality
+            .early_ends
+            .iter()
+            .filter(|early| early.end == end)
+            .collect();
+        Self {
+            stacks: those.iter().map(|early| early.stacks).sum(),
+            places: match those[..] {
+                [] => String::new(),
+                [only] => Escaped::new(&only.path).to_string(),
+                [first, ..] => format!(
+                    "{} (or in {} more)",
+                    Escaped::new(&first.path),
+                    those.len() - 1
+                ),
+            },
+        }
+    }
+}
+
 pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
     let StackQuality { stacks, whole, .. } = summary
         .stack_quality
@@ -22,7 +51,7 @@ pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
         .filter(|quality| quality.stacks > 0)?;
     // Rounded down, so that only all is 100%.
     let share = (1000 * whole / stacks) as f64 / 10.0;
-    Some(format!("{share:.1}% of {stacks} user stacks are whole"))
+    Some(format!("{share:.1}% of the user stacks are whole"))
 }
 
 pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
@@ -44,15 +73,18 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let Some(quality) = &summary.stack_quality else {
         return warnings;
     };
-    if let Some(commonest) = quality
-        .early_ends
-        .first()
-        .filter(|_| are_many(quality.stacks - quality.whole, quality.stacks))
+    if are_many(quality.stacks - quality.whole, quality.stacks)
+        && let Some(commonest) = quality
+            .early_ends
+            .iter()
+            .rev()
+            .max_by_key(|early| Reason::of(early.end, quality).stacks)
     {
-        let share = 100 * commonest.stacks / quality.stacks;
+        let reason = Reason::of(commonest.end, quality);
+        let share = 100 * reason.stacks / quality.stacks;
         warnings.push(format!(
             "{share}% of the stacks {}",
-            explain(commonest, flags)
+            explain(commonest, &reason.places, flags)
         ));
     }
     if let count @ 1.. = quality.of_32_bit_processes {
@@ -76,9 +108,8 @@ fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
     })
 }
 
-fn explain(early: &EarlyEnd, flags: &Flags) -> String {
+fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
     let is_generated = early.path.starts_with(b"//") || early.path.is_empty();
-    let path = Escaped::new(&early.path);
     match early.end {
         End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
         End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),

@@ -181,6 +181,10 @@ pub(crate) fn prepare_unwinding(config: &mut Config) -> Result<(), Error> {
     let sampling = &mut config.request.sampling;
     let conflict = match sampling.call_graph {
         Some(CallGraph::Lbr | CallGraph::Off) => Some("a call graph other than dwarf or fp"),
+        Some(CallGraph::FramePointer {
+            max_frames: Some(_),
+        }) => Some("a limit on frames"),
+        _ if !config.trim_stacks => Some("--no-trim-stacks"),
         _ if sampling.kernel_callchains => Some("--kernel-callchains"),
         // A sample's time says which mappings it was taken under.
         _ if sampling.timestamps == Some(false) => Some("--no-timestamp"),

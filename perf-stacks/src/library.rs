@@ -93,7 +93,14 @@ impl Library {
             return entry.binary.clone().filter(|_| since >= entry.since);
         }
         let code = match &self.source {
-            Source::Live(_) => self.machine.open_mapped(mapping),
+            Source::Live(kept) => {
+                self.machine
+                    .open_mapped(mapping)
+                    .filter(|code| match (code, kept) {
+                        (MappedCode::File(file), Some(kept)) => !kept.is_overwritten(mapping, file),
+                        _ => true,
+                    })
+            }
             Source::Recorded(origin) => origin.open(&self.machine, mapping),
         };
         let version = match &code {

@@ -175,17 +175,24 @@ fn in_one_line(error: &clap::Error, given: &Given) -> String {
         .join(" ")
 }
 
-/// Puts the words of `PERF_RECORD_FLAGS` first, for tools that fix their own command line.
-pub(crate) fn with_those_of_environment(arguments: Vec<OsString>) -> Vec<OsString> {
+/// The words of `PERF_RECORD_FLAGS`, for tools that fix their own command line.
+pub(crate) fn of_environment() -> Result<Vec<OsString>, Usage> {
     use std::os::unix::ffi::OsStringExt;
-    let added = std::env::var_os("PERF_RECORD_FLAGS")
+    let text = std::env::var_os("PERF_RECORD_FLAGS")
         .unwrap_or_default()
         .into_vec();
-    let words = added
+    let words = text
         .split(u8::is_ascii_whitespace)
         .filter(|word| !word.is_empty());
-    words
-        .map(|word| OsString::from_vec(word.into()))
-        .chain(arguments)
-        .collect()
+    let words: Vec<_> = words.map(|word| OsString::from_vec(word.into())).collect();
+    let problem = match (!words.is_empty()).then(|| parse(words.clone())) {
+        Some(Err(Usage(problem))) => problem,
+        Some(Ok(Parsed::Line(line)))
+            if !line.flags.command.is_empty() || words.contains(&"--".into()) =>
+        {
+            "it takes only flags; put the command on the command line".into()
+        }
+        _ => return Ok(words),
+    };
+    Err(Usage(format!("in PERF_RECORD_FLAGS: {problem}")))
 }

@@ -1,11 +1,12 @@
 //! `--convert`.
 
 use super::repair::features_of_this_machine;
-use crate::console::{Console, megabytes};
+use crate::console::{Console, compression_note, megabytes};
 use crate::destination::Place;
 use crate::flags::{CommandLine, Flags, Usage};
 use crate::input::open_recording;
 use crate::stacks;
+use crate::stacks::Reason;
 use crate::writers::Writers;
 use anyhow::{Context, bail};
 use perf_compress::Decompressor;
@@ -162,13 +163,7 @@ impl Read for Rereader<'_> {
 
 fn report(converted: Converted, flags: &Flags, console: &Console) {
     let (mut summary, mut warnings) = (converted.recording, converted.warnings);
-    let compression = summary.compression.map_or(String::new(), |compression| {
-        format!(
-            ", compressed (original {}, ratio is {:.3})",
-            megabytes(compression.original),
-            compression.ratio()
-        )
-    });
+    let compression = compression_note(summary.compression);
     console.bracketed(format_args!(
         "Converted and wrote {} {} ({} samples){compression}",
         megabytes(summary.bytes),
@@ -188,18 +183,19 @@ fn report(converted: Converted, flags: &Flags, console: &Console) {
 /// Takes out of `quality` what has another cure here than in a live recording.
 fn take_own_advice(quality: &mut StackQuality) -> Vec<String> {
     let mut advice = Vec::new();
-    let mut unreadable = quality
-        .early_ends
-        .extract_if(.., |early| early.end == End::Unreadable);
-    if let Some(commonest) = unreadable.next() {
-        let others: u64 = unreadable.map(|early| early.stacks).sum();
+    if let Reason {
+        stacks: stacks @ 1..,
+        places,
+    } = Reason::of(End::Unreadable, quality)
+    {
         // So that they call for no second line.
-        quality.whole += commonest.stacks + others;
+        quality.whole += stacks;
+        quality
+            .early_ends
+            .retain(|early| early.end != End::Unreadable);
         advice.push(format!(
-            "{} stacks end in {}, whose recorded build is neither in the build-id cache nor at that path; \
-             put it in either, and convert again",
-            commonest.stacks,
-            Escaped::new(&commonest.path)
+            "{stacks} stacks end in {places}, whose recorded build is neither in the build-id cache nor at that path; \
+             put it in either, and convert again"
         ));
     }
     if let count @ 1.. = std::mem::take(&mut quality.of_32_bit_processes) {

@@ -80,6 +80,7 @@ fn assert_names_survive(flags: &str, command: &[&str]) {
         1,
         "{command:?}: {kept}"
     );
+    assert!(map.in_tmp.symlink_metadata().unwrap().is_file());
     let script = perf(&dir, "script -F ip,sym,dso", &recording);
     let generated: Vec<_> = script
         .lines()
@@ -175,7 +176,7 @@ fn short_chains_by_frame_pointers_get_a_hint_whose_advice_works() {
     assert!(!has_hint(record(&dir, "--call-graph fp,2", &["./a.out"])));
     let unwound = record(&dir, "-g --unwind", &["./a.out"]);
     assert!(
-        unwound.contains("stacks are whole") && !unwound.contains("Warning"),
+        unwound.contains("stacks are whole") && !unwound.contains("warning"),
         "{unwound}"
     );
     assert!(!has_hint(crate::common::record(&dir, "-g", "split 20")));

@@ -287,3 +287,32 @@ fn it_combines_with_the_other_options() {
         );
     }
 }
+
+#[test]
+fn flags_from_the_environment_are_only_flags_and_errors_say_where_they_are_from() {
+    let dir = Scratch::new();
+    for (added, flags) in [
+        ("echo hi", "true"),
+        ("--unwnd", "true"),
+        ("--", "true"),
+        ("-F 99", "-c 5 true"),
+    ] {
+        let refused = testkit::output(recorder(&dir, flags).env("PERF_RECORD_FLAGS", added));
+        assert_eq!(refused.status.code(), Some(129), "{added}");
+        assert!(
+            stderr(&refused).contains("PERF_RECORD_FLAGS"),
+            "{added}: {}",
+            stderr(&refused)
+        );
+    }
+}
+
+#[test]
+fn the_commonest_reason_counts_all_its_binaries() {
+    require!(PerfEvents, Cc);
+    let dir = build(
+        "$cc -o p; $cc -fno-asynchronous-unwind-tables -o a; cp a b; cp a c; echo './p deep; ./a deep; ./b deep; ./c deep' > all",
+    );
+    let messages = record(&dir, "sh all");
+    assert!(messages.contains("more), which has neither"), "{messages}");
+}

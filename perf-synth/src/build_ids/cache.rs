@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use perf_data::BuildId;
 use tempfile::Builder;
 
-use super::copy::{Allowance, Kept, Source, Staged};
+use super::copy::{Allowance, Kept, Source, Staged, copy_with_time};
 use super::{elf, open};
 
 const BINARY_LEAF: &str = "elf";
@@ -91,7 +91,7 @@ impl Cache {
         source.keep_as(&self.link(id).join(DEBUG_LEAF), id, allowance)
     }
 
-    /// Keeps a JIT's map. If there is none at `place`, where stock perf looks, a link leads to ours.
+    /// Keeps a JIT's map. If there is none at `place`, where stock perf looks, a copy goes there too.
     pub(super) fn store_perf_map(
         &self,
         name: &Path,
@@ -103,13 +103,20 @@ impl Cache {
         let directory = directory_for(name, id);
         let entry = self.0.join(&directory).join(PERF_MAP_LEAF);
         fs::create_dir_all(self.0.join(&directory))?;
+        // Any other file there may be in use by a JIT, and is not ours to replace.
+        let is_for_us = fs::symlink_metadata(place).ok().is_none_or(|there| {
+            let is_as_we_left_it = fs::metadata(&entry).is_ok_and(|kept| {
+                (kept.len(), kept.uid(), kept.modified().ok())
+                    == (there.len(), there.uid(), there.modified().ok())
+            });
+            is_as_we_left_it && !source.is(&there)
+        });
         let kept = source.catch_up(&entry, allowance)?;
         self.point_link(id, &directory)?;
-        // A file there may be in use by a JIT, and is not ours to replace.
-        if fs::read_link(place).is_ok_and(|target| target.ends_with(PERF_MAP_LEAF)) {
-            drop(fs::remove_file(place));
+        if is_for_us {
+            // The cache has it even if `/tmp` takes nothing.
+            drop(copy_with_time(&entry, place, allowance));
         }
-        drop(symlink(std::path::absolute(&entry)?, place));
         Ok(kept)
     }
 

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use perf_data::BuildId;
@@ -109,6 +109,11 @@ impl Source {
         }
     }
 
+    pub(super) fn is(&self, other: &fs::Metadata) -> bool {
+        let held = self.held.as_ref().and_then(|file| file.metadata().ok());
+        held.is_some_and(|held| (held.dev(), held.ino()) == (other.dev(), other.ino()))
+    }
+
     /// For a file that grows: adds to `entry` what it lacks, or copies all if it has been rewritten.
     pub(super) fn catch_up(self, entry: &Path, allowance: &dyn Allowance) -> io::Result<Kept> {
         let Some(file) = self.held else {
@@ -125,6 +130,19 @@ impl Source {
         }
         Ok(Kept::Safely)
     }
+}
+
+/// The copy has the original's time of change, by which it can be told from another's file.
+pub(super) fn copy_with_time(
+    original: &Path,
+    to: &Path,
+    allowance: &dyn Allowance,
+) -> io::Result<()> {
+    let (file, staged) = (File::open(original)?, Staged::beside(to)?);
+    let found = file.metadata()?;
+    extend(staged.file(), &file, 0..found.len(), allowance)?;
+    staged.file().set_modified(found.modified()?)?;
+    staged.persist(to)
 }
 
 /// The length of `kept`, if `file` has the same bytes just before that point.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use perf_data::{FileId, Mapping};
 
 use super::cache::Cache;
-use super::memo::{Key, Known, Memo};
+use super::memo::{Key, Known, Memo, Version};
 use super::queue::CacheQueue;
 
 /// A [`Memo`] that other threads can ask too.
@@ -34,6 +34,14 @@ pub struct KeptBinaries {
 }
 
 impl KeptBinaries {
+    /// Whether `file`, found for `mapping`, has been written over since it was identified.
+    pub fn is_overwritten(&self, mapping: &Mapping<'_>, file: &File) -> bool {
+        let known = self.memo.get(&(mapping.file, mapping.path.to_vec()));
+        known
+            .zip(file.metadata().ok())
+            .is_some_and(|(known, now)| Version::of(&now).overwrites(known.version))
+    }
+
     /// Opens what `mapping` mapped, even if the file and its process are gone.
     pub fn open(&self, mapping: &Mapping<'_>) -> Option<File> {
         let id = match mapping.file {
