@@ -3,16 +3,19 @@
 use crate::wire::{skip, take};
 use crate::{Attr, ReadFormat, SampleType as S};
 
-/// The mark that user frames follow.
-pub(crate) const CONTEXT_USER: u64 = -512i64 as u64;
 /// All marks are at least this.
-const FIRST_CONTEXT: u64 = -4095i64 as u64;
+pub(crate) const FIRST_CONTEXT: u64 = -4095i64 as u64;
 
 /// A sample's call chain, innermost frame first. [`Layouts::call_chain`](crate::Layouts::call_chain) finds it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CallChain<'a>(pub(crate) &'a [[u8; 8]]);
 
 impl<'a> CallChain<'a> {
+    /// The entry that the kernel's frames follow.
+    pub const KERNEL_MARK: u64 = -128i64 as u64;
+    /// The entry that user frames follow.
+    pub const USER_MARK: u64 = -512i64 as u64;
+
     /// As stored: the addresses, and the marks that say whose they are.
     pub fn entries(self) -> impl ExactSizeIterator<Item = u64> + use<'a> {
         self.0.iter().map(|&entry| u64::from_ne_bytes(entry))
@@ -20,7 +23,7 @@ impl<'a> CallChain<'a> {
 
     /// The addresses in user space.
     pub fn user_frames(self) -> impl Iterator<Item = u64> + use<'a> {
-        let user_part = self.entries().skip_while(|&entry| entry != CONTEXT_USER);
+        let user_part = self.entries().skip_while(|&entry| entry != Self::USER_MARK);
         user_part.skip(1).take_while(|&entry| entry < FIRST_CONTEXT)
     }
 }

@@ -19,6 +19,7 @@ pub struct Layouts {
     id: Place,
     pid: PerEvent<Place>,
     time: PerEvent<Place>,
+    cpu: PerEvent<Place>,
     chain: PerEvent<ChainLayout>,
     stack: PerEvent<Option<StackLayout>>,
     copies_stacks: bool,
@@ -85,6 +86,11 @@ impl Place {
         Self::new(attr, S::TIME, S::IDENTIFIER | S::IP | S::TID, after)
     }
 
+    fn of_cpu(attr: &Attr) -> Self {
+        let before = S::IDENTIFIER | S::IP | S::TID | S::TIME | S::ADDR | S::ID | S::STREAM_ID;
+        Self::new(attr, S::CPU, before, S::IDENTIFIER)
+    }
+
     #[inline]
     fn read<T: zerocopy::FromBytes>(self, record: Record<'_>) -> Option<T> {
         if record.kind() == Kind::SAMPLE {
@@ -117,6 +123,7 @@ impl Layouts {
                 .unwrap_or_default(),
             pid: PerEvent::new(events, Place::of_pid),
             time: PerEvent::new(events, Place::of_time),
+            cpu: PerEvent::new(events, Place::of_cpu),
             chain: PerEvent::new(events, ChainLayout::new),
             stack: PerEvent::new(events, StackLayout::new),
             copies_stacks: events
@@ -149,6 +156,20 @@ impl Layouts {
     #[inline]
     pub fn pid(&self, record: Record<'_>) -> Option<u32> {
         self.pick(&self.pid, record)?.read(record)
+    }
+
+    /// The process and the thread in a sample or a trailer.
+    #[inline]
+    pub fn thread(&self, record: Record<'_>) -> Option<(u32, u32)> {
+        self.pick(&self.pid, record)?
+            .read::<[u32; 2]>(record)
+            .map(Into::into)
+    }
+
+    /// The CPU in a sample or a trailer.
+    #[inline]
+    pub fn cpu(&self, record: Record<'_>) -> Option<u32> {
+        self.pick(&self.cpu, record)?.read(record)
     }
 
     /// The time in a sample or a trailer.

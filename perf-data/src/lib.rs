@@ -28,7 +28,7 @@ pub use escaped::Escaped;
 pub use features::{CpuPlace, CpuTopology, Feature, Features, NumaNode};
 pub use header::{Event, Header};
 pub use layout::Layouts;
-pub use side_band::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Task};
+pub use side_band::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Switch, Task};
 pub use stack::UserStack;
 pub use unwound::StackSample;
 pub use write::{

@@ -9,7 +9,10 @@ pub(crate) const MISC_COMM_EXEC: u16 = 1 << 13;
 pub(crate) const MISC_FORK_WITHOUT_MAPS: u16 = 1 << 13;
 pub(crate) const MISC_MMAP_DATA: u16 = 1 << 13;
 pub(crate) const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
+const MISC_SWITCH_OUT: u16 = 1 << 13;
+const MISC_SWITCH_PREEMPTED: u16 = 1 << 14;
 
+#[inline]
 fn body_of<'a>(record: Record<'a>, kinds: &[Kind]) -> Option<&'a [u8]> {
     kinds.contains(&record.kind()).then(|| record.body())
 }
@@ -278,5 +281,30 @@ impl Lost {
     pub fn parse(record: Record<'_>) -> Option<Self> {
         let [id, count] = take(&mut body_of(record, &[Kind::LOST])?)?;
         Some(Self { id, count })
+    }
+}
+
+/// A context switch, for the thread in the record's trailer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Switch {
+    /// It gets a CPU.
+    In,
+    /// It leaves its CPU to wait for something.
+    Blocked,
+    /// It leaves its CPU although it could go on. Before Linux 4.17 this looks like `Blocked`.
+    Preempted,
+}
+
+impl Switch {
+    /// Reads a SWITCH or SWITCH_CPU_WIDE record.
+    #[inline]
+    pub fn parse(record: Record<'_>) -> Option<Self> {
+        body_of(record, &[Kind::SWITCH, Kind::SWITCH_CPU_WIDE])?;
+        Some(match record.misc() {
+            misc if misc & MISC_SWITCH_OUT == 0 => Self::In,
+            misc if misc & MISC_SWITCH_PREEMPTED == 0 => Self::Blocked,
+            _ => Self::Preempted,
+        })
     }
 }

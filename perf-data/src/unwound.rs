@@ -1,6 +1,6 @@
 //! Taking a sample with a copy of the user stack apart, and putting it together with a call chain instead.
 
-use crate::call_chain::{CONTEXT_USER, CallChain};
+use crate::call_chain::CallChain;
 use crate::record::{HEADER_LEN, Record};
 use crate::wire::{Put, value_at};
 use crate::{Attr, AttrFlags, SampleType as S};
@@ -82,7 +82,7 @@ impl<'a> StackSample<'a> {
         let kernel_len = self
             .chain
             .entries()
-            .take_while(|&entry| entry != CONTEXT_USER)
+            .take_while(|&entry| entry != CallChain::USER_MARK)
             .count();
         let chain_start = self.after_chain - 8 * self.chain.entries().len();
         let kernel_end = chain_start + 8 * kernel_len;
@@ -93,7 +93,7 @@ impl<'a> StackSample<'a> {
         };
         let room = (self.after_chain - kernel_end + self.after_stack - kept_end) / 8;
         let frames = &frames[..frames.len().min(room.saturating_sub(1))];
-        let mark = Some(CONTEXT_USER).filter(|_| !frames.is_empty());
+        let mark = Some(CallChain::USER_MARK).filter(|_| !frames.is_empty());
 
         out.extend_from_slice(&bytes[..chain_start - 8]);
         out.extend(

@@ -150,6 +150,9 @@ pub struct Sampling {
     pub start_disabled: bool,
     /// Context switch records (`--switch-events`).
     pub switch_events: bool,
+    /// Add an event named `offcpu-time` that samples every context switch, and switch records on all
+    /// CPUs (`--off-cpu`). The recorder [joins them](crate::OpenEvents::off_cpu) into waits.
+    pub off_cpu: bool,
     /// Namespace records (`--namespaces`).
     pub namespaces: bool,
     /// Cgroup records, and the cgroup in each sample (`--all-cgroups`).

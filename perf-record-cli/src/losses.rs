@@ -7,9 +7,22 @@ use perf_session::{MemoryLimit, Summary};
 pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let mut warnings = missing_samples(summary, flags);
     if summary.side_band_lost > 0 {
+        let kinds = match flags.events.off_cpu || flags.events.switch_events {
+            true => "context switches, tasks and mappings",
+            false => "tasks and mappings",
+        };
         warnings.push(format!(
-            "{} of the records about tasks and mappings did not fit, so some names may be missing",
+            "{} of the records about {kinds} did not fit, so some names may be missing",
             summary.side_band_lost
+        ));
+    }
+    if let Some(dropped @ 1..) = summary.off_cpu.map(|off_cpu| off_cpu.dropped_waits) {
+        let cure = match summary.stack_quality {
+            Some(_) => "use -g, which copies no stacks, or a larger -m",
+            None => "try a larger -m",
+        };
+        warnings.push(format!(
+            "{dropped} waits are left out, because a buffer filled while they lasted and their length is not sure; {cure}"
         ));
     }
     if summary.throttles > 0 {
@@ -25,7 +38,10 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
 /// One line for each cause that matters, the largest first.
 fn missing_samples(summary: &Summary, flags: &Flags) -> Vec<String> {
     let (lost, causes) = (summary.lost(), summary.causes);
-    let taken = summary.samples + summary.deleted_samples + lost;
+    let joined = summary
+        .off_cpu
+        .map_or(0, |off_cpu| off_cpu.waits + off_cpu.dropped_waits);
+    let taken = summary.samples + summary.deleted_samples + joined + lost;
     let compresses = flags
         .output
         .compression_level

@@ -36,6 +36,9 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
     if rotation.is_none() && flags.steering.switch_max_files.is_some() {
         console.warn("--switch-max-files has no effect without --switch-output");
     }
+    if flags.events.off_cpu_thresh.is_some() && !flags.events.off_cpu {
+        console.warn("--off-cpu-thresh has no effect without --off-cpu");
+    }
     if let Some(doubt) = mistakes::doubt(line) {
         console.warn(doubt);
     }

@@ -44,6 +44,13 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
     crate::stacks::share_of_whole(summary)
         .into_iter()
         .for_each(|line| console.bracketed(line));
+    if let Some(off_cpu) = summary.off_cpu {
+        console.bracketed(format_args!(
+            "Threads were blocked for {:.3} s, and preempted for {:.3} s",
+            off_cpu.blocked.as_secs_f64(),
+            off_cpu.preempted.as_secs_f64()
+        ));
+    }
     for loss in &summary.losses {
         console.bracketed(format_args!(
             "Lost {} samples of {}",

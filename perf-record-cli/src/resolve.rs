@@ -2,7 +2,7 @@
 
 use crate::flags::{CommandLine, Flags, SwitchOutput, Usage};
 use perf_evsel::{CallGraph, Request, Sampling, Target};
-use perf_session::{BuildIdConfig, Config, Delay, Rotation, Synthesis};
+use perf_session::{BuildIdConfig, Config, Delay, OffCpu, Rotation, Synthesis};
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ pub(crate) fn config(line: &CommandLine) -> Result<Config, Usage> {
         draining,
         steering,
         samples,
+        events,
         ..
     } = &line.flags;
     let mut config = Config::default();
@@ -29,6 +30,11 @@ pub(crate) fn config(line: &CommandLine) -> Result<Config, Usage> {
         .mmap_flush
         .map_or(config.flush_bytes, |bytes| bytes as usize);
     config.unwind = samples.unwind;
+    config.off_cpu = events.off_cpu.then(|| {
+        let mut off_cpu = OffCpu::default();
+        off_cpu.threshold = events.off_cpu_thresh.unwrap_or(off_cpu.threshold);
+        off_cpu
+    });
     config.trim_stacks = !samples.no_trim_stacks;
     config.checkpoint = match line.given.state("checkpoint") {
         Some(false) => None,

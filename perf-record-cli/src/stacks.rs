@@ -137,7 +137,7 @@ fn larger_copy(flags: &Flags) -> String {
                 .into();
         }
         Some(CallGraph::Dwarf { stack_bytes }) => (stack_bytes * 4).clamp(16384, LARGEST_STACK),
-        _ if flags.samples.unwind => LARGEST_STACK,
+        _ if flags.samples.unwind || flags.events.off_cpu => LARGEST_STACK,
         _ => return "try a larger stack-size".into(),
     };
     format!("try --call-graph dwarf,{size}")

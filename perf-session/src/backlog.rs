@@ -16,6 +16,8 @@ pub(crate) struct Dropped {
     /// By event. Empty if there were none.
     pub(crate) samples: Vec<u64>,
     pub(crate) side_band: u64,
+    /// The time on the events' clock from which records may be missing, also for a full ring.
+    pub(crate) since: Option<u64>,
 }
 
 impl Dropped {
@@ -24,10 +26,15 @@ impl Dropped {
         self.samples[event] += count;
     }
 
+    pub(crate) fn note_gap(&mut self, since: Option<u64>) {
+        self.since = self.since.into_iter().chain(since).min();
+    }
+
     /// Counts all of `bytes`, and returns how many samples they hold.
     pub(crate) fn count_records(&mut self, layouts: &Layouts, bytes: &[u8]) -> u64 {
         let mut samples = 0;
         for record in records(bytes) {
+            self.note_gap(layouts.time(record));
             if record.kind() == Kind::SAMPLE {
                 self.count_samples(layouts.event_of(record).unwrap_or(0), 1);
                 samples += 1;
@@ -43,6 +50,7 @@ impl Dropped {
             self.count_samples(event, count);
         }
         self.side_band += other.side_band;
+        self.note_gap(other.since);
     }
 }
 

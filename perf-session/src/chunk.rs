@@ -1,5 +1,6 @@
 //! A batch of the kernel's records on its way from a lane to a file, and what is known of them.
 
+use crate::switches::Happening;
 use crate::time::Moment;
 use perf_aio::Batch;
 use perf_data::Layouts;
@@ -21,6 +22,8 @@ pub(crate) struct Chunk {
     pub(crate) delivered_len: usize,
     /// The sampled processes, whose binaries need build ids.
     pub(crate) pids: FxHashSet<u32>,
+    /// What a worker has taken out of it, to be joined into waits.
+    pub(crate) switches: Vec<Happening>,
     pub(crate) compressed: Option<Vec<u8>>,
 }
 
@@ -33,6 +36,7 @@ impl Chunk {
             sealed: Moment::ZERO,
             delivered_len: 0,
             pids: FxHashSet::default(),
+            switches: Vec::new(),
             compressed: None,
         }
     }

@@ -35,6 +35,9 @@ pub struct Config {
     /// Unwind copies of the user stack while recording, and store only call chains. Unless the
     /// request has a `CallGraph::Dwarf`, 32 KiB are copied.
     pub unwind: bool,
+    /// Also record where threads wait, as the event `offcpu-time`. Unless the request has a
+    /// `CallGraph::FramePointer`, this sets `unwind`. The clock is the monotonic one by default.
+    pub off_cpu: Option<OffCpu>,
     /// How often the file is made readable up to its end.
     pub checkpoint: Option<Duration>,
     /// Record into a series of files. Each snapshot then also ends a file.
@@ -62,6 +65,7 @@ impl Default for Config {
             flush_bytes: 1,
             trim_stacks: true,
             unwind: false,
+            off_cpu: None,
             checkpoint: Some(Duration::from_millis(500)),
             rotation: None,
             max_bytes: None,
@@ -69,6 +73,22 @@ impl Default for Config {
             synthesis: Synthesis::default(),
             build_ids: Some(BuildIdConfig::default()),
             command_line: std::env::args_os().collect(),
+        }
+    }
+}
+
+/// How waits are recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OffCpu {
+    /// A longer wait gets a sample of its own. Shorter ones are summed by thread and stack.
+    pub threshold: Duration,
+}
+
+impl Default for OffCpu {
+    fn default() -> Self {
+        Self {
+            threshold: Duration::from_millis(500),
         }
     }
 }

@@ -200,6 +200,7 @@ impl Coordinator<'_> {
         let Some(events) = self.target.events else {
             return;
         };
+        self.note_switch(event.as_deref(), on);
         let switched = if on {
             events.enable(event.as_deref())
         } else {
@@ -212,12 +213,23 @@ impl Coordinator<'_> {
         });
     }
 
+    fn note_switch(&self, event: Option<&str>, on: bool) {
+        if self
+            .target
+            .events
+            .is_some_and(|events| events.name_includes_off_cpu(event))
+        {
+            self.pipeline.lanes.shared.note_off_cpu_switched(on);
+        }
+    }
+
     /// Stops sampling, so that the lanes' last pass leaves nothing behind.
     fn end(&mut self, ending: Ending) {
         if self.ended.is_some() {
             return;
         }
         self.ended = Some((ending, self.began.elapsed()));
+        self.note_switch(None, false);
         if let Some(events) = self.target.events
             && let Err(error) = events.disable(None).and_then(|()| events.stop_tracking())
         {

@@ -8,6 +8,7 @@ mod sequencer;
 mod unwinding;
 mod worker;
 
+mod off_cpu;
 mod output;
 
 mod writer;
@@ -18,6 +19,7 @@ mod delivery;
 mod item;
 mod message;
 mod orders;
+mod switches;
 
 // What joins them, and runs beside them.
 mod backlog;
@@ -57,7 +59,7 @@ mod workload;
 pub use backend::Backend;
 pub use causes::LossCauses;
 pub use clone3::prepare_for_threads;
-pub use config::{Affinity, BuildIdConfig, Config, Delay, Rotation, Synthesis};
+pub use config::{Affinity, BuildIdConfig, Config, Delay, OffCpu, Rotation, Synthesis};
 pub use control::Control;
 pub use convert::{Conversion, Converted};
 pub use error::Error;
@@ -67,7 +69,7 @@ pub use perf_stacks::{EarlyEnd, StackQuality};
 #[cfg(feature = "replay")]
 pub use replay::{Replay, ReplaySummary};
 pub use session::Session;
-pub use summary::{Compression, Ending, Loss, Notice, Summary};
+pub use summary::{Compression, Ending, Loss, Notice, OffCpuTotals, Summary};
 pub use workload::{Workload, WorkloadHandle};
 
 pub use {perf_aio, perf_compress, perf_data, perf_evsel, perf_synth, perf_unwind};

@@ -4,6 +4,7 @@ use crate::config::{check_sizes, prepare_unwinding};
 use crate::coordinator::{self, Target};
 use crate::limits::Limits;
 use crate::message::Message;
+use crate::off_cpu::{self, Waits};
 use crate::output::OutputPolicy;
 use crate::pipeline::{Pipeline, Running, Sources};
 use crate::prelude::Subject;
@@ -31,6 +32,9 @@ impl Session {
     /// Set `config.request.target.launches` if [`run`](Self::run) will get a workload.
     pub fn new(mut config: Config) -> Result<Self, Error> {
         check_sizes(&config)?;
+        if config.off_cpu.is_some() {
+            off_cpu::prepare(&mut config)?;
+        }
         if config.unwind {
             prepare_unwinding(&mut config)?;
         }
@@ -178,7 +182,16 @@ impl Session {
             workload: workload.as_deref(),
             time_conversion,
         };
-        let pipeline = pipeline.connect(config, backend, subject.prelude(notify)?)?;
+        let mut prelude = subject.prelude(notify)?;
+        let waits = Waits::begin(
+            config,
+            (&events, self.plan.scope()),
+            &mut prelude,
+            pipeline.shared(),
+        );
+        let pipeline = pipeline
+            .with_waits(waits)
+            .connect(config, backend, prelude)?;
         events.start()?;
         let mut is_watched = false;
         if let Some(workload) = workload {

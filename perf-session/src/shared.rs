@@ -11,7 +11,7 @@ use crate::time::{Clock, Moment};
 use perf_aio::Pool;
 use perf_data::Layouts;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::Thread;
 
 pub(crate) struct Shared {
@@ -25,6 +25,8 @@ pub(crate) struct Shared {
     pub(crate) causes: Evidence,
     /// Set once there is a thread that identifies binaries.
     pub(crate) spotter: OnceLock<Spotter>,
+    /// When `offcpu-time` was switched on or off, until the output has seen it.
+    off_cpu_switched: Mutex<Vec<(Moment, bool)>>,
     clock: Clock,
 }
 
@@ -60,12 +62,31 @@ impl Shared {
             pool,
             causes: Evidence::default(),
             spotter: OnceLock::new(),
+            off_cpu_switched: Mutex::default(),
             clock,
         })
     }
 
     pub(crate) fn now(&self) -> Moment {
         self.clock.now()
+    }
+
+    pub(crate) fn note_off_cpu_switched(&self, on: bool) {
+        let mut changes = self
+            .off_cpu_switched
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        // The time is taken under the lock, so that the output cannot have passed it.
+        changes.push((self.now(), on));
+    }
+
+    pub(crate) fn take_off_cpu_switched(&self) -> Vec<(Moment, bool)> {
+        std::mem::take(
+            &mut self
+                .off_cpu_switched
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     /// Has the limits on memory watched, if the pool has grown enough for that.

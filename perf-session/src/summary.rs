@@ -73,6 +73,20 @@ impl Compression {
     }
 }
 
+/// The time that threads spent off their CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OffCpuTotals {
+    /// From their going to sleep until they ran again.
+    pub blocked: Duration,
+    /// While they could have gone on running.
+    pub preempted: Duration,
+    /// How many waits ended.
+    pub waits: u64,
+    /// How many others are left out, since records were lost while they lasted.
+    pub dropped_waits: u64,
+}
+
 /// The totals of a recording, over all of its files.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -118,6 +132,8 @@ pub struct Summary {
     pub short_user_chains: u64,
     /// With unwinding, how far it got.
     pub stack_quality: Option<StackQuality>,
+    /// With [`Config::off_cpu`](crate::Config::off_cpu), what it found.
+    pub off_cpu: Option<OffCpuTotals>,
     /// How often a draining thread woke up and found something.
     pub wakeups: u64,
     /// With compression, its effect.

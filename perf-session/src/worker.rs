@@ -2,6 +2,7 @@
 
 use crate::chunk::Chunk;
 use crate::error::Error;
+use crate::off_cpu::Extractor;
 use crate::panics;
 use crate::unwinding::ChunkUnwinder;
 pub(crate) use crate::unwinding::Maps;
@@ -17,19 +18,19 @@ pub(crate) struct Job {
     pub(crate) maps: Maps,
 }
 
+#[derive(Default)]
 pub(crate) struct Worker {
-    unwinder: Option<ChunkUnwinder>,
-    compressor: Option<Box<dyn Compressor>>,
+    pub(crate) unwinder: Option<ChunkUnwinder>,
+    pub(crate) extractor: Option<Extractor>,
+    pub(crate) compressor: Option<Box<dyn Compressor>>,
 }
 
 impl Worker {
-    pub(crate) fn new(
-        unwinder: Option<ChunkUnwinder>,
-        compressor: Option<Box<dyn Compressor>>,
-    ) -> Self {
+    #[cfg(test)]
+    pub(crate) fn compressing(compressor: Box<dyn Compressor>) -> Self {
         Self {
-            unwinder,
-            compressor,
+            compressor: Some(compressor),
+            ..Self::default()
         }
     }
 
@@ -42,7 +43,10 @@ impl Worker {
         if let Some(unwinder) = &mut self.unwinder {
             unwinder.unwind(&mut chunk, &maps);
         }
-        if let Some(compressor) = &mut self.compressor {
+        if let Some(extractor) = &self.extractor {
+            extractor.extract(&mut chunk);
+        }
+        if let Some(compressor) = self.compressor.as_mut().filter(|_| !chunk.batch.is_empty()) {
             chunk.compressed = Some(compress(&mut **compressor, &chunk.batch)?);
         }
         Ok((ticket, chunk))

@@ -100,7 +100,7 @@ impl TaskScan {
         if self.machine.lacks_proc() {
             return vec![NO_PROC.to_owned()];
         }
-        let pids = text::numbered(self.machine.path("proc"), "");
+        let pids = self.machine.processes();
         let mut warnings = self.run(&pids, encoder, out);
         // Process 1 always exists.
         if self.machine.is_current() && pids.first() != Some(&1) {

@@ -34,6 +34,11 @@ pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|word| !word.is_empty())
 }
 
+/// The fields of a task's `stat` from its state on. The name before them may hold anything.
+pub(crate) fn stat_fields(stat: &[u8]) -> impl Iterator<Item = &[u8]> {
+    words(stat.rsplit(|&byte| byte == b')').next().unwrap_or_default())
+}
+
 pub(crate) fn decimal<T: FromStr>(word: &[u8]) -> Option<T> {
     str::from_utf8(word).ok()?.parse().ok()
 }

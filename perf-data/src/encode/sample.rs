@@ -1,16 +1,12 @@
 //! Made-up samples.
 
 use super::{Encoder, pair};
-use crate::call_chain::ReadLayout;
+use crate::call_chain::{CallChain, FIRST_CONTEXT, ReadLayout};
 use crate::record::Kind;
 use crate::stack::BRANCH_HW_INDEX;
 use crate::wire::{MAX_RECORD_LEN, Put, cpu_mode, put_record};
 use crate::{ReadFormat, SampleType};
 
-const CONTEXT_KERNEL: u64 = -128_i64 as u64;
-const CONTEXT_USER: u64 = -512_i64 as u64;
-/// Entries of a call chain from here up are markers, not addresses.
-const CONTEXT_MIN: u64 = -4095_i64 as u64;
 const REGS_ABI_64: u64 = 2;
 /// More than all fields of a fixed size take together, with 64 registers.
 const FIXED_FIELDS_ROOM: usize = 1024;
@@ -145,13 +141,13 @@ impl Encoder {
 
 fn put_callchain(out: &mut Vec<u8>, sample: &Sample<'_>, room: usize) {
     let frames = &sample.callchain[..sample.callchain.len().min(room / 8)];
-    let unmarked = frames.first().is_some_and(|&first| first < CONTEXT_MIN);
+    let unmarked = frames.first().is_some_and(|&first| first < FIRST_CONTEXT);
     out.put(&(frames.len() as u64 + u64::from(unmarked)));
     if unmarked {
         out.put(&if sample.kernel {
-            CONTEXT_KERNEL
+            CallChain::KERNEL_MARK
         } else {
-            CONTEXT_USER
+            CallChain::USER_MARK
         });
     }
     out.put(frames);

@@ -42,6 +42,8 @@ pub(crate) struct Selected {
     pub(crate) is_named_by_user: bool,
     /// The user may not sample the kernel, though they did not say to leave it out.
     pub(crate) is_user_only_by_force: bool,
+    /// It gives the stacks at which threads leave their CPUs, for `--off-cpu`.
+    pub(crate) is_off_cpu: bool,
 }
 
 impl Selected {
@@ -62,6 +64,7 @@ impl Selected {
             is_default: false,
             is_named_by_user: false,
             is_user_only_by_force: false,
+            is_off_cpu: false,
         }
     }
 

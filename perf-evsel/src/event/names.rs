@@ -56,6 +56,7 @@ pub(crate) const SOFTWARE: [&[&str]; 12] = [
 
 pub(crate) const CPU_CLOCK: u64 = 0;
 pub(crate) const TASK_CLOCK: u64 = 1;
+pub(crate) const CONTEXT_SWITCHES: u64 = 3;
 pub(crate) const DUMMY: u64 = 9;
 
 const CACHES: [&[&str]; 7] = [

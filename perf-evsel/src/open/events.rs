@@ -209,7 +209,7 @@ impl OpenEvents {
     }
 
     /// For each event of the plan, whether it is sampled and goes by this name.
-    fn sampled(&self, name: Option<&str>) -> Result<Vec<bool>> {
+    pub(super) fn sampled(&self, name: Option<&str>) -> Result<Vec<bool>> {
         let events = self.plan.events.iter().zip(&self.asked_as);
         let those = |fits: &dyn Fn(&str) -> bool| -> Vec<bool> {
             let chosen = |(planned, asked_as): (&Planned, &String)| {

@@ -49,7 +49,12 @@ impl Opener {
             let change = format!(
                 "recording user space only: kernel.perf_event_paranoid is {paranoid}, and the kernel needs 1 or CAP_PERFMON"
             );
-            if event.is_default {
+            if event.is_off_cpu {
+                self.report.note(format!(
+                    "waits will have no stacks, only their thread and their time: kernel.perf_event_paranoid is {paranoid}; \
+                     run as root or with CAP_PERFMON, or: sudo sysctl kernel.perf_event_paranoid=1"
+                ));
+            } else if event.is_default {
                 self.report.details.push(change);
             } else {
                 self.report.note(change);

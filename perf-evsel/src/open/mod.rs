@@ -9,6 +9,7 @@ mod evlist;
 mod fallback;
 mod limit;
 mod losses;
+mod off_cpu;
 mod old_kernel;
 mod opener;
 mod refusal;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 pub use events::OpenEvents;
 pub use evlist::ListStyle;
 pub use losses::Losses;
+pub use off_cpu::OffCpuCoverage;
 pub use rings::MappedRing;
 
 use self::opener::Opener;

@@ -223,7 +223,7 @@ impl Configurer<'_> {
         Ok(limit)
     }
 
-    fn set_call_graph(&mut self, event: &mut Selected) -> Result<()> {
+    pub(super) fn set_call_graph(&mut self, event: &mut Selected) -> Result<()> {
         let (attr, own) = (&mut event.attr, &event.overrides);
         let implied = own.max_frames.map(|_| CallGraph::FRAME_POINTER);
         let mode = own.call_graph.or(self.sampling.call_graph).or(implied);

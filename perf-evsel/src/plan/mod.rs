@@ -1,6 +1,7 @@
 //! Every default and refusal, settled before anything is opened.
 
 mod attrs;
+mod off_cpu;
 mod role;
 pub(crate) mod sizing;
 mod subject;
@@ -87,7 +88,10 @@ impl Plan {
             notes: &mut notes,
         };
         configurer.check_options()?;
-        let sampled = configurer.place(groups, Purpose::Sampling)?;
+        let mut sampled = configurer.place(groups, Purpose::Sampling)?;
+        if sampling.off_cpu {
+            sampled.push(configurer.off_cpu_event(&sampled)?);
+        }
         let triggers = configurer.place(triggers, Purpose::Trigger)?;
         let lists_tracker = subject.scope == Scope::System || sampling.start_disabled || hybrid;
         let mut events = configurer.with_tracker(sampled, lists_tracker);

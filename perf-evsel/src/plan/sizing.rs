@@ -85,7 +85,7 @@ impl Sizing {
             forward: size(Role::Forward),
             overwrite: size(Role::Overwrite),
             most_in_all: options.ring_budget.unwrap_or(usize::MAX).min(MOST_IN_ALL),
-            busy_side_band: options.switch_events,
+            busy_side_band: options.switch_events || options.off_cpu,
             // The kernel never fills a ring's last byte.
             for_one_sample: (largest_sample.unwrap_or(0) as usize + 1).next_power_of_two(),
         };

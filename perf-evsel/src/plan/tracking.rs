@@ -100,7 +100,10 @@ impl Configurer<'_> {
             (Flag::INHERIT, inherits),
             (Flag::MMAP_DATA, reads_data),
             (Flag::BPF_EVENT, options.bpf_events.unwrap_or(true)),
-            (Flag::CONTEXT_SWITCH, options.switch_events),
+            (
+                Flag::CONTEXT_SWITCH,
+                options.switch_events || options.off_cpu,
+            ),
             (Flag::NAMESPACES, options.namespaces),
             (Flag::CGROUP, options.all_cgroups),
             (Flag::BUILD_ID, options.buildid_mmap),
@@ -116,7 +119,10 @@ impl Configurer<'_> {
             .iter()
             .all(|planned| fields(planned) == fields(&listed[0]));
         let field = match () {
-            () if self.sampling.sample_identifier || !alike => Field::IDENTIFIER,
+            // The samples of `offcpu-time` are stored with other fields than they are taken with.
+            () if self.sampling.sample_identifier || self.sampling.off_cpu || !alike => {
+                Field::IDENTIFIER
+            }
             () if listed.len() > 1 || fields(&listed[0]).contains(Field::READ) => Field::ID,
             () => return,
         };

@@ -1,8 +1,10 @@
 //! Flags that say what to record.
 
+use super::units;
 use super::values::{self, Ids};
 use clap::Args;
 use perf_evsel::{BranchFilter, CallGraph, Clock, CpuList, Rate, Registers};
+use std::time::Duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
@@ -66,6 +68,12 @@ pub(crate) struct EventFlags {
     /// Sample only in the kernel
     #[arg(long)]
     pub(crate) all_kernel: bool,
+    /// Also record where threads wait, and for how long; implies --unwind unless -g is given
+    #[arg(long)]
+    pub(crate) off_cpu: bool,
+    /// Give each longer wait a sample of its own, and sum the others (default 500)
+    #[arg(long, value_name = "MS", value_parser = units::milliseconds)]
+    pub(crate) off_cpu_thresh: Option<Duration>,
     /// Record context switches
     #[arg(long)]
     pub(crate) switch_events: bool,

@@ -16,9 +16,6 @@ pub(super) struct RefusedFlags {
     /// AUX tracing (Intel PT, CoreSight, SPE) is left to perf
     #[arg(long, value_name = "OPTIONS", num_args = OPTIONAL, require_equals = true)]
     aux_sample: Option<OsString>,
-    /// It needs a BPF program, which is left to perf; -e sched:sched_switch -g shows where tasks block
-    #[arg(long)]
-    off_cpu: bool,
     /// BPF sample filters are left to perf; --filter works on tracepoints
     #[arg(long, value_name = "ACTION")]
     setup_filter: Option<OsString>,

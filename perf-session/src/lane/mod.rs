@@ -20,7 +20,7 @@ use crate::shared::Shared;
 use crate::time::Moment;
 use outbox::{Outbox, PassEnd, Slot};
 use overflow::OverflowWatch;
-use perf_data::record::records;
+use perf_data::record::{Record, records};
 use perf_evsel::Role;
 use record_copier::RecordCopier;
 use std::io;
@@ -160,6 +160,8 @@ impl Lane {
             found_bytes += len;
             found_much |= len >= ring.bytes / 4;
             held |= !self.drain(index, may_hold)?;
+            self.outbox
+                .note_gap(self.sources[index].overflow.take_gap());
         }
 
         let (found, complete) = (found_bytes > 0, !skipped && !held);
@@ -203,6 +205,7 @@ impl Lane {
             let has_room = ring.reader.unread() < ring.bytes / 4 * 3;
             let pending = ring.reader.pending()?;
             let step = &pending[..pending.len().min(STEP)];
+            let time = Record::first(step).and_then(|first| self.shared.layouts.time(first));
             let taken = match ring.role {
                 _ if step.is_empty() => return Ok(true),
                 Role::Trigger => {
@@ -226,6 +229,7 @@ impl Lane {
                 self.shared.causes.overflows.fetch_add(1, Relaxed);
             }
             ring.reader.release(taken)?;
+            overflow.step_is_done(time, ring.reader.unread() + taken);
         }
     }
 

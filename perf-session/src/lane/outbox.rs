@@ -216,16 +216,24 @@ impl Outbox {
         if self.side_band.len() + self.shared.backlog.side_band_bytes() < self.side_band_limit {
             self.side_band.extend_from_slice(record.bytes());
         } else {
-            self.drop_side_band();
+            self.drop_side_band(record);
         }
     }
 
-    pub(super) fn drop_side_band(&mut self) {
+    pub(super) fn drop_side_band(&mut self, record: Record<'_>) {
         self.dropped.side_band += 1;
+        self.note_gap(self.shared.layouts.time(record));
     }
 
-    pub(super) fn drop_sample(&mut self, event: usize) {
-        self.dropped.count_samples(event, 1);
+    pub(super) fn note_gap(&mut self, since: Option<u64>) {
+        self.dropped.note_gap(since);
+    }
+
+    pub(super) fn drop_sample(&mut self, sample: Record<'_>) {
+        let layouts = &self.shared.layouts;
+        self.dropped
+            .count_samples(layouts.event_of(sample).unwrap_or(0), 1);
+        self.dropped.note_gap(layouts.time(sample));
         self.shared.handle.gauges.lost.fetch_add(1, Relaxed);
         if self.shared.memory.is_short.load(Relaxed) {
             self.shared.causes.short_of_memory.fetch_add(1, Relaxed);

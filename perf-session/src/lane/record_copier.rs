@@ -95,7 +95,7 @@ impl RecordCopier {
             Kind::SWITCH | Kind::SWITCH_CPU_WIDE => {
                 match outbox.chunk_with_room(slot, record.bytes().len()) {
                     Some(chunk) => chunk.batch.extend_from_slice(record.bytes()),
-                    None => outbox.drop_side_band(),
+                    None => outbox.drop_side_band(record),
                 }
             }
             _ => {
@@ -122,7 +122,7 @@ impl RecordCopier {
         let to_trim = stack.filter(|_| self.copying.trim_stacks);
         let len = to_trim.map_or(sample.bytes().len(), |stack| stack.trimmed_len(sample));
         let Some(chunk) = outbox.chunk_with_room(slot, len) else {
-            return outbox.drop_sample(event());
+            return outbox.drop_sample(sample);
         };
         match to_trim {
             Some(stack) => stack.trim(sample, |piece| chunk.batch.extend_from_slice(piece)),

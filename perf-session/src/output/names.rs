@@ -10,6 +10,7 @@ use crate::time::Moment;
 use perf_data::record::records;
 use perf_data::{AttrFlags, Event, Layouts};
 use perf_synth::{Binaries, ExecResets, Machine, OwedMaps};
+use rustc_hash::FxHashSet;
 use std::mem::{replace, take};
 
 pub(super) struct SegmentNames {
@@ -174,15 +175,29 @@ impl SegmentNames {
 
     /// The mappings that the segment still owes to the processes of `chunk`.
     pub(super) fn for_chunk(&mut self, layouts: &Layouts, chunk: &mut Chunk) -> Vec<u8> {
-        let (mut owed, mut pids) = (Vec::new(), take(&mut chunk.pids));
+        let newest = match self
+            .history
+            .as_ref()
+            .is_some_and(|history| history.has_switches)
+        {
+            true => records(&chunk.batch)
+                .filter_map(|record| layouts.time(record))
+                .max(),
+            false => chunk.tally.span().map(|(_, last)| last),
+        };
+        self.for_samples(take(&mut chunk.pids), newest, chunk.sealed)
+    }
+
+    /// The same for any samples of `pids`, of which the `newest` has this time.
+    pub(super) fn for_samples(
+        &mut self,
+        mut pids: FxHashSet<u32>,
+        newest: Option<u64>,
+        sealed: Moment,
+    ) -> Vec<u8> {
+        let mut owed = Vec::new();
         if let Some(history) = &mut self.history {
-            let newest = match history.has_switches {
-                true => records(&chunk.batch)
-                    .filter_map(|record| layouts.time(record))
-                    .max(),
-                false => chunk.tally.span().map(|(_, last)| last),
-            };
-            history.tasks.observe_samples(newest, chunk.sealed);
+            history.tasks.observe_samples(newest, sealed);
             let model = &mut history.tasks.model;
             history
                 .owed

@@ -13,6 +13,7 @@ use crate::binaries::BuildIdThread;
 use crate::chunk::{Chunk, Tally, whole_records_within};
 use crate::error::Error;
 use crate::item::{Names, Progress};
+use crate::off_cpu::{WaitSamples, Waits};
 use crate::prelude::Prelude;
 use crate::shared::Shared;
 use crate::summary::{Ending, Summary};
@@ -34,6 +35,7 @@ pub(crate) struct Parts {
     /// For side band, and for the last samples that fit a limit.
     pub(crate) compressor: Option<Box<dyn Compressor>>,
     pub(crate) build_ids: Option<BuildIdThread>,
+    pub(crate) waits: Option<Waits>,
 }
 
 pub(super) struct Recording {
@@ -48,6 +50,9 @@ pub(super) struct Recording {
     chains: ChainSurvey,
     jitdump: JitdumpWatch,
     compressor: Option<Box<dyn Compressor>>,
+    waits: Option<Waits>,
+    /// What the size limit keeps back for the waits that are open at the end.
+    room_for_waits: u64,
     totals: Totals,
 }
 
@@ -94,6 +99,8 @@ impl Recording {
             chains,
             jitdump,
             compressor: parts.compressor,
+            waits: parts.waits,
+            room_for_waits: 0,
             totals: Totals::default(),
         };
         recording.set_sizes();
@@ -123,6 +130,9 @@ impl Recording {
         let layouts = &self.shared.layouts;
         let lost = self.losses.observe(layouts, &names.records);
         self.shared.handle.gauges.lost.fetch_add(lost, Relaxed);
+        if let Some(waits) = &mut self.waits {
+            waits.observe_names(&names.records);
+        }
         self.jitdump.observe(&names.records, &self.shared.handle);
         let side_band = self
             .names
@@ -138,6 +148,9 @@ impl Recording {
         dropped: &Dropped,
         sealed: Moment,
     ) -> Result<(), Error> {
+        if let Some(waits) = &mut self.waits {
+            waits.observe_dropped(dropped, sealed);
+        }
         let lost = self.losses.note_dropped(dropped);
         match self.names.has_task_records() {
             true => self.append_from_kernel(stream, &lost, sealed),
@@ -156,6 +169,9 @@ impl Recording {
     /// Writes all that `chunk` needs before it. From now on, the segment needs its names too.
     pub(super) fn prepare_for(&mut self, chunk: &mut Chunk) -> Result<(), Error> {
         self.describe_tasks()?;
+        if let Some(waits) = &mut self.waits {
+            waits.observe_switches(std::mem::take(&mut chunk.switches));
+        }
         self.chains.observe(&self.shared.layouts, chunk);
         let owed = self.names.for_chunk(&self.shared.layouts, chunk);
         let contents = &mut self.segment.contents;
@@ -166,8 +182,12 @@ impl Recording {
 
     /// Writes as much of a prepared chunk as fits under the limit.
     pub(super) fn write_chunk(&mut self, chunk: Chunk) -> Result<(), Error> {
-        if self.segment.is_full() || chunk.stored().len() > self.segment.room() {
-            return self.write_what_fits(&chunk);
+        if self.segment.is_full() || chunk.batch.is_empty() {
+            return Ok(());
+        }
+        if chunk.stored().len() > self.segment.room() {
+            self.segment.mark_full();
+            return self.write_what_fits(chunk.stream, &chunk.batch, chunk.sealed);
         }
         self.count(chunk.tally);
         match chunk.compressed {
@@ -182,11 +202,16 @@ impl Recording {
         }
     }
 
-    fn write_what_fits(&mut self, chunk: &Chunk) -> Result<(), Error> {
-        let mut rest = &chunk.batch[..];
-        while !self.segment.is_full() {
+    /// Marks the segment as full unless all of the samples fit.
+    fn write_what_fits(
+        &mut self,
+        stream: usize,
+        mut rest: &[u8],
+        sealed: Moment,
+    ) -> Result<(), Error> {
+        while !rest.is_empty() {
             // A piece is sized for the worst case, so with compression several fit.
-            let room = self.segment.room();
+            let room = self.segment.room().min(self.shared.pool.batch_len());
             let growth = self
                 .compressor
                 .as_ref()
@@ -194,14 +219,32 @@ impl Recording {
             let (piece, after) =
                 rest.split_at(whole_records_within(rest, room.saturating_sub(growth)));
             if piece.is_empty() {
+                self.segment.mark_full();
                 break;
             }
-            self.append_from_kernel(chunk.stream, piece, chunk.sealed)?;
+            self.append_from_kernel(stream, piece, sealed)?;
             self.count(Tally::of(&self.shared.layouts, piece));
             rest = after;
         }
-        self.segment.mark_full();
         Ok(())
+    }
+
+    /// Lets the waits take a `step`, and writes the samples that come of it.
+    fn write_waits(&mut self, step: impl FnOnce(&mut Waits)) -> Result<(), Error> {
+        let Some(waits) = &mut self.waits else {
+            return Ok(());
+        };
+        step(waits);
+        let Some(WaitSamples { records, pids }) = waits.take_samples() else {
+            return Ok(());
+        };
+        let newest = Tally::of(&self.shared.layouts, &records)
+            .span()
+            .map(|(_, last)| last);
+        let now = self.shared.now();
+        let owed = self.names.for_samples(pids, newest, now);
+        self.segment.append(0, &owed, now)?;
+        self.write_what_fits(0, &records, now)
     }
 
     fn count(&mut self, tally: Tally) {
@@ -235,6 +278,7 @@ impl Recording {
     /// segment to the size for rotation.
     pub(super) fn advance(&mut self, progress: &Progress) -> Result<bool, Error> {
         self.write_dropped(0, &progress.dropped, progress.sealed)?;
+        self.write_waits(|waits| waits.advance(progress.until))?;
         let marked_round = self.segment.mark_round(progress.until)?;
         self.names.advance(progress, marked_round, &self.shared);
         self.segment.close_batches();
@@ -288,6 +332,7 @@ impl Recording {
     /// [committed](Self::commit_checkpoint) at once.
     pub(super) fn begin_checkpoint(&mut self, waits: bool) -> Result<(), Error> {
         self.check_build_ids()?;
+        self.write_waits(Waits::close_sums)?;
         // Ids that are still being read get a checkpoint too, even if no record follows.
         self.segment
             .set_dirty(self.build_ids_take_longer_than(Duration::ZERO));
@@ -333,7 +378,9 @@ impl Recording {
 
     fn set_limit(&mut self, build_ids: &[BuildIdEntry]) {
         if let Some(max) = self.policy.max_bytes {
-            let closing = self.tail.len() as u64 + self.losses.closing_len() + RESERVE;
+            self.room_for_waits = self.waits.as_ref().map_or(0, Waits::cut_len);
+            let closing =
+                self.tail.len() as u64 + self.losses.closing_len() + self.room_for_waits + RESERVE;
             self.segment.sizes.limit = max.saturating_sub(self.overhead(build_ids) + closing);
         }
     }
@@ -371,6 +418,9 @@ impl Recording {
         &mut self,
         is_last: bool,
     ) -> Result<Option<std::path::PathBuf>, Error> {
+        let limit = &mut self.segment.sizes.limit;
+        *limit = limit.saturating_add(self.room_for_waits);
+        let waits_written = self.write_waits(Waits::cut);
         let mut closing = std::mem::take(&mut self.tail);
         closing.extend(self.losses.closing_records(is_last, &self.shared.causes));
         let (ends, failure) = self.store.close_streams(&mut self.segment, &closing);
@@ -390,7 +440,7 @@ impl Recording {
             is_last,
             &self.shared.handle,
         );
-        failure.map_or(saved, |cause| Err(Error::Write(cause)))
+        failure.map_or(waits_written.and(saved), |cause| Err(Error::Write(cause)))
     }
 
     /// Finishes the open segment, if there is one, and sums up.
@@ -408,6 +458,7 @@ impl Recording {
         let mut summary = self.totals.into_summary(ending, self.compressor.is_some());
         (summary.user_chains, summary.short_user_chains) =
             (self.chains.chains, self.chains.short_chains);
+        summary.off_cpu = self.waits.as_ref().map(Waits::totals);
         summary.slowest_submit = self.store.slowest_submit;
         self.losses.summarize(&self.shared.causes, &mut summary);
         summary

@@ -22,6 +22,7 @@ use crate::handoff::{self, Receiver};
 use crate::lane::{self, Copying};
 use crate::limits::Limits;
 use crate::memory::{self, Governor};
+use crate::off_cpu::{Extractor, Waits};
 use crate::output::{Destinations, Output, OutputPolicy, Overwriting, Parts};
 use crate::prelude::Prelude;
 use crate::relay::{Relay, Workers};
@@ -84,6 +85,7 @@ pub(crate) struct Pipeline {
     lane_of_stream: Vec<usize>,
     /// The CPUs near each lane.
     nearby: Vec<Arc<[u32]>>,
+    waits: Option<(Waits, Extractor)>,
 }
 
 /// A pipeline whose recording is begun but not yet in its place.
@@ -189,6 +191,7 @@ impl Pipeline {
             },
             lane_of_stream: vec![0; streams],
             nearby: assignments.iter().map(|lane| lane.nearby.clone()).collect(),
+            waits: None,
         };
         for (index, (assignment, sender)) in assignments.into_iter().zip(senders).enumerate() {
             for ring in assignment.rings.iter().filter(|ring| ring.stream > 0) {
@@ -200,12 +203,21 @@ impl Pipeline {
         Ok(pipeline)
     }
 
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.lanes.shared
+    }
+
+    pub(crate) fn with_waits(self, waits: Option<(Waits, Extractor)>) -> Self {
+        Self { waits, ..self }
+    }
+
     pub(crate) fn connect(
-        self,
+        mut self,
         config: &Config,
         backend: Backend,
         mut prelude: Prelude,
     ) -> Result<Connected, Error> {
+        let (waits, extractor) = self.waits.take().unzip();
         let shared = &self.lanes.shared;
         let (go, thread) = output_thread::spawn(shared.clone())?;
         let mut new_compressor = backend.new_compressor;
@@ -215,14 +227,14 @@ impl Pipeline {
             .then(|| self.unwinding(config, &mut prelude, &mut work));
         let (its_unwinding, has_work) = (
             unwinding.clone(),
-            unwinding.is_some() || compressor.is_some(),
+            unwinding.is_some() || extractor.is_some() || compressor.is_some(),
         );
         let new_worker = Box::new(move || {
-            let compressor = new_compressor.as_mut().map(|new| new()).transpose()?;
-            Ok(Worker::new(
-                its_unwinding.clone().map(ChunkUnwinder::new),
-                compressor,
-            ))
+            Ok(Worker {
+                unwinder: its_unwinding.clone().map(ChunkUnwinder::new),
+                extractor: extractor.clone(),
+                compressor: new_compressor.as_mut().map(|new| new()).transpose()?,
+            })
         });
         let workers = has_work
             .then(|| self.workers(new_worker, &mut work))
@@ -246,6 +258,7 @@ impl Pipeline {
             },
             compressor,
             build_ids,
+            waits,
         };
         let output = Output::begin(shared.clone(), self.policy, parts, prelude)?;
         let sequencer = Sequencer::new(shared.clone(), work);

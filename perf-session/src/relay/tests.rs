@@ -134,7 +134,7 @@ impl Run {
             processes: vec![world.shell],
             lanes: lanes.into_iter().map(Some).collect(),
             is_ordered: vec![false; case.lanes],
-            worker: Worker::new(None, Some(zstd())),
+            worker: Worker::compressing(zstd()),
             awaits_snapshot: false,
             ending: None,
             rng,

@@ -69,6 +69,7 @@ impl Disk {
         };
         let events = &world.kernel.events;
         let parts = Parts {
+            waits: None,
             destinations: Destinations {
                 writers: Box::new(Slow(log.clone())),
                 data: Box::new(Watched(data, path, log.clone())),

@@ -16,7 +16,7 @@ fn job() -> Job {
 
 #[test]
 fn a_chunk_comes_back_under_its_ticket_and_inflates_to_its_records() {
-    let (ticket, chunk) = Worker::new(None, Some(zstd())).work(job()).unwrap();
+    let (ticket, chunk) = Worker::compressing(zstd()).work(job()).unwrap();
     assert_eq!((ticket, chunk.tally.samples), (7, 100));
     assert!(chunk.stored().len() < chunk.batch.len());
     let (mut decompressor, mut out, mut len) = (Decompressor::new(), vec![0; 1 << 20], 0);
@@ -47,6 +47,6 @@ impl Compressor for Panicking {
 
 #[test]
 fn a_panic_of_the_compressor_is_an_error() {
-    let outcome = Worker::new(None, Some(Box::new(Panicking))).work(job());
+    let outcome = Worker::compressing(Box::new(Panicking)).work(job());
     assert!(matches!(outcome, Err(Error::Panic(text)) if text == "made-up bug"));
 }

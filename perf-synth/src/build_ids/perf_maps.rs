@@ -133,9 +133,7 @@ impl Process {
 /// The same for one process in every recording, so that the cache has its map once.
 fn id_of(machine: &Machine, pid: u32) -> BuildId {
     let stat = text::read(machine.path(format!("proc/{pid}/stat"))).unwrap_or_default();
-    // The start is the 20th field after the name, which may itself hold anything.
-    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    let started = text::words(after_name).nth(19).and_then(text::decimal);
+    let started = text::stat_fields(&stat).nth(19).and_then(text::decimal);
     let now = || {
         SystemTime::UNIX_EPOCH
             .elapsed()

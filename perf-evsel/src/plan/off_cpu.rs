@@ -1,0 +1,60 @@
+//! The event that samples where threads leave their CPUs.
+
+use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
+
+use super::attrs::Configurer;
+use super::{Planned, Purpose};
+use crate::error::{Error, Result};
+use crate::event::{Selected, names};
+
+/// Readers know waiting time by this name.
+const NAME: &str = "offcpu-time";
+
+impl Configurer<'_> {
+    /// Of the options for samples it takes only those about stacks: it has to see every switch,
+    /// and nothing else of a sample can be summed.
+    pub(super) fn off_cpu_event(&mut self, sampled: &[Planned]) -> Result<Planned> {
+        let mut event = Selected::new(
+            NAME,
+            Attr::new(Attr::TYPE_SOFTWARE, names::CONTEXT_SWITCHES),
+        );
+        (event.is_off_cpu, event.is_named_by_user) = (true, true);
+        event.cgroup = sampled[0].event.cgroup.clone();
+        for other in sampled.iter().map(|planned| &planned.event) {
+            if other.attr.has(Flag::WRITE_BACKWARD) {
+                return Err(Error::usage(
+                    "--off-cpu does not work with --overwrite, since a wait needs both its ends; \
+                     to keep only the latest, use --switch-output with --switch-max-files",
+                ));
+            } else if other.cgroup != event.cgroup {
+                return Err(Error::usage(
+                    "--off-cpu works with only one cgroup; give -G one name for all events",
+                ));
+            } else if !other.attr.sample_type().contains(Field::TIME) {
+                return Err(Error::usage(
+                    "--off-cpu needs times in all samples; leave out --no-timestamp and time=0",
+                ));
+            }
+        }
+        let attr = &mut event.attr;
+        self.set_common(attr);
+        attr.set_sample_type(
+            attr.sample_type() & (Field::IP | Field::TID | Field::TIME | Field::CPU),
+        );
+        (attr.sample_period, attr.wakeup) = (1, 0);
+        attr.set(Flag::INHERIT_STAT, false);
+        attr.set(Flag::INHERIT, self.subject.inherit);
+        self.hold_back(attr, !self.sampling.start_disabled);
+        self.set_call_graph(&mut event)?;
+        if self.sampling.all_user {
+            event.attr.set(Flag::EXCLUDE_CALLCHAIN_KERNEL, true);
+        }
+        Ok(Planned {
+            event,
+            purpose: Purpose::Sampling,
+            rank: 0,
+            group_name: String::new(),
+            cpus: self.subject.sites(&self.subject.cpus),
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! `--off-cpu` on programs that measure their own waits, read back by stock perf.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod accuracy;
+mod open_waits;
+mod support;
+mod trouble;

@@ -1,0 +1,223 @@
+//! Joins each thread's leaving a CPU with its return, which may be in another CPU's ring.
+
+use super::ledger::{Ledger, sample_len};
+use crate::switches::{Cause, Happening, Stack, Stop, Thread, What};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use std::mem::take;
+
+/// Some 40 MiB. Beyond it they count as lost.
+pub(super) const MOST_PENDING: usize = 1 << 20;
+
+/// A thread is switched out for the last time after its EXIT record, and so is remembered a while.
+const MOST_EXITED: usize = 1 << 15;
+
+struct Wait {
+    thread: Thread,
+    stop: Stop,
+    began: u64,
+    /// What came before is in the ledger, or was not to be sampled.
+    since: u64,
+}
+
+/// Which waits count.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    /// Otherwise the target is some CPUs or a cgroup, and only a sample says that a wait is in it.
+    pub(super) has_all_switches: bool,
+    pub(super) follows_new_threads: bool,
+}
+
+pub(super) struct Joiner {
+    scope: Scope,
+    pub(super) ledger: Ledger,
+    /// In any order, until all before them are known to have come.
+    pending: Vec<Happening>,
+    /// All up to here has been dealt with.
+    now: u64,
+    is_sampling: bool,
+    /// The end of the last gap in the records.
+    blind_until: u64,
+    /// All three by thread.
+    waits: FxHashMap<u32, Wait>,
+    next_stacks: FxHashMap<u32, Stack>,
+    exited: FxHashSet<u32>,
+    exit_order: VecDeque<u32>,
+}
+
+impl Joiner {
+    pub(super) fn new(scope: Scope, ledger: Ledger) -> Self {
+        Self {
+            scope,
+            ledger,
+            pending: Vec::new(),
+            now: 0,
+            is_sampling: false,
+            blind_until: 0,
+            waits: FxHashMap::default(),
+            next_stacks: FxHashMap::default(),
+            exited: FxHashSet::default(),
+            exit_order: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn pending_len(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub(super) fn push(&mut self, happenings: impl IntoIterator<Item = Happening>) {
+        self.pending.extend(happenings);
+        if self.pending.len() > MOST_PENDING {
+            // Some lane is far behind, so nothing is sure up to the newest of these.
+            let newest = self
+                .pending
+                .iter()
+                .fold(0, |newest, it| it.time.max(newest));
+            self.begin_gap(newest);
+            self.advance(newest);
+        }
+    }
+
+    /// Deals with all up to `until`, before which nothing more will come.
+    pub(super) fn advance(&mut self, until: u64) {
+        if until <= self.now {
+            return;
+        }
+        let mut pending = take(&mut self.pending);
+        // Each ring's are in order already, and a stable sort merges such runs.
+        pending.sort_by_key(|happening| happening.time);
+        let due = pending.partition_point(|happening| happening.time <= until);
+        pending
+            .drain(..due)
+            .for_each(|happening| self.follow(happening));
+        (self.pending, self.now) = (pending, until);
+    }
+
+    fn follow(&mut self, Happening { time, thread, what }: Happening) {
+        let time = time.max(self.now);
+        match what {
+            What::Sampled(stack) => drop(self.next_stacks.insert(thread.tid, stack)),
+            What::Left(mut stop) => {
+                if stop.stack.is_none() {
+                    stop.stack = self.next_stacks.remove(&thread.tid);
+                }
+                self.begin_wait(thread, stop, time);
+            }
+            What::Resumed => {
+                if let Some(wait) = self.waits.remove(&thread.tid).filter(|_| self.is_sampling) {
+                    self.ledger.totals.waits += 1;
+                    self.ledger
+                        .enter(wait.thread, &wait.stop, wait.began, wait.since..time);
+                }
+            }
+            What::Born => {
+                self.exited.remove(&thread.tid);
+                if self.scope.follows_new_threads {
+                    let stop = Stop {
+                        cause: Cause::Preempted,
+                        cpu: 0,
+                        stack: None,
+                    };
+                    self.begin_wait(thread, stop, time);
+                }
+            }
+            What::Exited => {
+                let unfinished = self.waits.remove(&thread.tid);
+                self.count_dropped(unfinished.iter().len());
+                self.ledger.close(thread..=thread, time);
+                self.remember_exit(thread.tid);
+            }
+            What::Renamed => {
+                // A thread that executes a program takes over the id of the first, which has exited.
+                self.exited.remove(&thread.tid);
+                self.ledger.close(thread..=thread, time);
+            }
+            What::Mapped => {
+                let [first, last] = [0, u32::MAX].map(|tid| Thread { tid, ..thread });
+                self.ledger.close(first..=last, time);
+            }
+            What::SamplingSwitched { on } => {
+                self.enter_open_waits(time);
+                self.is_sampling = on;
+            }
+            What::Gap { until } => self.begin_gap(until),
+        }
+    }
+
+    fn begin_wait(&mut self, thread: Thread, mut stop: Stop, time: u64) {
+        if self.exited.contains(&thread.tid) || stop.stack.is_none() && !self.scope.has_all_switches
+        {
+            return;
+        }
+        if time <= self.blind_until {
+            return self.count_dropped(1);
+        }
+        if !self.is_sampling && stop.cause == Cause::Blocked {
+            stop.cause = Cause::Earlier;
+        }
+        let wait = Wait {
+            thread,
+            stop,
+            began: time,
+            since: time,
+        };
+        let without_an_end = self.waits.insert(thread.tid, wait);
+        self.count_dropped(without_an_end.iter().len());
+    }
+
+    /// In a gap, a thread may have run and stopped again any number of times.
+    fn begin_gap(&mut self, until: u64) {
+        self.blind_until = self.blind_until.max(until);
+        self.count_dropped(self.waits.len());
+        self.waits.clear();
+        self.next_stacks.clear();
+    }
+
+    fn count_dropped(&mut self, waits: usize) {
+        self.ledger.totals.dropped_waits += if self.is_sampling { waits as u64 } else { 0 };
+    }
+
+    fn remember_exit(&mut self, tid: u32) {
+        self.next_stacks.remove(&tid);
+        self.exited.insert(tid);
+        self.exit_order.push_back(tid);
+        if self.exit_order.len() > MOST_EXITED
+            && let Some(oldest) = self.exit_order.pop_front()
+        {
+            self.exited.remove(&oldest);
+        }
+    }
+
+    fn enter_open_waits(&mut self, time: u64) {
+        for wait in self.waits.values_mut() {
+            let since = std::mem::replace(&mut wait.since, time);
+            if self.is_sampling {
+                self.ledger
+                    .enter(wait.thread, &wait.stop, wait.began, since..time);
+            }
+        }
+    }
+
+    pub(super) fn close_sums(&mut self) {
+        self.ledger.close_all(self.now);
+    }
+
+    /// Makes samples of all time that has been waited so far.
+    pub(super) fn cut(&mut self) {
+        self.enter_open_waits(self.now);
+        self.close_sums();
+    }
+
+    /// The most that the samples of a [`cut`](Self::cut) would take now.
+    pub(super) fn cut_len(&self) -> usize {
+        self.ledger.sum_bytes
+            + self
+                .waits
+                .values()
+                .map(|wait| sample_len(&wait.stop))
+                .sum::<usize>()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,205 @@
+use super::*;
+use crate::switches::Stacks;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const WHOLE: Scope = Scope {
+    has_all_switches: true,
+    follows_new_threads: true,
+};
+
+fn at(time: u64, tid: u32, what: What) -> Happening {
+    Happening {
+        time,
+        thread: Thread { pid: 1, tid },
+        what,
+    }
+}
+
+fn left(stack: Option<&Stack>) -> What {
+    What::Left(Stop {
+        cause: Cause::Blocked,
+        cpu: 0,
+        stack: stack.cloned(),
+    })
+}
+
+/// Waits of over 100 ns get a sample each.
+fn joined(scope: Scope, happenings: impl IntoIterator<Item = Happening>) -> Joiner {
+    let mut joiner = Joiner::new(scope, Ledger::new(Duration::from_nanos(100)));
+    joiner.push([at(1, 0, What::SamplingSwitched { on: true })]);
+    joiner.push(happenings);
+    joiner
+}
+
+/// The thread, the length and the time of each sample so far.
+fn samples(joiner: &mut Joiner) -> Vec<(u32, u64, u64)> {
+    let ready = take(&mut joiner.ledger.ready).into_iter();
+    let mut samples: Vec<_> = ready
+        .map(|it| (it.thread.tid, it.nanoseconds, it.time))
+        .collect();
+    samples.sort();
+    samples
+}
+
+fn cut_at(time: u64, joiner: &mut Joiner) -> Vec<(u32, u64, u64)> {
+    joiner.advance(time);
+    joiner.cut();
+    samples(joiner)
+}
+
+#[test]
+fn long_waits_have_their_own_time_and_short_ones_are_summed() {
+    let waits = [(10, 30), (40, 50), (100, 400)];
+    let ends = waits.map(|(_, end)| at(end, 7, What::Resumed));
+    let mut joiner = joined(WHOLE, ends);
+    joiner.push(waits.map(|(start, _)| at(start, 7, left(None))));
+    joiner.advance(9000);
+    assert_eq!(samples(&mut joiner), [(7, 300, 400)]);
+    joiner.close_sums();
+    assert_eq!(samples(&mut joiner), [(7, 30, 8000)]);
+}
+
+#[test]
+fn an_open_wait_counts_up_to_each_cut_once() {
+    let mut joiner = joined(WHOLE, [at(100, 7, left(None)), at(2050, 7, What::Resumed)]);
+    assert_eq!(cut_at(1000, &mut joiner), [(7, 900, 1000)]);
+    assert_eq!(cut_at(2000, &mut joiner), [(7, 1000, 2000)]);
+    assert_eq!(cut_at(3000, &mut joiner), [(7, 50, 2050)]);
+}
+
+#[test]
+fn sums_come_before_their_names_change() {
+    for change in [What::Exited, What::Renamed, What::Mapped] {
+        let mut joiner = joined(
+            WHOLE,
+            [
+                at(10, 7, left(None)),
+                at(30, 7, What::Resumed),
+                at(5000, 7, change),
+            ],
+        );
+        assert_eq!(cut_at(90_000, &mut joiner), [(7, 20, 4000)]);
+    }
+}
+
+#[test]
+fn a_dead_thread_does_not_wait_but_the_next_with_its_id_does() {
+    let life = [
+        at(10, 7, What::Exited),
+        at(20, 7, left(None)),
+        at(500, 7, What::Born),
+        at(700, 7, What::Resumed),
+    ];
+    assert_eq!(cut_at(9000, &mut joined(WHOLE, life)), [(7, 200, 700)]);
+}
+
+#[test]
+fn only_time_while_sampling_counts() {
+    let switched = |time, on| at(time, 0, What::SamplingSwitched { on });
+    let happenings = [
+        at(100, 7, left(None)),
+        switched(300, false),
+        switched(1000, true),
+        at(1500, 7, What::Resumed),
+    ];
+    assert_eq!(
+        cut_at(9000, &mut joined(WHOLE, happenings)),
+        [(7, 200, 300), (7, 500, 1500)]
+    );
+}
+
+#[test]
+fn in_part_of_a_machine_only_sampled_waits_count() {
+    let stack = Stacks::default().share(&[1, 2]);
+    let part = Scope {
+        has_all_switches: false,
+        ..WHOLE
+    };
+    let happenings = [
+        at(100, 7, left(None)),
+        at(99, 8, What::Sampled(stack)),
+        at(100, 8, left(None)),
+    ];
+    assert_eq!(
+        cut_at(1000, &mut joined(part, happenings)),
+        [(8, 900, 1000)]
+    );
+}
+
+#[test]
+fn too_much_that_is_pending_counts_as_lost() {
+    let mut joiner = joined(WHOLE, []);
+    joiner.advance(2);
+    let pair = |round| {
+        [
+            at(10 * round, 7, left(None)),
+            at(10 * round + 5, 7, What::Resumed),
+        ]
+    };
+    joiner.push((1..=MOST_PENDING as u64).flat_map(pair));
+    assert_eq!(
+        (joiner.pending_len(), joiner.ledger.totals.dropped_waits),
+        (0, MOST_PENDING as u64)
+    );
+    assert_eq!(cut_at(u64::MAX, &mut joiner), []);
+}
+
+/// Threads hop among rings, which are delivered in any order and lose stretches of records.
+#[test]
+fn whatever_is_lost_each_sample_is_a_true_wait() {
+    for seed in 0..200 {
+        let mut rng = testkit::Rng::with_seed(seed);
+        let (stacks, mut rings, mut truth) =
+            (Stacks::default(), vec![Vec::new(); 3], BTreeMap::new());
+        for tid in 1..5 {
+            let mut time = 10;
+            for _ in 0..30 {
+                let (start, length) = (time + rng.u64(1..200), rng.u64(1..300));
+                // Each wait has a stack of its own, so that it can be recognised.
+                let stack = stacks.share(&[tid.into(), start]);
+                rings[rng.usize(..3)].push(at(start, tid, left(Some(&stack))));
+                rings[rng.usize(..3)].push(at(start + length, tid, What::Resumed));
+                truth.insert(stack, length);
+                time = start + length;
+            }
+        }
+        let (mut joiner, losses) = (joined(WHOLE, []), seed % 3);
+        for _ in 0..losses {
+            let since = rng.u64(10..7000);
+            let until = since + rng.u64(..900);
+            rings[rng.usize(..3)].retain(|it| !(since..=until).contains(&it.time));
+            joiner.push([at(since, 0, What::Gap { until })]);
+        }
+        let mut found = BTreeMap::new();
+        for until in (0..16_000).step_by(rng.usize(50..1500)).chain([20_000]) {
+            rng.shuffle(&mut rings);
+            for ring in &mut rings {
+                let drained = until + rng.u64(..500);
+                joiner.push(ring.extract_if(.., |it| it.time <= drained));
+            }
+            joiner.advance(until);
+            joiner.close_sums();
+            for waited in take(&mut joiner.ledger.ready) {
+                assert_eq!(
+                    found.insert(waited.stop.stack.unwrap(), waited.nanoseconds),
+                    None
+                );
+            }
+        }
+        assert!(
+            found.iter().all(|(stack, length)| truth[stack] == *length),
+            "seed {seed}"
+        );
+        let dropped = joiner.ledger.totals.dropped_waits;
+        assert!(
+            found.len() + dropped as usize <= truth.len() && found.len() > 60,
+            "seed {seed}"
+        );
+        assert_eq!(
+            (found == truth, dropped == 0),
+            (losses == 0, losses == 0),
+            "seed {seed}"
+        );
+    }
+}
