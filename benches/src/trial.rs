@@ -140,11 +140,14 @@ impl Measure {
     pub(crate) const CPU: Self = Self::new("CPU per kept sample", Unit::Seconds, |run| {
         run.cpu / run.census.kept as f64
     });
+    pub(crate) const ALL_CPU: Self = Self::new("Recorder's CPU", Unit::Seconds, |run| run.cpu);
     pub(crate) const KEPT: Self =
         Self::new("Samples kept", Unit::Count, |run| run.census.kept as f64);
     pub(crate) const LOST: Self = Self::new("Samples lost", Unit::Share, |run| {
         run.census.lost() as f64 / (run.census.kept + run.census.lost()) as f64
     });
+    pub(crate) const LOST_RECORDS: Self =
+        Self::new("Records lost", Unit::Count, |run| run.census.lost() as f64);
     pub(crate) const SIZE: Self = Self::new("Size of the recording", Unit::Bytes, |run| {
         run.census.bytes as f64
     });

@@ -25,14 +25,15 @@ static long calls, pause_us, pause_every, deadline_ns, millions;
 static pthread_barrier_t barrier;
 
 /* Inline, because libc's wrapper has no frame and would hide its caller from a call chain. */
-INLINE long raw_syscall(long number, long a, long b) {
+INLINE long raw_syscall3(long number, long a, long b, long c) {
 #ifdef __x86_64__
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(0L) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
     return number;
 #else
-    return syscall(number, a, b, 0L);
+    return syscall(number, a, b, c);
 #endif
 }
+#define raw_syscall(number, a, b) raw_syscall3(number, a, b, 0)
 
 /* The volatile local also makes the compiler give a leaf function a frame. */
 INLINE void burn(long steps) {
@@ -113,6 +114,28 @@ NAMED int descend(int depth) {
 }
 
 NAMED void *deep_thread(void *index) { descend(DEPTH); return index; }
+
+static int bats[2][2];
+
+NAMED void *rally_thread(void *index) {
+    long me = (long)index;
+    char ball = 0;
+    for (long i = 0; i < calls; i++) {
+        if (me || i) CHECK(raw_syscall3(SYS_read, bats[me][0], (long)&ball, 1) == 1);
+        CHECK(raw_syscall3(SYS_write, bats[!me][1], (long)&ball, 1) == 1);
+    }
+    return index;
+}
+
+/* On one CPU, so that each hit is one switch and none waits for an idle CPU to wake. */
+static void ping_pong(long rounds) {
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    CHECK(!sched_setaffinity(0, sizeof here, &here) && !pipe(bats[0]) && !pipe(bats[1]));
+    calls = rounds;
+    on_threads(2, rally_thread);
+}
 
 /* Executes this program through the link `name` beside it, which becomes the child's comm. */
 static void run_as(char *name, char **argv) {
@@ -262,6 +285,7 @@ NAMED int run(int argc, char **argv) {
     else if (IS("range", 2, 2)) call_numbered(ARG(1, 0), ARG(2, 0));
     else if (IS("gated", 0, 0)) gated();
     else if (IS("split", 0, 1)) split_outer(ARG(1, 100));
+    else if (IS("ping-pong", 1, 1)) ping_pong(ARG(1, 0));
     else if (IS("grandchild", 1, 99)) grandchild(argv);
     else if (IS("churn", 2, 3)) churn(0, ARG(1, 0), ARG(2, 0), ARG(3, 0));
     else if (IS("threads", 1, 1)) idle_threads(ARG(1, 0));

@@ -3,6 +3,7 @@
 mod latency;
 mod sampling;
 mod unwinding;
+mod waiting;
 
 use anyhow::{Context, Result, ensure};
 
@@ -39,7 +40,7 @@ const fn case(
     }
 }
 
-static CASES: [Case; 15] = [
+static CASES: [Case; 16] = [
     case(
         "tracepoint",
         sampling::tracepoint,
@@ -117,6 +118,12 @@ static CASES: [Case; 15] = [
         unwinding::memory,
         None,
         "`-a --unwind` over two C++ compilers at once, for one round and for ten.",
+    ),
+    case(
+        "off-cpu",
+        waiting::ping_pong,
+        None,
+        "`--off-cpu` on two threads that switch as fast as they can, against perf's `-e sched:sched_switch --switch-events`.",
     ),
     case(
         "writers",

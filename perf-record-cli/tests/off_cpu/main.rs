@@ -5,5 +5,6 @@ mod common;
 
 mod accuracy;
 mod open_waits;
+mod recipe;
 mod support;
 mod trouble;
