@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// A call chain with its marks. Equal ones from one [`Stacks`] are the same allocation.
 pub(crate) type Stack = Arc<[u64]>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Thread {
     pub(crate) pid: u32,
     pub(crate) tid: u32,
@@ -24,7 +24,7 @@ pub(crate) enum Cause {
     Blocked,
     /// It could run, and waits for a CPU.
     Preempted,
-    /// It has been blocked since before sampling began.
+    /// It has been blocked since before sampling began, or since records were lost.
     Earlier,
 }
 
@@ -42,6 +42,12 @@ pub(crate) enum What {
     /// The stack for the thread's next `Left`, where that is in another chunk.
     Sampled(Stack),
     Resumed,
+    /// `/proc` showed it asleep just after this time. Any record overrules that.
+    FoundAsleep {
+        cpu: u32,
+    },
+    /// `/proc` showed this stack just before this time.
+    Located(Stack),
     Born,
     Exited,
     /// By an exec too.

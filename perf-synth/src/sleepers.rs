@@ -1,7 +1,9 @@
 //! The threads that are asleep, and where.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use crate::{Machine, text};
 
@@ -33,6 +35,23 @@ impl Machine {
     /// The ids of all processes that `/proc` shows, in ascending order.
     pub fn processes(&self) -> Vec<u32> {
         text::numbered(self.path("proc"), "")
+    }
+
+    /// The threads in the cgroup with this directory, of either version, and in those below it.
+    pub fn threads_in_cgroup(directory: &Path) -> BTreeSet<u32> {
+        let (mut threads, mut directories) = (BTreeSet::new(), vec![directory.to_owned()]);
+        while let Some(directory) = directories.pop() {
+            for entry in directory.read_dir().into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    directories.push(entry.path());
+                } else if entry.file_name() == "cgroup.threads" || entry.file_name() == "tasks" {
+                    threads.extend(
+                        text::lines(entry.path()).filter_map(|line| text::decimal::<u32>(&line)),
+                    );
+                }
+            }
+        }
+        threads
     }
 
     /// The threads of a process that are asleep or stopped.

@@ -1,5 +1,7 @@
 //! What a recorder must know to join context switches into waits.
 
+use std::path::PathBuf;
+
 use perf_data::AttrFlags;
 
 use super::events::OpenEvents;
@@ -14,8 +16,8 @@ pub struct OffCpuCoverage {
     pub event: usize,
     /// The CPUs on which it takes samples, if not all. Switch records come from all of them.
     pub cpus: Option<CpuList>,
-    /// Whether it takes samples only in a cgroup. Switch records come from outside it too.
-    pub is_in_cgroup: bool,
+    /// The directory of the cgroup in which alone it takes samples. Switch records come from outside it too.
+    pub cgroup: Option<PathBuf>,
     /// Whether a new thread has switch records.
     pub follows_new_threads: bool,
     /// The running threads that were attached to, in ascending order.
@@ -40,7 +42,7 @@ impl OpenEvents {
         Some(OffCpuCoverage {
             event,
             cpus: (subject.cpus != subject.online).then(|| subject.cpus.clone()),
-            is_in_cgroup: planned.event.cgroup.is_some(),
+            cgroup: planned.event.cgroup.clone(),
             follows_new_threads: subject.scope == Scope::System
                 || planned.event.attr.has(AttrFlags::INHERIT),
             threads,

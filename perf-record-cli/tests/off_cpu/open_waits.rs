@@ -2,6 +2,7 @@
 
 use crate::common::{recorder, succeeded};
 use crate::support::*;
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Instant;
 use testkit::{Gated, Scratch, require};
@@ -85,15 +86,81 @@ fn threads_that_were_asleep_before_have_their_time_and_their_stack() {
 fn a_size_limit_leaves_room_for_the_open_waits() {
     require!(Perf, Root, Cc);
     let dir = built(NO_FRAME_POINTERS);
-    let script = "exec 2>&-; ./waits deadlock > ready & trap 'kill $!; exit' TERM; sleep 0.2; while :; do :; done";
-    std::fs::write(dir.join("run"), script).unwrap();
-    let output = testkit::output(&mut recorder(&dir, "--off-cpu --max-size 200K sh run"));
-    assert!(crate::common::stderr(&output).contains("size limit reached"));
-    assert!(crate::common::size(&dir.join("perf.data")) <= 200 << 10);
-    let samples = samples(dir.join("perf.data"));
-    assert!(
-        HALVES
-            .iter()
-            .all(|name| sum(&samples, |it| it.waits_in(name)) > 150 * MILLISECOND)
+    // The file is filled by CPU samples, and then by waits.
+    for (flags, work) in [
+        ("", ":"),
+        ("-e dummy --off-cpu-thresh 0", "./waits ping 200"),
+    ] {
+        let script = format!(
+            "exec 2>&-; ./waits deadlock > ready & trap 'kill $!; exit' TERM; sleep 0.3; while :; do {work}; done"
+        );
+        std::fs::write(dir.join("run"), script).unwrap();
+        let output = testkit::output(&mut recorder(
+            &dir,
+            &format!("--off-cpu {flags} --max-size 200K sh run"),
+        ));
+        assert!(crate::common::stderr(&output).contains("size limit reached"));
+        assert!(crate::common::size(&dir.join("perf.data")) <= 200 << 10);
+        let samples = parse(&testkit::script_lenient(dir.join("perf.data"), &FIELDS).stdout);
+        for name in HALVES {
+            assert!(
+                sum(&samples, |it| it.waits_in(name)) > 150 * MILLISECOND,
+                "{flags}: {name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_deadlock_from_before_a_delay_or_a_loss_still_shows_where_it_hangs() {
+    require!(Perf, Root, Cc);
+    let dir = built(FRAME_POINTERS);
+    let loss = "kill -STOP $PPID; ./waits ping 20000; kill -CONT $PPID";
+    for (flags, trouble) in [("-D 300", ":"), ("-m 256K", loss)] {
+        let script =
+            format!("./waits deadlock > ready & sleep 0.2; {trouble}; sleep 1.5; kill $!; wait");
+        std::fs::write(dir.join("run"), script).unwrap();
+        let (_, messages) = record(&dir, &format!("-g {flags} sh run"));
+        assert_eq!(
+            messages.contains("waits are left out"),
+            trouble == loss,
+            "{messages}"
+        );
+        let samples = parse(&testkit::script_lenient(dir.join("perf.data"), &FIELDS).stdout);
+        let hung = |it: &Sample| {
+            it.waits_in("[already blocked]") && it.comm == "waits" && it.frames.len() > 1
+        };
+        let threads = BTreeSet::from_iter(samples.iter().filter(|it| hung(it)).map(|it| it.tid));
+        assert_eq!(threads.len(), 2, "{flags}: {samples:?}");
+        assert!(sum(&samples, hung) > 2000 * MILLISECOND, "{flags}");
+    }
+}
+
+#[test]
+fn the_sleepers_of_a_cgroup_have_their_time_and_no_one_else_has() {
+    require!(Perf, Root, Cc);
+    let Some(top) = testkit::cgroup_hierarchy() else {
+        return testkit::skip("a writable cgroup hierarchy");
+    };
+    let (dir, name) = (
+        built(FRAME_POINTERS),
+        format!("perf-record-waits-{}", std::process::id()),
     );
+    let below = top.join(&name).join("below");
+    std::fs::create_dir_all(&below).unwrap();
+    let program = deadlocked(&dir);
+    let pid = program.child.id();
+    std::fs::write(below.join("cgroup.procs"), pid.to_string()).unwrap();
+    let output = testkit::output(&mut recorder(
+        &dir,
+        &format!("--off-cpu -g -a -e cpu-clock -G {name} sleep 0.3"),
+    ));
+    std::fs::write(top.join("cgroup.procs"), pid.to_string()).unwrap();
+    std::fs::remove_dir(&below).unwrap();
+    std::fs::remove_dir(top.join(name)).unwrap();
+
+    succeeded(&output);
+    let samples = samples(dir.join("perf.data"));
+    assert!(samples.iter().all(|it| it.pid == pid as i32), "{samples:?}");
+    assert!(sum(&samples, |it| it.is_wait) >= 2 * 300 * MILLISECOND);
 }

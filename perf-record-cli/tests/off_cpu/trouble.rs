@@ -42,10 +42,23 @@ fn a_loss_drops_waits_and_says_so() {
     let samples = parse(&testkit::script_lenient(dir.join("perf.data"), &FIELDS).stdout);
     assert!(samples.iter().any(|it| it.comm == "sleeper"));
     assert!(
-        sum(&samples, |it| it.is_wait && it.comm == "sleeper") < 300_000_000,
+        sum(&samples, |it| it.is_wait
+            && it.comm == "sleeper"
+            && !it.waits_in("[already blocked]"))
+            < 300_000_000,
         "the two sleeps became one"
     );
     assert!(sum(&samples, |it| it.waits_in("long_sleep")) >= 590_000_000);
+}
+
+#[test]
+fn a_small_ring_that_loses_nothing_drops_no_wait() {
+    require!(Perf, Root, Cc);
+    let dir = built(FRAME_POINTERS);
+    let (_, messages) = record(&dir, "-g -e dummy -m 2 sleep 0.3");
+    assert!(!messages.contains("left out"), "{messages}");
+    let samples = samples(dir.join("perf.data"));
+    assert!(sum(&samples, |it| it.waits_in("do_nanosleep")) >= 290_000_000);
 }
 
 #[test]

@@ -38,6 +38,12 @@ pub(super) struct Joiner {
     is_sampling: bool,
     /// The end of the last gap in the records.
     blind_until: u64,
+    /// No time before this is left to account for: it is in the ledger, unknown or not to be sampled.
+    settled: u64,
+    /// Some threads may be asleep without a wait, or without a stack.
+    wants_look: bool,
+    /// Those that have waited since the last look.
+    seen: FxHashSet<Thread>,
     /// All three by thread.
     waits: FxHashMap<u32, Wait>,
     next_stacks: FxHashMap<u32, Stack>,
@@ -54,6 +60,9 @@ impl Joiner {
             now: 0,
             is_sampling: false,
             blind_until: 0,
+            settled: 0,
+            wants_look: false,
+            seen: FxHashSet::default(),
             waits: FxHashMap::default(),
             next_stacks: FxHashMap::default(),
             exited: FxHashSet::default(),
@@ -110,6 +119,14 @@ impl Joiner {
                         .enter(wait.thread, &wait.stop, wait.began, wait.since..time);
                 }
             }
+            What::FoundAsleep { cpu } => self.resume_counting(thread, cpu, time),
+            What::Located(stack) => {
+                if let Some(Wait { stop, .. }) = self.waits.get_mut(&thread.tid)
+                    && stop.cause == Cause::Earlier
+                {
+                    stop.stack.get_or_insert(stack);
+                }
+            }
             What::Born => {
                 self.exited.remove(&thread.tid);
                 if self.scope.follows_new_threads {
@@ -122,9 +139,9 @@ impl Joiner {
                 }
             }
             What::Exited => {
-                let unfinished = self.waits.remove(&thread.tid);
-                self.count_dropped(unfinished.iter().len());
+                self.drop_wait_without_an_end(thread.tid);
                 self.ledger.close(thread..=thread, time);
+                self.seen.remove(&thread);
                 self.remember_exit(thread.tid);
             }
             What::Renamed => {
@@ -139,16 +156,19 @@ impl Joiner {
             What::SamplingSwitched { on } => {
                 self.enter_open_waits(time);
                 self.is_sampling = on;
+                self.wants_look |= !on;
             }
             What::Gap { until } => self.begin_gap(until),
         }
     }
 
     fn begin_wait(&mut self, thread: Thread, mut stop: Stop, time: u64) {
+        self.drop_wait_without_an_end(thread.tid);
         if self.exited.contains(&thread.tid) || stop.stack.is_none() && !self.scope.has_all_switches
         {
             return;
         }
+        self.seen.insert(thread);
         if time <= self.blind_until {
             return self.count_dropped(1);
         }
@@ -161,15 +181,65 @@ impl Joiner {
             began: time,
             since: time,
         };
-        let without_an_end = self.waits.insert(thread.tid, wait);
-        self.count_dropped(without_an_end.iter().len());
+        self.waits.insert(thread.tid, wait);
+    }
+
+    /// One from `/proc` is no loss: the look came just as the thread fell asleep.
+    fn drop_wait_without_an_end(&mut self, tid: u32) {
+        if self
+            .waits
+            .remove(&tid)
+            .is_some_and(|wait| wait.stop.cause != Cause::Earlier)
+        {
+            self.count_dropped(1);
+        }
+    }
+
+    /// A sleeper with no record since `settled` has slept all that time.
+    fn resume_counting(&mut self, thread: Thread, cpu: u32, time: u64) {
+        if self.exited.contains(&thread.tid) {
+            return;
+        }
+        self.seen.insert(thread);
+        if time > self.blind_until {
+            let since = if self.is_sampling { self.settled } else { time };
+            let stop = Stop {
+                cause: Cause::Earlier,
+                cpu,
+                stack: None,
+            };
+            self.waits.entry(thread.tid).or_insert(Wait {
+                thread,
+                stop,
+                began: since,
+                since,
+            });
+        }
+    }
+
+    /// After a gap or a pause in sampling: the threads to look for in `/proc`.
+    pub(super) fn take_look(&mut self) -> Option<FxHashSet<Thread>> {
+        let is_due = self.is_sampling && self.now > self.blind_until && take(&mut self.wants_look);
+        if !is_due {
+            return None;
+        }
+        let mut threads = take(&mut self.seen);
+        for wait in self.waits.values() {
+            match wait.stop.cause == Cause::Earlier && wait.stop.stack.is_none() {
+                true => threads.insert(wait.thread),
+                false => threads.remove(&wait.thread),
+            };
+        }
+        Some(threads)
     }
 
     /// In a gap, a thread may have run and stopped again any number of times.
     fn begin_gap(&mut self, until: u64) {
         self.blind_until = self.blind_until.max(until);
+        (self.settled, self.wants_look) = (self.settled.max(until), true);
         self.count_dropped(self.waits.len());
-        self.waits.clear();
+        self.seen
+            .extend(self.waits.drain().map(|(_, wait)| wait.thread));
         self.next_stacks.clear();
     }
 
@@ -189,6 +259,7 @@ impl Joiner {
     }
 
     fn enter_open_waits(&mut self, time: u64) {
+        self.settled = self.settled.max(time);
         for wait in self.waits.values_mut() {
             let since = std::mem::replace(&mut wait.since, time);
             if self.is_sampling {

@@ -26,11 +26,15 @@ use perf_data::record::{Kind, Record, records};
 use perf_data::{AttrFlags, Comm, Encoder, Layouts, Mapping, Task};
 use perf_evsel::{CallGraph, OpenEvents};
 use rustc_hash::FxHashSet;
+use sleepers::Lookout;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// How often sums are written where there are no checkpoints.
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Looks at `/proc` hold up the output, so they get only this part of its time.
+const REST_PER_LOOK: u32 = 20;
 
 /// Asks for the samples that waits are made of.
 pub(crate) fn prepare(config: &mut Config) -> Result<(), Error> {
@@ -70,6 +74,8 @@ pub(crate) struct Waits {
     shared: Arc<Shared>,
     clock: EventClock,
     joiner: Joiner,
+    lookout: Lookout,
+    next_look: Moment,
     encoder: Encoder,
     own_pid: u32,
     interval: Duration,
@@ -93,18 +99,20 @@ impl Waits {
         let own_pid = own_pid(scope);
         let mut joiner = Joiner::new(
             Scope {
-                has_all_switches: coverage.cpus.is_none() && !coverage.is_in_cgroup,
+                has_all_switches: coverage.cpus.is_none() && coverage.cgroup.is_none(),
                 follows_new_threads: coverage.follows_new_threads,
             },
             Ledger::new(config.off_cpu?.threshold),
         );
-        let asleep = sleepers::find(
-            (scope, &events.processes()),
-            &coverage,
-            prelude,
-            &clock,
-            &stacks,
-        );
+        let event = coverage.event;
+        let lookout = Lookout {
+            machine: prelude.machine.clone(),
+            events: prelude.header.events.clone(),
+            scope,
+            coverage,
+            stacks: stacks.clone(),
+        };
+        let asleep = lookout.first_look(&events.processes(), &prelude.task_records, &clock);
         joiner.push(
             asleep
                 .into_iter()
@@ -121,7 +129,7 @@ impl Waits {
         samples::name_causes(&Encoder::new(&stored[0].attr), &mut prelude.machine_records);
         let extractor = Extractor {
             layouts: shared.layouts.clone(),
-            event: coverage.event,
+            event,
             stacks,
             keeps_switches: sampling.switch_events,
             own_pid,
@@ -130,7 +138,9 @@ impl Waits {
             shared: shared.clone(),
             clock,
             joiner,
-            encoder: samples::describe(&mut stored[coverage.event]),
+            lookout,
+            next_look: shared.now(),
+            encoder: samples::describe(&mut stored[event]),
             own_pid,
             interval: config.checkpoint.unwrap_or(USUAL_INTERVAL),
             sums_closed: shared.now(),
@@ -177,6 +187,19 @@ impl Waits {
                 .push([to_all(time, What::SamplingSwitched { on })]);
         }
         self.joiner.advance(self.clock.at(complete, &self.shared));
+        if now >= self.next_look
+            && until != Watermark::Finished
+            && let Some(threads) = self.joiner.take_look()
+        {
+            let asleep = self.lookout.look_again(&threads, &self.clock);
+            self.joiner.push(
+                asleep
+                    .into_iter()
+                    .filter(|it| is_of_interest(it.thread, self.own_pid)),
+            );
+            let spent = self.shared.now().saturating_sub(now);
+            self.next_look = now.saturating_add(spent * REST_PER_LOOK);
+        }
         self.has_ordered_pass &= self.joiner.pending_len() > MOST_PENDING / 4;
         if now >= self.sums_closed.saturating_add(self.interval) {
             self.close_sums();

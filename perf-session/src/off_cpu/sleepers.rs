@@ -1,75 +1,120 @@
-//! The threads that are asleep at the start, of which the kernel will say nothing until they wake.
+//! Finds in `/proc` the sleepers whose stop we missed: before the start, in a pause or in a gap. The
+//! kernel says nothing of them until they wake.
 
 use super::clock::EventClock;
-use crate::prelude::Prelude;
-use crate::switches::{Cause, Happening, Stacks, Stop, Thread, What};
-use perf_data::CallChain;
+use crate::switches::{Happening, Stacks, Thread, What};
+use perf_data::{CallChain, Encoder, Event};
 use perf_evsel::{OffCpuCoverage, Scope};
 use perf_stacks::{Library, ProcessSpace};
-use perf_synth::{Sleeper, TaskModel};
+use perf_synth::{Machine, Sleeper, TaskModel, TaskScan};
 use perf_unwind::{Arch, Registers, Sample, Unwinder};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 const STACK_BYTES: usize = 32 << 10;
 
-/// Switch records must be on already, so that whatever happens after a look overrules it.
-pub(super) fn find(
-    (scope, attached): (Scope, &[u32]),
-    coverage: &OffCpuCoverage,
-    prelude: &Prelude,
-    clock: &EventClock,
-    stacks: &Stacks,
-) -> Vec<Happening> {
-    let machine = &prelude.machine;
-    let mut model = TaskModel::new(&prelude.header.events);
-    let processes = match scope {
-        Scope::Tasks => {
-            model.observe(&prelude.task_records);
-            attached.to_vec()
+pub(super) struct Lookout {
+    pub(super) machine: Machine,
+    pub(super) events: Vec<Event>,
+    pub(super) scope: Scope,
+    pub(super) coverage: OffCpuCoverage,
+    pub(super) stacks: Arc<Stacks>,
+}
+
+impl Lookout {
+    /// Switch records must be on already, so that whatever happens after a look overrules it.
+    pub(super) fn first_look(
+        &self,
+        attached: &[u32],
+        task_records: &[u8],
+        clock: &EventClock,
+    ) -> Vec<Happening> {
+        if self.scope != Scope::Tasks {
+            return self.look_at_machine(clock);
         }
-        Scope::System if !coverage.is_in_cgroup => machine.processes(),
-        _ => return Vec::new(),
-    };
-    let is_covered = |sleeper: &Sleeper| match scope {
-        Scope::Tasks => coverage.threads.binary_search(&sleeper.tid).is_ok(),
-        _ => coverage
-            .cpus
-            .as_ref()
-            .is_none_or(|cpus| cpus.contains(sleeper.cpu)),
-    };
-    let (library, mut unwinder) = (Library::live(machine.clone(), None), Unwinder::new());
-    let mut found = Vec::new();
-    for pid in processes {
-        let (time, maps) = (clock.now(), model.maps_of(pid, 0));
-        let mut space = ProcessSpace::new(&maps, &library, time);
-        for sleeper in machine.sleepers(pid).into_iter().filter(is_covered) {
-            let mut chain = Vec::new();
-            // On a whole machine, that would read the tables of every program before sampling starts.
-            if let Some(arch) = Arch::CURRENT.filter(|_| scope == Scope::Tasks)
-                && let Some(place) = machine.stopped_at(sleeper, STACK_BYTES)
-            {
-                let registers = Registers::new(arch, place.pc, place.stack_pointer);
-                unwinder.unwind(
-                    &Sample::new(registers, &place.stack),
-                    &mut space,
-                    &mut chain,
-                );
-                chain.insert(0, CallChain::USER_MARK);
-            }
-            let stop = Stop {
-                cause: Cause::Earlier,
-                cpu: sleeper.cpu,
-                stack: Some(stacks.share(&chain)),
-            };
-            let thread = Thread {
-                pid,
-                tid: sleeper.tid,
-            };
-            found.push(Happening {
-                time,
-                thread,
-                what: What::Left(stop),
-            });
-        }
+        let is_attached = |thread: Thread| self.coverage.threads.binary_search(&thread.tid).is_ok();
+        self.look_at(attached, Some(task_records), is_attached, clock)
     }
-    found
+
+    /// Where tasks are recorded, and not the machine, only at these `threads`.
+    pub(super) fn look_again(
+        &self,
+        threads: &FxHashSet<Thread>,
+        clock: &EventClock,
+    ) -> Vec<Happening> {
+        if self.scope == Scope::System {
+            return self.look_at_machine(clock);
+        }
+        let processes = Vec::from_iter(BTreeSet::from_iter(threads.iter().map(|it| it.pid)));
+        let mut records = Vec::new();
+        TaskScan::new(&self.machine).processes(
+            &processes,
+            &Encoder::new(&self.events[0].attr),
+            &mut records,
+        );
+        self.look_at(
+            &processes,
+            Some(&records),
+            |it| threads.contains(&it),
+            clock,
+        )
+    }
+
+    /// With no stacks, for which the tables of every program would have to be read.
+    fn look_at_machine(&self, clock: &EventClock) -> Vec<Happening> {
+        if self.scope != Scope::System {
+            return Vec::new();
+        }
+        let members = self
+            .coverage
+            .cgroup
+            .as_deref()
+            .map(Machine::threads_in_cgroup);
+        let is_member =
+            |thread: Thread| members.as_ref().is_none_or(|all| all.contains(&thread.tid));
+        self.look_at(&self.machine.processes(), None, is_member, clock)
+    }
+
+    /// Stacks are read if there are `task_records` with the mappings.
+    fn look_at(
+        &self,
+        processes: &[u32],
+        task_records: Option<&[u8]>,
+        is_wanted: impl Fn(Thread) -> bool,
+        clock: &EventClock,
+    ) -> Vec<Happening> {
+        let mut model = TaskModel::new(&self.events);
+        model.observe(task_records.unwrap_or_default());
+        let (library, mut unwinder) = (Library::live(self.machine.clone(), None), Unwinder::new());
+        let cpus = self.coverage.cpus.as_ref();
+        let mut found = Vec::new();
+        for &pid in processes {
+            let (time, maps) = (clock.now(), model.maps_of(pid, 0));
+            let mut space = ProcessSpace::new(&maps, &library, time);
+            for sleeper @ Sleeper { tid, cpu, .. } in self.machine.sleepers(pid) {
+                let thread = Thread { pid, tid };
+                if !is_wanted(thread) || cpus.is_some_and(|cpus| !cpus.contains(cpu)) {
+                    continue;
+                }
+                let what = What::FoundAsleep { cpu };
+                found.push(Happening { time, thread, what });
+                if let Some(arch) = Arch::CURRENT.filter(|_| task_records.is_some())
+                    && let Some(place) = self.machine.stopped_at(sleeper, STACK_BYTES)
+                {
+                    let (time, mut chain) = (clock.now(), Vec::new());
+                    let registers = Registers::new(arch, place.pc, place.stack_pointer);
+                    unwinder.unwind(
+                        &Sample::new(registers, &place.stack),
+                        &mut space,
+                        &mut chain,
+                    );
+                    chain.insert(0, CallChain::USER_MARK);
+                    let what = What::Located(self.stacks.share(&chain));
+                    found.push(Happening { time, thread, what });
+                }
+            }
+        }
+        found
+    }
 }

@@ -30,6 +30,7 @@ pub(super) struct Losses {
     /// What it said last, and how often rings had been full by then.
     counted: Option<(Vec<u64>, u64)>,
     overflows_counted: u64,
+    rings_may_have_lost: bool,
     events: Vec<EventLosses>,
     side_band_in_rings: u64,
     side_band_dropped: u64,
@@ -58,6 +59,7 @@ impl Losses {
             read,
             counted: Some((vec![0; events.len()], 0)),
             overflows_counted: 0,
+            rings_may_have_lost: false,
             events: events.iter().map(losses_of).collect(),
             side_band_in_rings: 0,
             side_band_dropped: 0,
@@ -104,6 +106,18 @@ impl Losses {
             event.encoder.lost(&mut out, event.id, count);
         }
         out
+    }
+
+    /// Whether records may really be missing, or a ring only came close to full. After the first loss
+    /// the kernel's counters no longer tell, since they do not say when.
+    pub(super) fn confirms(&mut self, dropped: &Dropped) -> bool {
+        if !dropped.samples.is_empty() || dropped.side_band > 0 {
+            return true;
+        }
+        self.rings_may_have_lost = self.rings_may_have_lost
+            || (self.read)()
+                .is_none_or(|(by_event, side_band)| side_band + by_event.iter().sum::<u64>() > 0);
+        self.rings_may_have_lost
     }
 
     /// The LOST_SAMPLES records that end a file: exact, and for all that was lost since the last.

@@ -148,7 +148,10 @@ impl Recording {
         dropped: &Dropped,
         sealed: Moment,
     ) -> Result<(), Error> {
-        if let Some(waits) = &mut self.waits {
+        if let Some(waits) = &mut self.waits
+            && dropped.since.is_some()
+            && self.losses.confirms(dropped)
+        {
             waits.observe_dropped(dropped, sealed);
         }
         let lost = self.losses.note_dropped(dropped);
@@ -229,12 +232,23 @@ impl Recording {
         Ok(())
     }
 
-    /// Lets the waits take a `step`, and writes the samples that come of it.
-    fn write_waits(&mut self, step: impl FnOnce(&mut Waits)) -> Result<(), Error> {
+    /// Lets the waits take a `step`, and writes the samples that come of it. Under a size limit,
+    /// `room_to_keep` then says how much they must leave.
+    fn write_waits(
+        &mut self,
+        step: impl FnOnce(&mut Waits),
+        room_to_keep: fn(&Waits) -> u64,
+    ) -> Result<(), Error> {
         let Some(waits) = &mut self.waits else {
             return Ok(());
         };
         step(waits);
+        if self.policy.max_bytes.is_some() {
+            let limit = &mut self.segment.sizes.limit;
+            *limit += self.room_for_waits;
+            self.room_for_waits = room_to_keep(waits).min(*limit);
+            *limit -= self.room_for_waits;
+        }
         let Some(WaitSamples { records, pids }) = waits.take_samples() else {
             return Ok(());
         };
@@ -278,7 +292,7 @@ impl Recording {
     /// segment to the size for rotation.
     pub(super) fn advance(&mut self, progress: &Progress) -> Result<bool, Error> {
         self.write_dropped(0, &progress.dropped, progress.sealed)?;
-        self.write_waits(|waits| waits.advance(progress.until))?;
+        self.write_waits(|waits| waits.advance(progress.until), Waits::cut_len)?;
         let marked_round = self.segment.mark_round(progress.until)?;
         self.names.advance(progress, marked_round, &self.shared);
         self.segment.close_batches();
@@ -332,7 +346,7 @@ impl Recording {
     /// [committed](Self::commit_checkpoint) at once.
     pub(super) fn begin_checkpoint(&mut self, waits: bool) -> Result<(), Error> {
         self.check_build_ids()?;
-        self.write_waits(Waits::close_sums)?;
+        self.write_waits(Waits::close_sums, Waits::cut_len)?;
         // Ids that are still being read get a checkpoint too, even if no record follows.
         self.segment
             .set_dirty(self.build_ids_take_longer_than(Duration::ZERO));
@@ -378,10 +392,10 @@ impl Recording {
 
     fn set_limit(&mut self, build_ids: &[BuildIdEntry]) {
         if let Some(max) = self.policy.max_bytes {
-            self.room_for_waits = self.waits.as_ref().map_or(0, Waits::cut_len);
-            let closing =
-                self.tail.len() as u64 + self.losses.closing_len() + self.room_for_waits + RESERVE;
-            self.segment.sizes.limit = max.saturating_sub(self.overhead(build_ids) + closing);
+            let closing = self.tail.len() as u64 + self.losses.closing_len() + RESERVE;
+            let limit = max.saturating_sub(self.overhead(build_ids) + closing);
+            self.room_for_waits = self.waits.as_ref().map_or(0, Waits::cut_len).min(limit);
+            self.segment.sizes.limit = limit - self.room_for_waits;
         }
     }
 
@@ -418,9 +432,7 @@ impl Recording {
         &mut self,
         is_last: bool,
     ) -> Result<Option<std::path::PathBuf>, Error> {
-        let limit = &mut self.segment.sizes.limit;
-        *limit = limit.saturating_add(self.room_for_waits);
-        let waits_written = self.write_waits(Waits::cut);
+        let waits_written = self.write_waits(Waits::cut, |_| 0);
         let mut closing = std::mem::take(&mut self.tail);
         closing.extend(self.losses.closing_records(is_last, &self.shared.causes));
         let (ends, failure) = self.store.close_streams(&mut self.segment, &closing);

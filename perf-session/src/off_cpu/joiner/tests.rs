@@ -128,6 +128,27 @@ fn in_part_of_a_machine_only_sampled_waits_count() {
 }
 
 #[test]
+fn a_thread_that_sleeps_through_a_gap_counts_again_from_its_end() {
+    let mut joiner = joined(
+        WHOLE,
+        [at(100, 7, left(None)), at(200, 0, What::Gap { until: 300 })],
+    );
+    joiner.advance(250);
+    assert_eq!(joiner.take_look(), None);
+    joiner.advance(400);
+    assert_eq!(
+        Vec::from_iter(joiner.take_look().unwrap()),
+        [Thread { pid: 1, tid: 7 }]
+    );
+    assert_eq!(joiner.take_look(), None);
+    // The other thread was caught as it fell asleep.
+    joiner.push([7, 8].map(|tid| at(500, tid, What::FoundAsleep { cpu: 0 })));
+    joiner.push([at(510, 8, left(None))]);
+    assert_eq!(cut_at(1000, &mut joiner), [(7, 700, 1000), (8, 490, 1000)]);
+    assert_eq!(joiner.ledger.totals.dropped_waits, 1);
+}
+
+#[test]
 fn too_much_that_is_pending_counts_as_lost() {
     let mut joiner = joined(WHOLE, []);
     joiner.advance(2);
