@@ -39,6 +39,7 @@ struct Waiting {
 }
 
 /// A place in the sequence.
+#[expect(clippy::large_enum_variant, reason = "every place ends up ready")]
 enum Place {
     /// The names with this number, unless they have overtaken.
     Names(u64),
