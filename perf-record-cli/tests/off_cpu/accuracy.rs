@@ -4,12 +4,26 @@ use crate::common::{check, rotated_files};
 use crate::support::*;
 use testkit::{Printed, ReadBack, require};
 
+fn stolen_nanoseconds() -> u64 {
+    let all_cpus = std::fs::read_to_string("/proc/stat").unwrap();
+    let hundredths = all_cpus.split_whitespace().nth(8).unwrap();
+    hundredths.parse::<u64>().unwrap() * 10_000_000
+}
+
 #[test]
 fn each_function_and_each_thread_has_its_time() {
     require!(Perf, Root, Cc);
     for (build, flags) in [(FRAME_POINTERS, "-g"), (NO_FRAME_POINTERS, "-m 32M")] {
         let dir = built(build);
+        let stolen_before = stolen_nanoseconds();
         let (measured, messages) = record(&dir, &format!("{flags} -e task-clock ./waits all"));
+        // The program takes time that a virtual machine's host kept for waiting, but it is no switch.
+        let stolen = stolen_nanoseconds() - stolen_before;
+        let assert_near = |what, recorded: u64, measured: u64, percent| {
+            println!("{what}: {recorded} of {measured} ns, {stolen} stolen");
+            let excused = measured.saturating_sub(recorded).min(stolen);
+            assert_near(what, recorded + excused, measured, percent);
+        };
         assert!(!messages.contains("waits are left out"), "{messages}");
         let samples = samples(dir.join("perf.data"));
         for name in [

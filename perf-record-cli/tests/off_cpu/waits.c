@@ -87,8 +87,8 @@ MEASURED(short_sleeps, for (int i = 0; i < 300; i++) nap(700))
 MEASURED(on_lock, take(&first))
 MEASURED(on_pipe, for (char i = 0, byte; i < 20; i++) call(SYS_read, ends[0], (long)&byte, 1))
 MEASURED(on_child, call(SYS_wait4, -1, 0, 0))
-MEASURED(on_disk, static char block[256 << 10]; int file = open("written", O_WRONLY | O_CREAT | O_SYNC, 0600);
-    for (long end = now(CLOCK_MONOTONIC) + 200000000; now(CLOCK_MONOTONIC) < end;) call(SYS_pwrite64, file, (long)block, sizeof block))
+MEASURED(on_disk, static char block[2 << 20]; int file = open("written", O_WRONLY | O_CREAT | O_SYNC, 0600);
+    for (long end = now(CLOCK_MONOTONIC) + 400000000; now(CLOCK_MONOTONIC) < end;) call(SYS_pwrite64, file, (long)block, sizeof block))
 MEASURED(crowded, for (volatile long i = 0; i < 200000000; i++) {})
 
 static void *in_turn(void *unused) {
