@@ -50,7 +50,7 @@ impl ReadLayout {
 /// What lies between the start of a sample and its call chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct ChainLayout {
-    fixed_len: u8,
+    pub(crate) fixed_len: u8,
     read: Option<ReadLayout>,
     has_chain: bool,
 }

@@ -41,6 +41,8 @@ impl Kind {
     pub const CGROUP: Self = Self(19);
     /// Kernel code changed.
     pub const TEXT_POKE: Self = Self(20);
+    /// The user frames of earlier samples, whose chains end in its cookie.
+    pub const CALLCHAIN_DEFERRED: Self = Self(22);
     /// An event, in a pipe.
     pub const HEADER_ATTR: Self = Self(64);
     /// Padding that readers skip (once HEADER_EVENT_TYPE).

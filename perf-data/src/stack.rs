@@ -21,6 +21,11 @@ const POINTERS: Option<(u8, u8)> = if cfg!(target_arch = "x86_64") {
     None
 };
 
+/// The bytes for each branch. Its counters, if any, follow the last branch.
+pub(crate) fn branch_len(attr: &Attr) -> u8 {
+    24 + 8 * u8::from(attr.branch_sample_type & BRANCH_COUNTERS != 0)
+}
+
 /// What lies between the start of a sample and its stack.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct StackLayout {
@@ -36,18 +41,11 @@ pub(crate) struct StackLayout {
 impl StackLayout {
     pub(crate) fn new(attr: &Attr) -> Option<Self> {
         let fields = attr.sample_type();
-        let word_if = |bit| {
-            if attr.branch_sample_type & bit != 0 {
-                8
-            } else {
-                0
-            }
-        };
         fields.contains(S::STACK_USER).then(|| Self {
             fields,
             chain: ChainLayout::new(attr),
-            branch_index_len: word_if(BRANCH_HW_INDEX),
-            branch_len: 24 + word_if(BRANCH_COUNTERS),
+            branch_index_len: 8 * u8::from(attr.branch_sample_type & BRANCH_HW_INDEX != 0),
+            branch_len: branch_len(attr),
             register_count: attr.sample_regs_user.count_ones() as u8,
             registers: attr.sample_regs_user,
             asked: attr.sample_stack_user,

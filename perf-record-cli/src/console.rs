@@ -23,6 +23,10 @@ impl Console {
         }
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.quiet
+    }
+
     pub(crate) fn error(text: impl Display) {
         write_line(format_args!("perf-record: {text}"));
     }

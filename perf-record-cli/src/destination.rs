@@ -29,7 +29,7 @@ impl Place {
         let is_fifo = |file: &Stat| FileType::from_raw_mode(file.st_mode) == FileType::Fifo;
         let stdout = fstat(io::stdout()).ok();
         let path = flags.output.output.clone().unwrap_or(
-            if stdout.as_ref().is_some_and(is_fifo) {
+            if stdout.as_ref().is_some_and(is_fifo) && flags.output.view.is_none() {
                 "-"
             } else {
                 "perf.data"
@@ -59,6 +59,11 @@ impl Place {
                 "a pipe has no name to put a timestamp in"
             };
             return Err(Usage(format!("{problem}; name a file with -o")));
+        }
+        let is_device = path.exists() && !path.is_file() && !path.is_dir();
+        if flags.output.view.is_some() && (is_stdout || is_device) {
+            let problem = "--view reads the recording back, so that must be a file of its own; name one with -o, or pipe it into: perf-view -";
+            return Err(Usage(problem.into()));
         }
         if is_stdout && io::stdout().is_terminal() {
             return Err(Usage("a recording would garble the terminal; pipe it into a program, or name a file with -o".into()));

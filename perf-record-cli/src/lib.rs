@@ -17,6 +17,7 @@ mod stacks;
 mod status;
 mod stopping;
 mod tools;
+mod view;
 mod watcher;
 mod writers;
 
@@ -91,6 +92,15 @@ impl Cli {
         };
         tools::run(&line, &self.writers).unwrap_or_else(|| record::run(&line, &self.writers))
     }
+}
+
+/// The `perf-view` program, with these arguments, which do not include the program's name.
+pub fn view_main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Err(error) = view::run(arguments) else {
+        return ExitCode::SUCCESS;
+    };
+    Console::new(false, false).say(format_args!("{}: {error:#}", view::NAME));
+    ExitCode::from(if is_usage(&error) { BAD_USAGE } else { FAILURE })
 }
 
 fn is_usage(error: &anyhow::Error) -> bool {

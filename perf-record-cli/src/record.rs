@@ -8,10 +8,11 @@ use crate::status::{self, Status};
 use crate::stopping::ends_the_command;
 use crate::watcher::{News, Watcher};
 use crate::writers::Writers;
-use crate::{control, mistakes, report, resolve, signals};
+use crate::{control, mistakes, report, resolve, signals, view};
 use anyhow::Context;
 use perf_data::Escaped;
 use perf_session::{Ending, Error, Handle, Notice, Session, Workload};
+use std::collections::VecDeque;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
@@ -31,6 +32,10 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
         .map(control::open)
         .transpose()?;
     let place = Place::choose(flags)?;
+    let view = flags.output.view.as_ref();
+    let view = view
+        .map(|out| view::Target::beside(&place.path, out))
+        .transpose()?;
     let writer = writers.choose(flags, &console)?;
     let rotation = resolve::switch_output(flags);
     if rotation.is_none() && flags.steering.switch_max_files.is_some() {
@@ -74,8 +79,14 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
     }
     .start()?;
 
+    let mut files = VecDeque::new();
     let notify = |notice| {
         kernel_time.observe(&notice);
+        if let (Notice::Rotated(path), Some(_)) = (&notice, &view) {
+            files.push_back(path.clone());
+            // `--switch-max-files` deletes the oldest.
+            while files.pop_front_if(|oldest| !oldest.exists()).is_some() {}
+        }
         match notice {
             Notice::Started => news.started.store(true, SeqCst),
             Notice::Finishing if !has_live_line => {
@@ -119,6 +130,13 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
     }
     if let Some(warning) = kernel_time.warning() {
         console.warn(warning);
+    }
+    if let Some(view) = view {
+        signals::release();
+        files.push_back(summary.path);
+        files.retain(|path| path.exists());
+        view::show_recorded(files.into(), &view, &console)
+            .context("the recording is saved, but --view failed")?;
     }
     match (exit, stop_signal) {
         (Some(exit), _) => Ok(pass_on(exit, summary.ending, flags)),

@@ -73,6 +73,14 @@ pub(crate) fn survive_file_size_limit() {
     mask(libc::SIG_BLOCK, &[libc::SIGXFSZ]);
 }
 
+/// Lets the signals by which people end a program do that again, once the recording is safe.
+pub(crate) fn release() {
+    mask(
+        libc::SIG_UNBLOCK,
+        &[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT],
+    );
+}
+
 /// Does what Ctrl-Z would have done, and returns when we are continued.
 pub(crate) fn suspend() {
     // SAFETY: the call takes no pointers.

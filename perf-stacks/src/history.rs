@@ -1,7 +1,8 @@
 //! What each process of a recording had mapped, and when.
 
+use crate::clock::{Clock, tells_of_code};
 use crate::origin::LastFiles;
-use perf_data::record::{Kind, Record};
+use perf_data::record::Record;
 use perf_data::{Event, Layouts, Mapping};
 use perf_synth::TaskModel;
 use std::ops::Range;
@@ -14,18 +15,26 @@ pub struct History {
     records: Vec<u8>,
     index: Vec<(u64, Range<usize>)>,
     last_files: LastFiles,
+    clock: Clock,
 }
 
 impl History {
     /// An empty history for a recording of these events.
     pub fn new(events: &[Event]) -> Self {
+        let model = TaskModel::new(events);
         Self {
             layouts: Layouts::new(events),
-            model: TaskModel::new(events),
+            clock: Clock::of(&model),
+            model,
             records: Vec::new(),
             index: Vec::new(),
             last_files: LastFiles::default(),
         }
+    }
+
+    /// It has observed what the history has.
+    pub fn clock(&self) -> Clock {
+        self.clock
     }
 
     /// Takes the recording's next record, of any kind.
@@ -33,7 +42,8 @@ impl History {
         if !tells_of_code(record) {
             return;
         }
-        let time = self.layouts.time(record).unwrap_or(0);
+        self.clock.observe(record);
+        let time = self.clock.time_of(self.layouts.time(record).or(Some(0)));
         if let Some(mapping) = Mapping::parse(record) {
             let last = self.last_files.entry(mapping.path.into()).or_default();
             if time >= last.0 {
@@ -44,10 +54,12 @@ impl History {
             let start = self.records.len();
             self.records.extend_from_slice(record.bytes());
             self.index.push((time, start..self.records.len()));
+        } else {
+            self.model.settle(time);
+            self.model.observe(record.bytes());
         }
     }
 
-    /// Without times the model is empty, and has to follow the second reading.
     pub(crate) fn finish(mut self) -> (TaskModel, LastFiles) {
         self.index.sort_by_key(|(time, _)| *time);
         for (time, place) in self.index {
@@ -56,9 +68,4 @@ impl History {
         }
         (self.model, self.last_files)
     }
-}
-
-pub(crate) fn tells_of_code(record: Record<'_>) -> bool {
-    matches!(record.kind(), Kind::FORK | Kind::EXIT | Kind::COMM)
-        || Mapping::parse(record).is_some_and(|mapping| !mapping.data && !mapping.kernel)
 }

@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod clock;
+mod code;
 mod history;
 mod library;
 mod origin;
@@ -9,9 +11,11 @@ mod recorded;
 mod space;
 mod walker;
 
+pub use clock::Clock;
+pub use code::{RecentMaps, RecordedCode, UnknownArch};
 pub use history::History;
 pub use library::Library;
 pub use quality::{EarlyEnd, StackCounts, StackQuality};
-pub use recorded::{RecordedStacks, UnknownArch};
+pub use recorded::RecordedStacks;
 pub use space::ProcessSpace;
 pub use walker::Walker;

@@ -48,7 +48,7 @@ struct Shelves {
 
 enum Source {
     Live(Option<KeptBinaries>),
-    Recorded(Origin),
+    Recorded(Arc<Origin>),
 }
 
 /// The unwind tables of the binaries that were sampled, for all threads and processes.
@@ -64,7 +64,7 @@ impl Library {
         Self::new(machine, Source::Live(kept))
     }
 
-    pub(crate) fn recorded(origin: Origin) -> Self {
+    pub(crate) fn recorded(origin: Arc<Origin>) -> Self {
         Self::new(Machine::current(), Source::Recorded(origin))
     }
 

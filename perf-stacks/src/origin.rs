@@ -13,7 +13,7 @@ pub(crate) struct Origin {
     ids: FxHashMap<Vec<u8>, BuildId>,
     last_files: LastFiles,
     cache: Option<PathBuf>,
-    is_this_kernel: bool,
+    pub(crate) is_this_kernel: bool,
 }
 
 impl Origin {
@@ -42,7 +42,7 @@ impl Origin {
     }
 
     /// The list has one id for each path, which is that of the last file to have it.
-    fn id_of(&self, mapping: &Mapping<'_>) -> Option<BuildId> {
+    pub(crate) fn id_of(&self, mapping: &Mapping<'_>) -> Option<BuildId> {
         if let FileId::BuildId(id) = mapping.file {
             return Some(id);
         }

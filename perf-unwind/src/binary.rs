@@ -83,6 +83,12 @@ impl Binary {
         Ok(())
     }
 
+    /// Whether the tables say that the code at this offset in the file has no caller.
+    pub fn is_outermost(&self, offset: u64) -> bool {
+        let advice = self.advice_at(offset, &mut UnwindContext::new());
+        matches!(advice, Advice::Rule(rule) if rule.is_outermost())
+    }
+
     /// About how much memory it takes.
     pub fn memory_bytes(&self) -> usize {
         let tables = [&self.eh_frame, &self.debug_frame].into_iter().flatten();

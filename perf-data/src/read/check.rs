@@ -2,9 +2,9 @@
 
 use super::samples::{Span, event_of_sample, time_of};
 use super::{Cause, Damage, Reader};
-use crate::record::Kind;
+use crate::record::{Kind, Record};
 use crate::wire::value_at;
-use crate::{Format, Lost};
+use crate::{Format, Layouts, Lost};
 
 /// Marks a LOST_SAMPLES record that counts what a BPF filter dropped on purpose.
 const MISC_FILTERED: u16 = 1 << 15;
@@ -49,12 +49,21 @@ pub struct EventReport {
 
 /// Reads a recording to its end, in bounded memory.
 pub fn check(mut reader: Reader<'_>) -> Report {
+    check_each(&mut reader, |_, _| {})
+}
+
+/// Like [`check`], and shows each record to `each`, with the layouts of the events known so far.
+pub fn check_each(reader: &mut Reader<'_>, mut each: impl FnMut(Record<'_>, &Layouts)) -> Report {
     let mut tally = Tally::default();
     let mut damage = None;
     loop {
         let found = match reader.advance() {
-            Ok(false) => return tally.report(&reader, damage),
-            Ok(true) => match tally.add(&reader) {
+            Ok(false) => return tally.report(reader, damage),
+            Ok(true) => match tally.add(reader) {
+                Ok(()) => {
+                    each(reader.record(), reader.layouts());
+                    continue;
+                }
                 Err(cause) if damage.is_none() => reader.damage(cause),
                 _ => continue,
             },

@@ -43,7 +43,7 @@ mod samples;
 mod tracepoints;
 mod window;
 
-pub use check::{EventReport, Report, check};
+pub use check::{EventReport, Report, check, check_each};
 pub use error::{Cause, Damage, Error};
 pub use reader::Reader;
 pub use repair::{Repaired, WholeRecords, repair};

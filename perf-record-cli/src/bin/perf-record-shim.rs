@@ -34,7 +34,15 @@ fn main() -> ExitCode {
         ),
         None => "only `record` is built in, and there is no other perf in PATH; install perf, or set REAL_PERF to its path".into(),
     };
-    eprintln!("perf-record-shim: {problem}");
+    let reads = arguments
+        .first()
+        .is_some_and(|command| command == "report" || command == "script");
+    let instead = if reads {
+        "; perf-view shows a recording without perf"
+    } else {
+        ""
+    };
+    eprintln!("perf-record-shim: {problem}{instead}");
     ExitCode::from(255)
 }
 

@@ -46,6 +46,9 @@ pub(crate) struct OutputFlags {
     /// Write here, or with - to standard output (default perf.data, or standard output if it is a pipe)
     #[arg(short, long, value_name = "PATH")]
     pub(crate) output: Option<PathBuf>,
+    /// Show the result at the end, as perf-view does: a table, or in OUT a .svg, .folded or .pb.gz file
+    #[arg(long, value_name = "OUT", num_args = OPTIONAL, require_equals = true, default_missing_value = "-")]
+    pub(crate) view: Option<PathBuf>,
     /// Compress with zstd, at a level from 1 (the default) to 22, or a negative one for speed
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = OPTIONAL, require_equals = true, default_missing_value = "1", value_parser = values::compression_level)]
     pub(crate) compression_level: Option<i32>,

@@ -27,6 +27,7 @@ const OWN: &[&str] = &[
     "replay-size",
     "single-file",
     "version",
+    "view",
     "writer",
 ];
 
@@ -46,7 +47,10 @@ const ELSEWHERE: &[(&[&str], &str)] = &[
     (&["dwarf"], "write --call-graph dwarf"),
     (&["stacks", "backtrace"], "-g records call stacks"),
     (&["zstd", "gzip"], "-z compresses"),
-    (&["input", "stdio"], "to read a recording, run: perf report"),
+    (
+        &["input", "stdio"],
+        "to read a recording, run: perf-view, or perf report",
+    ),
 ];
 
 pub(crate) fn is_own(flag: &Arg) -> bool {

@@ -4,20 +4,16 @@ use super::repair::features_of_this_machine;
 use crate::console::{Console, compression_note, megabytes};
 use crate::destination::Place;
 use crate::flags::{CommandLine, Flags, Usage};
-use crate::input::open_recording;
+use crate::input::{open_recording, open_source};
 use crate::stacks;
 use crate::stacks::Reason;
 use crate::writers::Writers;
-use anyhow::{Context, bail};
-use perf_compress::Decompressor;
-use perf_data::read::{Reader, WholeRecords};
+use anyhow::bail;
+use perf_data::read::WholeRecords;
 use perf_data::{Escaped, Format, Layouts};
 use perf_session::perf_unwind::End;
 use perf_session::{Conversion, Converted, StackQuality};
 use perf_synth::BuildIds;
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -57,12 +53,11 @@ pub(super) fn run(
     let is_stream =
         path.exists() && !path.is_file() && !path.is_dir() || is_stdin && !path.is_file();
     let copy = (is_stream && flags.samples.unwind)
-        .then(|| copy_of_stream(input))
+        .then(|| open_source(input))
         .transpose()?;
     let open = || {
         let reader = match &copy {
-            Some(file) => Reader::from_stream(Rereader { file, position: 0 }, path)?
-                .inflating(Decompressor::new, Decompressor::inflate),
+            Some(copy) => copy.reader()?,
             None => open_recording(input)?,
         };
         anyhow::Ok(WholeRecords::new(reader, features_of_this_machine))
@@ -116,49 +111,6 @@ fn place(line: &CommandLine) -> anyhow::Result<Place> {
         return Ok(place);
     };
     bail!(Usage(problem.into()))
-}
-
-/// Unwinding reads its input twice. The copy has no name, so its stacks go when we do.
-fn copy_of_stream(input: &Path) -> anyhow::Result<File> {
-    let mut stream: Box<dyn Read> = match input == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(
-            File::open(input).with_context(|| format!("cannot open {}", Escaped::path(input)))?,
-        ),
-    };
-    // What is no recording is not worth filling a disk with. The reader says what is wrong with it.
-    let mut magic = Vec::new();
-    (&mut stream).take(8).read_to_end(&mut magic)?;
-    let rest = if magic == u64::from_le_bytes(*b"PERFILE2").to_ne_bytes() {
-        u64::MAX
-    } else {
-        0
-    };
-    let copied = tempfile::tempfile().and_then(|mut copy| {
-        io::copy(&mut magic.chain(stream.take(rest)), &mut copy)?;
-        Ok(copy)
-    });
-    copied.with_context(|| {
-        let directory = std::env::temp_dir();
-        format!(
-            "cannot copy the stream into {} to unwind it (TMPDIR names another place)",
-            Escaped::path(&directory)
-        )
-    })
-}
-
-/// Reads a file that others read too.
-struct Rereader<'a> {
-    file: &'a File,
-    position: u64,
-}
-
-impl Read for Rereader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.file.read_at(buffer, self.position)?;
-        self.position += len as u64;
-        Ok(len)
-    }
 }
 
 fn report(converted: Converted, flags: &Flags, console: &Console) {

@@ -40,7 +40,7 @@ impl BuildIds {
     }
 
     fn add_image(&self, found: &mut KernelIds) {
-        let running = self.id_in_notes("sys/kernel/notes");
+        let running = self.machine.kernel_build_id(None);
         if let Some(id) = running.filter(|_| self.machine.shows_kernel_addresses()) {
             let name = Path::new(IMAGE_NAME);
             self.keep(id, name, |cache| {
@@ -83,8 +83,7 @@ impl BuildIds {
 
     fn add_modules(&self, found: &mut KernelIds) {
         for module in self.machine.modules() {
-            let notes = format!("sys/module/{}/notes/.note.gnu.build-id", module.name);
-            let Some(id) = self.id_in_notes(&notes) else {
+            let Some(id) = self.machine.kernel_build_id(Some(&module.name)) else {
                 continue;
             };
             found.add(&module.path, id);
@@ -97,10 +96,6 @@ impl BuildIds {
                 self.keep_binary(path, id, file, vec![self.machine.path(path)]);
             }
         }
-    }
-
-    fn id_in_notes(&self, path: &str) -> Option<BuildId> {
-        elf::of_notes(&text::read(self.machine.path(path)).ok()?)
     }
 
     pub(super) fn vdso_id(&self) -> Option<BuildId> {

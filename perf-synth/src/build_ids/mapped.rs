@@ -63,6 +63,19 @@ impl Machine {
         is_it.then_some(MappedCode::File(file))
     }
 
+    /// Opens `path` on this machine if it is a regular file. A FIFO or a device is not touched.
+    pub fn open_file(&self, path: impl AsRef<Path>) -> Option<File> {
+        open::regular(&self.path(path)).ok()
+    }
+
+    /// The build id of the running kernel, or of a `module` that it has loaded.
+    pub fn kernel_build_id(&self, module: Option<&str>) -> Option<BuildId> {
+        let notes = module.map_or("sys/kernel/notes".into(), |name| {
+            format!("sys/module/{name}/notes/.note.gnu.build-id")
+        });
+        elf::of_notes(&text::read(self.path(notes)).ok()?)
+    }
+
     /// Opens the debug file that `cache` has for `binary`.
     pub fn open_cached_debug_file(&self, binary: &File, cache: &Path) -> Option<File> {
         Cache(cache.into()).open_debug_file(elf::of_file(binary)?)

@@ -21,7 +21,7 @@ pub struct ProcessMaps {
 struct Program {
     began: u64,
     space: Space,
-    /// With the time at which each ended.
+    /// With the time at which each ended, and in that order.
     replaced: Vec<(Region, u64)>,
 }
 
@@ -66,8 +66,10 @@ impl ProcessMaps {
                 (region.start()..region.end()).contains(&address)
                     && (region.since..*ended).contains(&time)
             };
-            program
+            let first = program
                 .replaced
+                .partition_point(|(_, ended)| *ended <= time);
+            program.replaced[first..]
                 .iter()
                 .find(held_it)
                 .map(|(region, ended)| (region, *ended))

@@ -1,0 +1,168 @@
+//! The bodies of code that frames lie in, whichever process or recording they come from.
+
+use crate::text::{file_name, safe};
+use indexmap::IndexMap;
+use perf_data::{BuildId, FileId};
+use rustc_hash::FxBuildHasher;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+pub(crate) const KERNEL_IMAGE: &[u8] = b"[kernel.kallsyms]";
+pub(crate) const VDSO: &[u8] = b"[vdso]";
+
+/// What sort of code a frame is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum FrameKind {
+    /// A program or a library.
+    User,
+    /// Code that a JIT made.
+    Generated,
+    /// The kernel, a module or a BPF program.
+    Kernel,
+    /// No code, but the reason for a wait, such as `[preempted]`.
+    WaitCause,
+    /// An address that no mapping holds.
+    Unknown,
+}
+
+/// One boot of one kernel, as far as a recording tells.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Kernel {
+    pub(crate) id: Option<BuildId>,
+    /// Whether it has the running kernel's release. A killed perf leaves no word of it.
+    pub(crate) is_this_release: Option<bool>,
+    /// A symbol and its address, which each boot chooses anew.
+    pub(crate) anchor: Option<(Box<[u8]>, u64)>,
+    /// Where its text or its data ends.
+    pub(crate) end: u64,
+}
+
+/// What identifies a body of code. Each says what the offsets in it are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Code {
+    /// All offsets are 0.
+    Unknown,
+    /// Offsets in the file. `inode` is known only where `id` is not.
+    File {
+        path: Box<[u8]>,
+        id: Option<BuildId>,
+        inode: FileId,
+    },
+    /// The vdso of another kernel, or of a 32-bit process, with no id to find it by.
+    OtherVdso,
+    /// Addresses.
+    Kernel(Kernel),
+    /// Addresses.
+    Module {
+        kernel: Kernel,
+        path: Box<[u8]>,
+        id: Option<BuildId>,
+        start: u64,
+    },
+    /// Addresses. `map` is the id under which the cache has the process's perf map.
+    Generated { pid: u32, map: Option<BuildId> },
+    /// Functions that the recording or a jitdump names. Offsets are the numbers of their names.
+    Named(FrameKind),
+}
+
+/// Where a process had a binary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Placement {
+    pub(crate) pgoff: u64,
+    pub(crate) start: u64,
+    pub(crate) len: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Binary {
+    pub(crate) code: Code,
+    pub(crate) placement: Placement,
+    /// A file that changed after this is not the one that was recorded.
+    pub(crate) recorded_by: Option<SystemTime>,
+    /// The last part of its path, or a name in brackets.
+    pub(crate) label: String,
+}
+
+impl Code {
+    pub(crate) fn kind(&self) -> FrameKind {
+        match self {
+            Self::Unknown => FrameKind::Unknown,
+            Self::File { .. } | Self::OtherVdso => FrameKind::User,
+            Self::Kernel(_) | Self::Module { .. } => FrameKind::Kernel,
+            Self::Generated { .. } => FrameKind::Generated,
+            Self::Named(kind) => *kind,
+        }
+    }
+
+    pub(crate) fn path(&self) -> &[u8] {
+        match (self, self.kind()) {
+            (Self::File { path, .. } | Self::Module { path, .. }, _) => path,
+            (Self::Kernel(_), _) => KERNEL_IMAGE,
+            (_, FrameKind::User) => VDSO,
+            (_, FrameKind::Generated) => b"[jit]",
+            (_, FrameKind::Kernel) => b"[bpf]",
+            (_, FrameKind::WaitCause) => b"[wait]",
+            (_, FrameKind::Unknown) => b"[unknown]",
+        }
+    }
+
+    pub(crate) fn build_id(&self) -> Option<BuildId> {
+        match self {
+            Self::File { id, .. } | Self::Module { id, .. } | Self::Kernel(Kernel { id, .. }) => {
+                *id
+            }
+            _ => None,
+        }
+    }
+
+    fn label(&self) -> String {
+        match self {
+            Self::Kernel(_) => "[kernel]".into(),
+            Self::Module { path, .. } => format!("[{}]", module_name(path)),
+            _ => {
+                let name = file_name(self.path());
+                safe(name.strip_suffix(b" (deleted)").unwrap_or(name))
+            }
+        }
+    }
+}
+
+/// The kernel's name for the module in `/lib/modules/…/snd-pcm.ko.xz`, or in `[snd_pcm]`.
+pub(crate) fn module_name(path: &[u8]) -> String {
+    let name = safe(file_name(path));
+    let stem = name.split(".ko").next().unwrap_or_default();
+    stem.trim_matches(['[', ']']).replace('-', "_")
+}
+
+/// Numbers the binaries that any thread meets.
+#[derive(Default)]
+pub(crate) struct Binaries(Mutex<IndexMap<Code, (Placement, Option<SystemTime>), FxBuildHasher>>);
+
+impl Binaries {
+    pub(crate) fn number(
+        &self,
+        code: Code,
+        placement: Placement,
+        recorded_by: Option<SystemTime>,
+    ) -> u32 {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = known.entry(code);
+        let number = entry.index() as u32;
+        // The least, so that it does not matter which thread came first.
+        let kept = entry.or_insert((placement, recorded_by));
+        *kept = (kept.0.min(placement), kept.1.min(recorded_by));
+        number
+    }
+
+    pub(crate) fn into_list(self) -> Vec<Binary> {
+        let known = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let binary = |(code, (placement, recorded_by)): (Code, _)| Binary {
+            label: code.label(),
+            code,
+            placement,
+            recorded_by,
+        };
+        known.into_iter().map(binary).collect()
+    }
+}

@@ -1,0 +1,332 @@
+//! A flame graph as one SVG file, with the outermost frames on top.
+//!
+//! Each frame is a nested `svg` element, which clips its own text. Widths are percentages, so the
+//! picture fits any window without the script.
+
+use super::summary;
+use super::tree::{Call, Grouping, Label, Tree};
+use crate::binary::FrameKind;
+use crate::text::share;
+use crate::view::View;
+use quick_xml::Writer;
+use quick_xml::events::{BytesCData, BytesDecl, BytesText, Event};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+use std::io::{self, Write};
+
+const HEADER_HEIGHT: usize = 112;
+const ROW_HEIGHT: usize = 17;
+/// Frames with less than one part in this many are left out.
+const NARROWEST: u64 = 10_000;
+/// And so are frames below this many others.
+const DEEPEST: usize = 1024;
+/// For a window of 2,000 pixels. The script fills in more when it zooms.
+const CHARACTERS_ACROSS: f64 = 300.0;
+/// Of a name in a frame's tooltip.
+const LONGEST_SHOWN: usize = 1000;
+
+const STYLE: &str = "text{font:12px monospace;fill:#000}#heading{font:bold 15px sans-serif}\
+.plain{font:12px sans-serif}#frames svg{cursor:pointer}#frames svg:hover rect{stroke:#000}\
+#frames rect{width:100%;height:16px;stroke:#fff;stroke-width:.5}#frames .match rect{fill:#e030e0}\
+#frames .above{opacity:.5}#reset{cursor:pointer;fill:#04c;text-decoration:underline}";
+
+/// A hue for each sort of frame, and its word in the legend.
+#[derive(Clone, Copy, PartialEq)]
+enum Colour {
+    User,
+    Inlined,
+    Kernel,
+    Generated,
+    Waiting,
+    Other,
+}
+
+const LEGEND: [(Colour, &str); 5] = [
+    (Colour::User, "user"),
+    (Colour::Inlined, "inlined"),
+    (Colour::Kernel, "kernel"),
+    (Colour::Generated, "JIT"),
+    (Colour::Waiting, "mostly waiting"),
+];
+
+struct Frame<'a> {
+    call: &'a Call,
+    depth: usize,
+    /// The weight to its left.
+    start: u64,
+}
+
+impl View<'_> {
+    /// Writes a flame graph that needs no other file. Its script adds zoom and search.
+    ///
+    /// Against a base, threads are merged, each stack is as wide as the larger of its two weights,
+    /// and frames are red or blue by how much they grew or shrank.
+    pub fn write_flame_graph(&self, out: impl Write) -> io::Result<()> {
+        let tree = Tree::new(
+            self,
+            if self.base.is_some() {
+                Grouping::Together
+            } else {
+                Grouping::ByThread
+            },
+        );
+        let frames = lay_out(&tree);
+        let rows = frames
+            .iter()
+            .map(|frame| frame.depth + 1)
+            .max()
+            .unwrap_or(0);
+        let height = (HEADER_HEIGHT + rows * ROW_HEIGHT + 8).to_string();
+        let mut xml = Writer::new(out);
+        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+        let size = [
+            ("xmlns", "http://www.w3.org/2000/svg"),
+            ("width", "100%"),
+            ("height", &height),
+        ];
+        xml.create_element("svg")
+            .with_attributes(size)
+            .write_inner_content(|xml| {
+                element(xml, "style", &[], STYLE)?;
+                element(
+                    xml,
+                    "rect",
+                    &[("width", "100%"), ("height", "100%"), ("fill", "#fff")],
+                    "",
+                )?;
+                self.write_header(xml)?;
+                let place = [
+                    ("id", "frames"),
+                    ("x", "0.5%"),
+                    ("width", "99%"),
+                    ("y", &HEADER_HEIGHT.to_string()),
+                ];
+                xml.create_element("svg")
+                    .with_attributes(place)
+                    .write_inner_content(|xml| {
+                        frames
+                            .iter()
+                            .try_for_each(|frame| self.write_frame(xml, &tree, frame))
+                    })?;
+                xml.create_element("script")
+                    .write_cdata_content(BytesCData::new(include_str!("flame_graph.js")))?;
+                Ok(())
+            })?;
+        xml.get_mut().write_all(b"\n")?;
+        xml.get_mut().flush()
+    }
+
+    fn write_header(&self, xml: &mut Writer<impl Write>) -> io::Result<()> {
+        element(
+            xml,
+            "text",
+            &[("id", "heading"), ("x", "0.5%"), ("y", "22")],
+            &summary::of_view(self),
+        )?;
+        let base = self
+            .base
+            .as_ref()
+            .map(|base| format!("; base {}", summary::of_profile(base.profile)));
+        let facts = summary::of_profile(self.profile) + &base.unwrap_or_default();
+        element(
+            xml,
+            "text",
+            &[("class", "plain"), ("x", "0.5%"), ("y", "42")],
+            &facts,
+        )?;
+        let legend = match self.base {
+            None => LEGEND
+                .map(|(colour, word)| (colour.fill(""), word))
+                .to_vec(),
+            Some(_) => vec![
+                (fill_of_change(0, 1), "new"),
+                (fill_of_change(1, 2), "grew"),
+                (fill_of_change(1, 1), "same"),
+                (fill_of_change(2, 1), "shrank"),
+                (fill_of_change(1, 0), "gone"),
+            ],
+        };
+        xml.create_element("svg")
+            .with_attributes([("x", "0.5%"), ("y", "52")])
+            .write_inner_content(|xml| {
+                for (index, (fill, word)) in legend.iter().enumerate() {
+                    let [swatch, text] = [0, 16].map(|indent| (76 * index + indent).to_string());
+                    element(
+                        xml,
+                        "rect",
+                        &[
+                            ("x", &swatch),
+                            ("width", "12"),
+                            ("height", "12"),
+                            ("fill", fill),
+                        ],
+                        "",
+                    )?;
+                    element(
+                        xml,
+                        "text",
+                        &[("class", "plain"), ("x", &text), ("y", "11")],
+                        word,
+                    )?;
+                }
+                Ok(())
+            })?;
+        Ok(())
+    }
+
+    fn write_frame(
+        &self,
+        xml: &mut Writer<impl Write>,
+        tree: &Tree<'_>,
+        frame: &Frame<'_>,
+    ) -> io::Result<()> {
+        let (call, label, whole) = (frame.call, tree.label(frame.call), tree.calls[0].total);
+        let width = share(call.total.room, whole.room);
+        let (x, y) = (
+            format!("{:.5}%", share(frame.start, whole.room)),
+            (frame.depth * ROW_HEIGHT).to_string(),
+        );
+        let place = [
+            ("x", &*x),
+            ("y", &y),
+            ("width", &format!("{width:.5}%")),
+            ("height", "16"),
+        ];
+        let fill = match self.base {
+            None => Colour::of(call, label).fill(label.name),
+            Some(_) => fill_of_change(call.total.base, call.total.now),
+        };
+        let first = |characters| label.name.chars().take(characters).collect::<String>();
+        xml.create_element("svg")
+            .with_attributes(place)
+            .write_inner_content(|xml| {
+                element(
+                    xml,
+                    "title",
+                    &[],
+                    &format!(
+                        "{}\n{}",
+                        first(LONGEST_SHOWN),
+                        self.figures(call, label, whole.now)
+                    ),
+                )?;
+                element(
+                    xml,
+                    "rect",
+                    &[("width", "100%"), ("height", "16"), ("fill", &fill)],
+                    "",
+                )?;
+                match (width / 100.0 * CHARACTERS_ACROSS) as usize {
+                    ..4 => Ok(()),
+                    characters => {
+                        element(xml, "text", &[("x", "3"), ("y", "12")], &first(characters))
+                    }
+                }
+            })?;
+        xml.get_mut().write_all(b"\n")
+    }
+
+    fn figures(&self, call: &Call, label: &Label<'_>, whole: u64) -> String {
+        let (own, total) = (call.own, call.total);
+        let mut parts = vec![match self.base {
+            None => format!(
+                "{} ({:.2}%), self {}",
+                self.amount(total.now),
+                share(total.now, whole),
+                self.amount(own.now)
+            ),
+            Some(_) => format!(
+                "from {} to {} ({}), self {}",
+                self.amount(total.base),
+                self.amount(total.now),
+                self.change(total.base, total.now),
+                self.change(own.base, own.now)
+            ),
+        }];
+        parts
+            .extend((total.waiting > 0).then(|| format!("waiting {}", self.amount(total.waiting))));
+        parts.extend(label.kind.map(|_| {
+            format!(
+                "{}in {}",
+                if call.is_inlined { "inlined " } else { "" },
+                label.binary
+            )
+        }));
+        parts.join(", ")
+    }
+}
+
+fn lay_out<'a>(tree: &'a Tree<'_>) -> Vec<Frame<'a>> {
+    let narrowest = tree.calls[0].total.room.div_ceil(NARROWEST).max(1);
+    // At each depth, where the next frame begins.
+    let (mut next_starts, mut frames) = (vec![0_u64], Vec::new());
+    for (depth, call) in tree.walk() {
+        let start = next_starts[depth];
+        next_starts.truncate(depth);
+        next_starts.extend([start.saturating_add(call.total.room), start]);
+        if call.total.room >= narrowest && depth < DEEPEST {
+            frames.push(Frame { call, depth, start });
+        }
+    }
+    frames
+}
+
+fn element(
+    xml: &mut Writer<impl Write>,
+    name: &str,
+    attributes: &[(&str, &str)],
+    text: &str,
+) -> io::Result<()> {
+    let element = xml
+        .create_element(name)
+        .with_attributes(attributes.iter().copied());
+    if text.is_empty() {
+        element.write_empty()
+    } else {
+        element.write_text_content(BytesText::new(text))
+    }
+    .map(drop)
+}
+
+impl Colour {
+    fn of(call: &Call, label: &Label<'_>) -> Self {
+        match label.kind {
+            None | Some(FrameKind::Unknown) => Self::Other,
+            _ if call.total.waiting > call.total.now / 2 => Self::Waiting,
+            Some(FrameKind::WaitCause) => Self::Waiting,
+            Some(FrameKind::Kernel) => Self::Kernel,
+            Some(FrameKind::Generated) => Self::Generated,
+            Some(FrameKind::User) if call.is_inlined => Self::Inlined,
+            Some(FrameKind::User) => Self::User,
+        }
+    }
+
+    /// The shade follows from the name, to tell neighbours apart.
+    fn fill(self, name: &str) -> String {
+        let [red, green, blue]: [u64; 3] = match self {
+            Self::User => [250, 150, 80],
+            Self::Inlined => [250, 215, 110],
+            Self::Kernel => [195, 160, 230],
+            Self::Generated => [115, 205, 115],
+            Self::Waiting => [115, 175, 245],
+            Self::Other => [205, 205, 205],
+        };
+        let lighter = (FxBuildHasher.hash_one(name) >> 8) % 30;
+        let [red, green, blue] = [red, green, blue].map(|part| part + (255 - part) * lighter / 100);
+        format!("#{red:02x}{green:02x}{blue:02x}")
+    }
+}
+
+fn fill_of_change(base: u64, now: u64) -> String {
+    let strength = share(base.abs_diff(now), base.max(now)) / 100.0;
+    let (full, faded) = (
+        (232.0 + 23.0 * strength) as u8,
+        (232.0 - 130.0 * strength) as u8,
+    );
+    let [red, blue] = if now > base {
+        [full, faded]
+    } else {
+        [faded, full]
+    };
+    format!("#{red:02x}{faded:02x}{blue:02x}")
+}

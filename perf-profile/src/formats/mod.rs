@@ -1,0 +1,10 @@
+//! The ways to write a view down.
+
+mod flame_graph;
+mod folded;
+mod pprof;
+mod summary;
+mod table;
+mod tree;
+
+pub use table::{Order, Table};

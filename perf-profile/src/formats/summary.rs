@@ -1,0 +1,48 @@
+//! The lines that head a table and a flame graph.
+
+use crate::profile::Profile;
+use crate::text::{duration, share};
+use crate::view::View;
+
+/// `perf.data: 2.03 s, 8120 samples, none lost, 99.8% whole stacks`
+pub(super) fn of_profile(profile: &Profile) -> String {
+    let samples: u64 = profile.events.iter().map(|event| event.samples).sum();
+    let parts = [
+        profile
+            .duration
+            .map(|length| duration(length.as_nanos() as u64)),
+        Some(format!("{samples} samples")),
+        Some(match profile.lost {
+            0 => "none lost".into(),
+            lost => format!("{lost} lost"),
+        }),
+        // Rounded down, so that 100% means all.
+        profile
+            .whole_stacks()
+            .map(|whole| format!("{:.1}% whole stacks", (whole * 10.0).floor() / 10.0)),
+    ];
+    format!(
+        "{}: {}",
+        profile.title,
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// `cpu-clock: 2.03 s in 8120 samples`, or the change from the base.
+pub(super) fn of_view(view: &View<'_>) -> String {
+    let (name, total) = (&view.name, view.total());
+    match view.base.as_ref().map(|base| base.total()) {
+        None => format!(
+            "{name}: {} in {} samples",
+            view.amount(total),
+            view.samples()
+        ),
+        Some(0) => format!("{name}: from nothing to {}", view.amount(total)),
+        Some(base) => format!(
+            "{name}: from {} to {} ({:+.1}%)",
+            view.amount(base),
+            view.amount(total),
+            share(total, base) - 100.0
+        ),
+    }
+}

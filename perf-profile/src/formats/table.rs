@@ -1,0 +1,181 @@
+//! The heaviest functions, for a terminal.
+
+use super::summary;
+use super::tree::{Grouping, Label, Tree, Weights};
+use crate::binary::FrameKind;
+use crate::profile::Profile;
+use crate::text::share;
+use crate::view::View;
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+const LONGEST_BINARY: usize = 24;
+/// However narrow the terminal is.
+const SHORTEST_NAME: usize = 24;
+
+/// What makes a function heavy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Order {
+    /// The stacks that end in it.
+    #[default]
+    Own,
+    /// All stacks that hold it.
+    Total,
+}
+
+/// A table of the heaviest functions for each view, under a header for their profile.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Table<'a> {
+    profile: &'a Profile,
+    views: &'a [View<'a>],
+    rows: usize,
+    order: Order,
+    width: Option<usize>,
+}
+
+struct Row<'a> {
+    label: Label<'a>,
+    own: Weights,
+    total: Weights,
+}
+
+impl<'a> Table<'a> {
+    /// With 20 rows for each of the `views`, which are of `profile`.
+    pub fn new(profile: &'a Profile, views: &'a [View<'a>]) -> Self {
+        Self {
+            profile,
+            views,
+            rows: 20,
+            order: Order::Own,
+            width: None,
+        }
+    }
+
+    /// The most rows for each view.
+    pub fn rows(self, rows: usize) -> Self {
+        Self { rows, ..self }
+    }
+
+    /// Against a base, it is the change that counts.
+    pub fn order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// Shortens names, so that rows have at most this many characters.
+    pub fn width(self, width: Option<usize>) -> Self {
+        Self { width, ..self }
+    }
+
+    /// Writes it.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        if let Some(base) = self.views.first().and_then(|view| view.base.as_ref()) {
+            writeln!(out, "Base {}", summary::of_profile(base.profile))?;
+        }
+        writeln!(out, "{}", summary::of_profile(self.profile))?;
+        for view in self.views {
+            writeln!(out, "\n{}", summary::of_view(view))?;
+            self.write_rows(view, &mut out)?;
+        }
+        out.flush()
+    }
+
+    fn write_rows(&self, view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+        let mut rows = rows(view);
+        rows.sort_by_key(|row| {
+            let [own, total] =
+                [row.own, row.total].map(|weights| weights.now.abs_diff(weights.base));
+            // Every wait passes through the same kernel functions, which say less than their callers.
+            let is_only_on_the_way = own == 0 && row.label.kind == Some(FrameKind::Kernel);
+            let weights = match self.order {
+                Order::Own => (own, !is_only_on_the_way, total),
+                Order::Total => (total, true, own),
+            };
+            (Reverse(weights), row.label.name, row.label.binary)
+        });
+        let more = rows.drain(self.rows.min(rows.len())..).count();
+        let binaries = rows.iter().map(|row| row.label.binary.chars().count());
+        let binary_width = binaries
+            .max()
+            .unwrap_or(0)
+            .clamp("Binary".len(), LONGEST_BINARY);
+        let mut write_row = |figures: String, binary: &str, name: &str| {
+            let start = format!(
+                "{figures}  {:binary_width$}  ",
+                shortened(binary, binary_width)
+            );
+            let room = self.width.map_or(usize::MAX, |width| {
+                width
+                    .saturating_sub(start.chars().count())
+                    .max(SHORTEST_NAME)
+            });
+            writeln!(out, "{start}{}", shortened(name, room))
+        };
+        let whole = view.total();
+        let figures = |Row { own, total, .. }: &Row<'_>| match view.base {
+            None => format!(
+                "{:6.1}% {:6.1}%",
+                share(own.now, whole),
+                share(total.now, whole)
+            ),
+            Some(_) => format!(
+                "{:>11} {:>11} {:>11} {:>12}",
+                view.amount(own.base),
+                view.amount(own.now),
+                view.change(own.base, own.now),
+                view.change(total.base, total.now)
+            ),
+        };
+        let heading = if view.base.is_some() {
+            "Self before    Self now Self change Total change"
+        } else {
+            "   Self   Total"
+        };
+        write_row(heading.into(), "Binary", "Function")?;
+        for row in &rows {
+            write_row(figures(row), row.label.binary, row.label.name)?;
+        }
+        if more > 0 {
+            writeln!(out, "and {more} more functions")?;
+        }
+        Ok(())
+    }
+}
+
+/// A stack counts once towards a function's total, however often the function is on it.
+fn rows<'a>(view: &View<'a>) -> Vec<Row<'a>> {
+    let tree = Tree::new(view, Grouping::Together);
+    let mut rows: Vec<Option<Row<'_>>> = tree.labels.iter().map(|_| None).collect();
+    let (mut path, mut times_on_path) = (Vec::new(), vec![0_u32; rows.len()]);
+    for (depth, call) in tree.walk().skip(1) {
+        path.drain(depth - 1..)
+            .for_each(|left: usize| times_on_path[left] -= 1);
+        let label = call.label as usize;
+        let row = rows[label].get_or_insert(Row {
+            label: *tree.label(call),
+            own: Weights::default(),
+            total: Weights::default(),
+        });
+        row.own.add(call.own);
+        if times_on_path[label] == 0 {
+            row.total.add(call.total);
+        }
+        times_on_path[label] += 1;
+        path.push(label);
+    }
+    rows.into_iter().flatten().collect()
+}
+
+/// The middle goes, since a method's own name is at the end.
+fn shortened(text: &str, most: usize) -> String {
+    let len = text.chars().count();
+    if len <= most {
+        return text.into();
+    }
+    let (start, end) = (
+        text.chars().take(most / 2 - 1),
+        text.chars().skip(len - most.div_ceil(2) + 1),
+    );
+    start.chain("..".chars()).chain(end).collect()
+}

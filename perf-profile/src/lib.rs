@@ -1,0 +1,25 @@
+#![doc = include_str!("../README.md")]
+
+mod binary;
+mod error;
+mod event;
+mod formats;
+mod names;
+mod options;
+mod profile;
+mod progress;
+mod read;
+mod source;
+mod stacks;
+mod text;
+mod view;
+
+pub use binary::FrameKind;
+pub use error::Error;
+pub use event::Event;
+pub use formats::{Order, Table};
+pub use options::Options;
+pub use profile::{Frame, Profile, Stack};
+pub use progress::{Progress, Stage};
+pub use source::Source;
+pub use view::{Choice, View};

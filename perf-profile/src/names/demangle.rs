@@ -1,0 +1,116 @@
+//! From symbols to the names that programmers wrote.
+
+use crate::text::{LONGEST_NAME, safe};
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use rustc_hash::FxHashMap;
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+/// How deeply a C++ name may nest. The library's default is too low for real templates.
+const DEEPEST: u32 = 512;
+
+/// Makes safe text of symbols and file names, each once.
+pub(super) struct Demangler {
+    is_on: bool,
+    known: FxHashMap<Box<[u8]>, Arc<str>>,
+}
+
+impl Demangler {
+    pub(super) fn new(is_on: bool) -> Self {
+        Self {
+            is_on,
+            known: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn name(&mut self, symbol: &[u8]) -> Arc<str> {
+        if let Some(name) = self.known.get(symbol) {
+            return name.clone();
+        }
+        let demangled = self.is_on.then(|| demangle(symbol)).flatten();
+        let name: Arc<str> = safe(demangled.as_ref().map_or(symbol, String::as_bytes)).into();
+        self.known.insert(symbol.into(), name.clone());
+        name
+    }
+}
+
+/// Like perf, without parameters, return types and hashes.
+fn demangle(symbol: &[u8]) -> Option<String> {
+    let symbol = str::from_utf8(symbol)
+        .ok()
+        .filter(|symbol| symbol.starts_with("_Z") || symbol.starts_with("_R"))?;
+    // A version, or `@plt`.
+    let (symbol, suffix) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
+    let mut name = Bounded(String::new());
+    let written = match rustc_demangle::try_demangle(symbol) {
+        Ok(rust) => write!(name, "{rust:#}"),
+        Err(_) => {
+            // What follows a dot marks a part or a copy that the compiler made.
+            let symbol = symbol.split('.').next()?;
+            let parsed =
+                Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(DEEPEST))
+                    .ok()?;
+            parsed.structured_demangle(
+                &mut name,
+                &DemangleOptions::new()
+                    .no_params()
+                    .no_return_type()
+                    .recursion_limit(DEEPEST),
+            )
+        }
+    };
+    (written.is_ok() || name.0.len() > LONGEST_NAME).then(|| name.0 + suffix)
+}
+
+/// A short symbol can stand for a name of any length.
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > LONGEST_NAME {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_as_programmers_wrote_them() {
+        for (symbol, name) in [
+            (
+                "_ZNSt6vectorIiSaIiEE9push_backERKi",
+                "std::vector<int, std::allocator<int> >::push_back",
+            ),
+            ("_Z4workii.cold", "work"),
+            ("_Znwm@plt", "operator new@plt"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("_ZN3app4main17h0123456789abcdefE.llvm.123", "app::main"),
+            ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            ("work.isra.0", "work.isra.0"),
+            ("_Znonsense", "_Znonsense"),
+        ] {
+            assert_eq!(&*Demangler::new(true).name(symbol.as_bytes()), name);
+            assert_eq!(&*Demangler::new(false).name(symbol.as_bytes()), symbol);
+        }
+    }
+
+    #[test]
+    fn a_name_that_doubles_with_each_part_is_cut() {
+        let doublings: String = "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+            .chars()
+            .map(|last| format!("S0_IS{last}_S{last}_E"))
+            .collect();
+        let name = Demangler::new(true).name(format!("_Z1fI1AIiiE{doublings}Evv").as_bytes());
+        assert!(
+            name.starts_with("f<A<int, int>, A<A<int, int>, A<int, int> >"),
+            "{name}"
+        );
+        assert_eq!(name.len(), LONGEST_NAME);
+    }
+}

@@ -1,0 +1,113 @@
+//! Inlined functions and source lines, from debug information.
+
+use super::demangle::Demangler;
+use super::found::SourceFrame;
+use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
+use object::{Object, ObjectSection};
+use rayon::prelude::*;
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+/// Deeper inlining is left out, from the inside.
+const MOST_INLINED: usize = 256;
+/// A compressed section that claims more is left out.
+const LARGEST_INFLATED: u64 = 4 << 30;
+
+/// The others tell of variables and types, and are the larger part.
+const NEEDED: [SectionId; 10] = [
+    SectionId::DebugInfo,
+    SectionId::DebugStr,
+    SectionId::DebugLine,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugLineStr,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStrOffsets,
+];
+
+type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+
+pub(super) struct Sections<'a> {
+    sections: DwarfSections<Cow<'a, [u8]>>,
+    endian: RunTimeEndian,
+}
+
+pub(super) fn is_in(file: &object::File<'_>) -> bool {
+    file.section_by_name(".debug_info")
+        .is_some_and(|section| section.size() > 0)
+}
+
+impl<'a> Sections<'a> {
+    pub(super) fn load(file: &object::File<'a>) -> Self {
+        let stored = NEEDED.map(|id| file.section_by_name(id.name())?.compressed_data().ok());
+        let inflate = |data: Option<object::CompressedData<'a>>| {
+            data.filter(|data| data.uncompressed_size <= LARGEST_INFLATED)?
+                .decompress()
+                .ok()
+        };
+        let mut contents: Vec<_> = stored.into_par_iter().map(inflate).collect();
+        let Ok(sections) = DwarfSections::load(|id| {
+            let index = NEEDED.iter().position(|&needed| needed == id);
+            Ok::<_, Infallible>(
+                index
+                    .and_then(|index| contents[index].take())
+                    .unwrap_or_default(),
+            )
+        });
+        let endian = if file.is_little_endian() {
+            RunTimeEndian::Little
+        } else {
+            RunTimeEndian::Big
+        };
+        Self { sections, endian }
+    }
+
+    /// `shared` is the file into which dwz has moved what several binaries have in common.
+    pub(super) fn dwarf<'s>(&'s self, shared: Option<&'s Sections<'s>>) -> Arc<Dwarf<Slice<'s>>> {
+        let shared = shared.map(|shared| &shared.sections);
+        Arc::new(
+            self.sections
+                .borrow_with_sup(shared, |section| EndianSlice::new(section, self.endian)),
+        )
+    }
+}
+
+/// One thread's look into the debug information.
+pub(super) struct Lookup<'a>(addr2line::Context<Slice<'a>>);
+
+impl<'a> Lookup<'a> {
+    pub(super) fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Option<Self> {
+        addr2line::Context::from_arc_dwarf(dwarf).ok().map(Self)
+    }
+
+    /// The functions at `address`, innermost first. One whose name is not known has an empty one.
+    pub(super) fn frames(
+        &self,
+        address: u64,
+        with_lines: bool,
+        demangler: &mut Demangler,
+    ) -> Vec<SourceFrame> {
+        let mut found = Vec::new();
+        let Ok(mut frames) = self.0.find_frames(address).skip_all_loads() else {
+            return found;
+        };
+        while let Ok(Some(frame)) = frames.next() {
+            let source = frame
+                .location
+                .filter(|_| with_lines)
+                .and_then(|location| location.file.zip(location.line));
+            found.push(SourceFrame {
+                name: frame
+                    .function
+                    .map(|function| demangler.name(function.name.slice()))
+                    .unwrap_or_default(),
+                source: source.map(|(file, line)| (demangler.name(file.as_bytes()), line)),
+            });
+        }
+        found.drain(..found.len().saturating_sub(MOST_INLINED + 1));
+        found
+    }
+}

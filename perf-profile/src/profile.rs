@@ -1,0 +1,174 @@
+//! Named, weighted stacks.
+
+use crate::binary::{Binary, FrameKind};
+use crate::event::Event;
+use crate::names::{Function, Line, Names};
+use crate::stacks::{Key, Stacks, Sum};
+use std::time::Duration;
+
+/// The distinct stacks of one or more recordings, with names and weights.
+///
+/// All of its text is safe to show: control characters and invalid UTF-8 are escaped, as in `\n` and `\xff`.
+#[derive(Debug)]
+pub struct Profile {
+    pub(crate) title: String,
+    pub(crate) events: Vec<Event>,
+    pub(crate) stacks: Stacks,
+    pub(crate) binaries: Vec<Binary>,
+    pub(crate) names: Names,
+    pub(crate) thread_names: Vec<String>,
+    pub(crate) has_thread_ids: bool,
+    pub(crate) duration: Option<Duration>,
+    pub(crate) lost: u64,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// The samples of one event and thread that have the same stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Stack<'a> {
+    profile: &'a Profile,
+    key: Key,
+    sum: Sum,
+}
+
+/// One function on a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame<'a> {
+    /// Its name, or else its binary and the offset in that file, as in `libz.so.1+0x3a40`.
+    pub name: &'a str,
+    /// The file name of its binary, or a name such as `[kernel]`.
+    pub binary: &'a str,
+    /// What sort of code it is.
+    pub kind: FrameKind,
+    /// Whether the compiler inlined it into the next frame.
+    pub is_inlined: bool,
+    /// The source file and line, if they were [asked for](crate::Options::source_lines) and are known.
+    pub source: Option<(&'a str, u32)>,
+}
+
+impl Profile {
+    /// The events of all recordings. Those that count the same thing are merged.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// In no particular order. Two can have the same names, at different addresses.
+    pub fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
+        self.stacks.sums.iter().map(|(&key, &sum)| Stack {
+            profile: self,
+            key,
+            sum,
+        })
+    }
+
+    /// From the first to the last sample of each recording, summed, within the chosen span of time.
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration
+    }
+
+    /// How many samples the recordings lost.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// A sentence for each thing that is damaged or missing, with its cure.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Of the samples with a user stack, the percentage that reach their thread's first function.
+    pub fn whole_stacks(&self) -> Option<f64> {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Reach {
+            NoUserStack,
+            /// One user frame so far, which is not a root.
+            Lone,
+            Short,
+            Whole,
+        }
+        let mut reaches: Vec<Reach> = Vec::with_capacity(self.stacks.nodes.len());
+        for node in &self.stacks.nodes {
+            let location = &self.names.locations[node.place as usize];
+            let function = self.function(location.outermost());
+            let is_user = !matches!(function.kind, FrameKind::Kernel | FrameKind::WaitCause);
+            reaches.push(match reaches.get(node.caller as usize) {
+                None if !is_user => Reach::NoUserStack,
+                None if location.is_root => Reach::Whole,
+                None => Reach::Lone,
+                // Frame pointers lead one step beyond it, into a C library that may have no symbols.
+                Some(Reach::Lone) if &*function.name == "main" => Reach::Whole,
+                Some(Reach::Lone) if is_user => Reach::Short,
+                Some(Reach::Lone) if function.takes_the_stack_away() => Reach::NoUserStack,
+                Some(&reach) => reach,
+            });
+        }
+        let (mut whole, mut all) = (0, 0);
+        for (key, sum) in &self.stacks.sums {
+            let reach = reaches[key.leaf as usize];
+            if self.events[key.event as usize].has_chains && reach != Reach::NoUserStack {
+                all += sum.samples;
+                whole += if reach == Reach::Whole {
+                    sum.samples
+                } else {
+                    0
+                };
+            }
+        }
+        (all > 0).then(|| crate::text::share(whole, all))
+    }
+
+    pub(crate) fn function(&self, line: &Line) -> &Function {
+        &self.names.functions[line.function as usize]
+    }
+}
+
+impl<'a> Stack<'a> {
+    /// Its event.
+    pub fn event(&self) -> &'a Event {
+        &self.profile.events[self.key.event as usize]
+    }
+
+    /// The thread's name at the time.
+    pub fn thread_name(&self) -> &'a str {
+        &self.profile.thread_names[self.key.thread.name as usize]
+    }
+
+    /// The process and the thread, if they were [kept apart](crate::Options::thread_ids).
+    pub fn thread(&self) -> Option<(u32, u32)> {
+        self.profile
+            .has_thread_ids
+            .then_some((self.key.thread.pid, self.key.thread.tid))
+    }
+
+    /// How many samples there are.
+    pub fn samples(&self) -> u64 {
+        self.sum.samples
+    }
+
+    /// The sum of their periods.
+    pub fn weight(&self) -> u64 {
+        self.sum.weight
+    }
+
+    /// Innermost first. There is at least one.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + use<'a> {
+        let profile = self.profile;
+        let lines = profile
+            .stacks
+            .places_of(self.key.leaf)
+            .flat_map(|place| &profile.names.locations[place as usize].lines);
+        lines.map(|line| {
+            let function = profile.function(line);
+            Frame {
+                name: &function.name,
+                binary: &profile.names.texts[function.binary as usize],
+                kind: function.kind,
+                is_inlined: line.is_inlined,
+                source: line
+                    .source
+                    .map(|(file, line)| (&*profile.names.texts[file as usize], line)),
+            }
+        })
+    }
+}

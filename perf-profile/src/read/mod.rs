@@ -1,0 +1,201 @@
+//! From recordings to a profile: for each, a survey of its tasks and then a count of its stacks.
+
+mod batch;
+mod counters;
+mod deferred;
+mod filter;
+mod jitdump;
+mod kernel_map;
+mod queue;
+mod survey;
+mod threads;
+mod timed_symbols;
+mod worker;
+
+use crate::binary::Binaries;
+use crate::error::Error;
+use crate::event::{self, Event};
+use crate::names::{self, Finder};
+use crate::options::Options;
+use crate::profile::Profile;
+use crate::progress::Stage;
+use crate::source::Source;
+use crate::stacks::Stacks;
+use crate::text::{Numbered, safe};
+use filter::Filter;
+use queue::Queue;
+use std::os::unix::ffi::OsStrExt;
+use std::thread;
+use std::time::Duration;
+use survey::Survey;
+use worker::Worker;
+
+/// More would only wait for the one thread that reads.
+const MOST_WORKERS: usize = 16;
+/// The most recordings whose warnings are given in full.
+const MOST_WARNED: usize = 10;
+
+/// What all recordings add to.
+struct Reading<'a> {
+    options: &'a Options,
+    filter: Filter<'a>,
+    events: Vec<Event>,
+    binaries: Binaries,
+    /// Of threads, and of functions that a recording names itself.
+    texts: Numbered<Box<[u8]>>,
+    /// One for each worker.
+    stacks: Vec<Stacks>,
+}
+
+impl Profile {
+    /// Reads the recordings, on all cores, and merges them.
+    ///
+    /// Damage costs what follows it in that file, and gives a [warning](Self::warnings). So does a
+    /// recording that cannot be read at all, as long as another can.
+    pub fn read(sources: &[Source], options: &Options) -> Result<Self, Error> {
+        let finder = Finder::new(options)?;
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let mut reading = Reading {
+            options,
+            filter: Filter::new(options),
+            events: Vec::new(),
+            binaries: Binaries::default(),
+            texts: Numbered::default(),
+            stacks: (0..cores.min(MOST_WORKERS))
+                .map(|_| Stacks::default())
+                .collect(),
+        };
+        if options.time.is_some() && sources.len() > 1 {
+            for (index, source) in sources.iter().enumerate() {
+                if let Ok(survey) = reading.survey(index, source) {
+                    reading.filter.note_span(survey.span);
+                }
+            }
+        }
+        let (mut lost, mut duration, mut warnings, mut unreadable) = (0_u64, None, Vec::new(), 0);
+        for (index, source) in sources.iter().enumerate() {
+            let mut survey = match reading.survey(index, source) {
+                Err(Error::Read(damage @ perf_data::read::Error::Damaged(_)))
+                    if unreadable + 1 < sources.len() =>
+                {
+                    unreadable += 1;
+                    warnings.push(vec![format!("{damage}; it is left out")]);
+                    continue;
+                }
+                survey => survey?,
+            };
+            reading.filter.note_span(survey.span);
+            reading.filter.check_times(&survey, source)?;
+            let left_out = reading.count(index, source, &survey)?;
+            survey.warn_of_unreadable_samples(left_out);
+            lost = lost.saturating_add(survey.lost);
+            if let Some(span) = survey.span {
+                duration = Some(
+                    reading
+                        .filter
+                        .part_of(span)
+                        .saturating_add(duration.unwrap_or(0)),
+                );
+            }
+            warnings.extend(Some(survey.warnings).filter(|some| !some.is_empty()));
+        }
+        let title = title(sources);
+        reading.filter.check_chosen(&title, &reading.texts)?;
+        let more = warnings.drain(MOST_WARNED.min(warnings.len())..).count();
+        let mut warnings = warnings.concat();
+        warnings.extend((more > 0).then(|| format!("{more} more recordings have warnings")));
+
+        let Reading {
+            mut events,
+            binaries,
+            texts,
+            mut stacks,
+            ..
+        } = reading;
+        stacks.sort_by_key(|part| std::cmp::Reverse(part.nodes.len()));
+        let stacks = stacks.into_iter().reduce(Stacks::merge).unwrap_or_default();
+        for (key, sum) in &stacks.sums {
+            let event = &mut events[key.event as usize];
+            event.samples += sum.samples;
+            event.weight = event.weight.saturating_add(sum.weight);
+        }
+        let binaries = binaries.into_list();
+        let (names, missing) = names::find(&stacks, &binaries, &texts, &finder)?;
+        warnings.extend(missing);
+        Ok(Self {
+            title,
+            events,
+            stacks,
+            binaries,
+            names,
+            thread_names: texts.iter().map(|text| safe(text)).collect(),
+            has_thread_ids: options.thread_ids,
+            duration: duration.map(Duration::from_nanos),
+            lost,
+            warnings,
+        })
+    }
+}
+
+impl Reading<'_> {
+    fn survey(&mut self, recording: usize, source: &Source) -> Result<Survey, Error> {
+        let report = |samples| {
+            self.options
+                .progress
+                .set(Stage::Scanning { recording, samples })
+        };
+        Survey::take(
+            source,
+            self.options,
+            &self.binaries,
+            &mut self.texts,
+            report,
+        )
+    }
+
+    /// The second reading. Returns how many samples make no sense.
+    fn count(&mut self, recording: usize, source: &Source, survey: &Survey) -> Result<u64, Error> {
+        let mut reader = source.reader()?;
+        if !survey.is_of(reader.header()) {
+            return Err(Error::Replaced(source.name().into()));
+        }
+        let events = event::merge(&mut self.events, &survey.header.events);
+        let (options, binaries) = (self.options, &self.binaries);
+        thread::scope(|scope| {
+            let (sender, receiver) = crossbeam_channel::bounded(2 * self.stacks.len());
+            for stacks in &mut self.stacks {
+                let batches = receiver.clone();
+                let work = move || {
+                    let mut worker = Worker::new(survey, binaries, options, stacks);
+                    batches.into_iter().for_each(|batch| worker.count(batch));
+                };
+                thread::Builder::new()
+                    .spawn_scoped(scope, work)
+                    .map_err(|cause| Error::Thread(cause.to_string()))?;
+            }
+            drop(receiver);
+            // Only a worker's panic closes the channel, and the scope passes that on.
+            let send = |batch| _ = sender.send(batch);
+            let mut queue = Queue::new(survey, &events, &mut self.filter, &mut self.texts, send);
+            // A file that grows is read as far as its survey got.
+            while queue.samples() < survey.samples || queue.awaits_frames() {
+                match reader.next_record() {
+                    Ok(Some(record)) => queue.take(record),
+                    Ok(None) => break,
+                    // The survey has told of it.
+                    Err(_) => {}
+                }
+                if queue.samples().is_multiple_of(1024) {
+                    let percent = 100 * queue.samples() / survey.samples.max(1);
+                    options.progress.set(Stage::Counting { recording, percent });
+                }
+            }
+            Ok(queue.finish())
+        })
+    }
+}
+
+fn title(sources: &[Source]) -> String {
+    let name = |source: &Source| safe(source.name().as_os_str().as_bytes());
+    crate::text::some_of(sources.iter().map(name), 1)
+}

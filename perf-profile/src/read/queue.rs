@@ -1,0 +1,227 @@
+//! The second reading's own work: gives each sample its thread, weight and chain, and batches the chosen ones.
+
+use super::batch::{Batch, Facts};
+use super::counters::Counters;
+use super::deferred::{Deferred, Held};
+use super::filter::Filter;
+use super::survey::Survey;
+use super::threads::stand_in;
+use crate::stacks::Thread;
+use crate::text::{Numbered, number};
+use perf_data::record::{Kind, Record};
+use perf_data::{Attr, CallChain, SampleFields, SampleType};
+use perf_stacks::Clock;
+use rustc_hash::FxHashMap;
+
+/// The bit of `branch_sample_type` by which the branches are the calls that have not returned.
+const BRANCH_CALL_STACK: u64 = 1 << 11;
+/// The mark for frames that are neither the kernel's nor the user's, such as a guest's.
+const OTHER_MARK: u64 = -32_i64 as u64;
+
+pub(super) struct Queue<'a, 'f, Send> {
+    survey: &'a Survey,
+    /// The profile's number for each of the recording's events.
+    events: &'a [u32],
+    filter: &'a mut Filter<'f>,
+    texts: &'a mut Numbered<Box<[u8]>>,
+    send: Send,
+    clock: Clock,
+    counters: Counters,
+    deferred: Deferred,
+    stand_ins: FxHashMap<u32, u32>,
+    batch: Batch,
+    chain: Vec<u64>,
+    samples: u64,
+    damaged: u64,
+}
+
+impl<'a, 'f, Send: FnMut(Batch)> Queue<'a, 'f, Send> {
+    pub(super) fn new(
+        survey: &'a Survey,
+        events: &'a [u32],
+        filter: &'a mut Filter<'f>,
+        texts: &'a mut Numbered<Box<[u8]>>,
+        send: Send,
+    ) -> Self {
+        Self {
+            survey,
+            events,
+            filter,
+            texts,
+            send,
+            clock: survey.code.clock(),
+            counters: Counters::default(),
+            deferred: Deferred::default(),
+            stand_ins: FxHashMap::default(),
+            batch: Batch::default(),
+            chain: Vec::new(),
+            samples: 0,
+            damaged: 0,
+        }
+    }
+
+    /// How many samples it has taken, chosen or not, and not counting damaged ones.
+    pub(super) fn samples(&self) -> u64 {
+        self.samples
+    }
+
+    pub(super) fn awaits_frames(&self) -> bool {
+        self.deferred.is_waiting()
+    }
+
+    pub(super) fn take(&mut self, record: Record<'_>) {
+        match record.kind() {
+            Kind::SAMPLE => match self.sample(record) {
+                Some(()) => self.samples += 1,
+                None => self.damaged += 1,
+            },
+            Kind::CALLCHAIN_DEFERRED => {
+                let (_, tid) = self.survey.layouts.thread(record).unwrap_or_default();
+                let done = self.deferred.frames(tid, record.body());
+                self.push_held(done);
+            }
+            _ => self.clock.observe(record),
+        }
+        if self.batch.is_full() {
+            let next = self.batch.successor();
+            (self.send)(std::mem::replace(&mut self.batch, next));
+        }
+    }
+
+    /// Returns how many samples were damaged.
+    pub(super) fn finish(mut self) -> u64 {
+        let rest = self.deferred.give_up();
+        self.push_held(rest);
+        (self.send)(self.batch);
+        self.damaged
+    }
+
+    fn sample(&mut self, record: Record<'_>) -> Option<()> {
+        let Survey {
+            layouts, header, ..
+        } = self.survey;
+        let index = layouts.event_of(record)?;
+        let event = &header.events[index];
+        let fields = SampleFields::parse(&event.attr, record)?;
+        let (mut ids, mut weight) = (
+            layouts.thread(record).unwrap_or((u32::MAX, u32::MAX)),
+            fields.period,
+        );
+        self.chain.clear();
+        if !fields.raw.is_empty() && event.name == "offcpu-time" {
+            (ids, weight) = wait_of_bpf(fields.raw, &mut self.chain)?;
+        } else {
+            chain_of(&event.attr, record, &fields, &mut self.chain);
+        }
+        let stored = layouts.time(record);
+        let time = self.clock.time_of(stored);
+        let thread = Thread {
+            name: self.name_of(ids.1, time),
+            pid: ids.0,
+            tid: ids.1,
+        };
+        let is_chosen = self
+            .filter
+            .admits(thread, &self.texts[thread.name as usize], stored);
+        let facts = Facts {
+            event: self.events[index],
+            thread,
+            time,
+            weight,
+        };
+        if !event.attr.sample_type().contains(SampleType::READ)
+            || fields.counters().next().is_none()
+        {
+            if is_chosen {
+                self.push(facts, record);
+            }
+            return Some(());
+        }
+        for (id, total) in fields.counters() {
+            let member = layouts.event_with_id(id)?;
+            let weight = self.counters.growth(&event.attr, id, thread.tid, total);
+            if is_chosen && weight > 0 {
+                self.push(
+                    Facts {
+                        event: self.events[member],
+                        weight,
+                        ..facts
+                    },
+                    record,
+                );
+            }
+        }
+        Some(())
+    }
+
+    fn name_of(&mut self, tid: u32, time: u64) -> u32 {
+        let name = self.survey.threads.at(tid, time);
+        name.unwrap_or_else(|| {
+            *self
+                .stand_ins
+                .entry(tid)
+                .or_insert_with(|| number(self.texts, stand_in(tid)))
+        })
+    }
+
+    fn push(&mut self, facts: Facts, record: Record<'_>) {
+        if Deferred::is_deferred(&self.chain) {
+            let done = self.deferred.sample(facts, &self.chain);
+            return self.push_held(done);
+        }
+        let has_copy = self.survey.layouts.has_place_for_stack(record);
+        self.batch.push(
+            facts,
+            &self.chain,
+            if has_copy { record.bytes() } else { &[] },
+        );
+    }
+
+    fn push_held(&mut self, samples: Vec<Held>) {
+        for (facts, chain) in samples {
+            self.batch.push(facts, &chain, &[]);
+        }
+    }
+}
+
+/// The sample's call chain, led by its own address where the chain is of another context, or missing.
+fn chain_of(attr: &Attr, record: Record<'_>, fields: &SampleFields<'_>, chain: &mut Vec<u64>) {
+    let mark = match record.misc() & 7 {
+        1 => CallChain::KERNEL_MARK,
+        0 | 2 => CallChain::USER_MARK,
+        _ => OTHER_MARK,
+    };
+    let mut entries = fields.chain.entries();
+    if let Some(ip) = fields.ip
+        && (entries.next() != Some(mark) || entries.next().is_none())
+    {
+        chain.extend([mark, ip]);
+    }
+    chain.extend(fields.chain.entries());
+    if attr.branch_sample_type & BRANCH_CALL_STACK != 0 && fields.branch_sources().next().is_some()
+    {
+        match chain
+            .iter()
+            .position(|&entry| entry == CallChain::USER_MARK)
+        {
+            Some(user) => chain.truncate(user + 2),
+            None => chain.push(CallChain::USER_MARK),
+        }
+        // They are the calls themselves, and a chain has addresses behind those.
+        chain.extend(fields.branch_sources().map(|call| call.wrapping_add(1)));
+    }
+}
+
+/// The thread, the length and the chain of a wait from stock perf 7, whose BPF program puts them in the raw bytes.
+fn wait_of_bpf(raw: &[u8], chain: &mut Vec<u64>) -> Option<((u32, u32), u64)> {
+    let (&pid, rest) = raw.split_first_chunk()?;
+    let (&tid, rest) = rest.split_first_chunk()?;
+    let mut words = rest
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_ne_bytes(word));
+    let (period, len) = (words.next()?, words.next()?);
+    chain.extend(words.take(len as usize));
+    Some(((u32::from_ne_bytes(pid), u32::from_ne_bytes(tid)), period))
+}

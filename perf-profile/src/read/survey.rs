@@ -1,0 +1,149 @@
+//! The first reading of a recording: all that its samples will be looked up in.
+
+use super::jitdump::Jitdumps;
+use super::kernel_map::{KernelMap, KernelRecords};
+use super::threads::{ThreadNames, ThreadRecords};
+use crate::binary::Binaries;
+use crate::error::Error;
+use crate::options::Options;
+use crate::source::Source;
+use crate::text::Numbered;
+use perf_data::read::{Cause, Report, check_each};
+use perf_data::record::Kind;
+use perf_data::{BuildId, Escaped, Feature, Header, Layouts};
+use perf_stacks::{History, RecordedCode};
+use rustc_hash::FxHashMap;
+use std::time::SystemTime;
+
+/// Stock perf stamps its sums of short waits from here up, to sort them last.
+const FIRST_MADE_UP_TIME: u64 = u64::MAX << 32;
+
+/// The times of the first and the last sample.
+pub(super) type Span = (u64, u64);
+
+pub(super) struct Survey {
+    pub(super) header: Header,
+    pub(super) layouts: Layouts,
+    pub(super) code: RecordedCode,
+    pub(super) threads: ThreadNames,
+    pub(super) kernel: KernelMap,
+    pub(super) jitdumps: Jitdumps,
+    /// By process, the id under which the cache has its perf map.
+    pub(super) perf_maps: FxHashMap<u32, BuildId>,
+    pub(super) modified: Option<SystemTime>,
+    pub(super) samples: u64,
+    pub(super) lost: u64,
+    pub(super) span: Option<Span>,
+    pub(super) warnings: Vec<String>,
+    name: String,
+}
+
+impl Survey {
+    pub(super) fn take(
+        source: &Source,
+        options: &Options,
+        binaries: &Binaries,
+        texts: &mut Numbered<Box<[u8]>>,
+        progress: impl Fn(u64),
+    ) -> Result<Self, Error> {
+        let mut reader = source.reader()?;
+        let mut history = History::new(&reader.header().events);
+        let (mut threads, mut kernel) = (ThreadRecords::default(), KernelRecords::default());
+        let mut jitdumps = Jitdumps::default();
+        let (mut samples, mut span) = (0_u64, None::<Span>);
+        let report = check_each(&mut reader, |record, layouts| {
+            let stored = layouts.time(record);
+            if record.kind() == Kind::SAMPLE {
+                if samples.is_multiple_of(1024) {
+                    progress(samples);
+                }
+                samples += 1;
+                if let Some(time @ 1..FIRST_MADE_UP_TIME) = stored {
+                    span = Some(span.map_or((time, time), |(first, last)| {
+                        (first.min(time), last.max(time))
+                    }));
+                }
+                return;
+            }
+            history.observe(record);
+            let time = history.clock().time_of(stored.or(Some(0)));
+            threads.observe(record, time, texts);
+            kernel.observe(record, time, texts);
+            jitdumps.observe(record);
+        });
+        let header = reader.header().clone();
+        let code = RecordedCode::new(&header, history, options.cache.clone());
+        let is_this_release = header
+            .features
+            .get(Feature::OSRELEASE)
+            .map(|_| code.is_of_this_kernel());
+        let ids = header.features.build_id_entries();
+        let pid_of_map = |path: &[u8]| {
+            str::from_utf8(path)
+                .ok()?
+                .strip_prefix("/tmp/perf-")?
+                .strip_suffix(".map")?
+                .parse()
+                .ok()
+        };
+        let mut survey = Self {
+            layouts: Layouts::new(&header.events),
+            threads: threads.finish(),
+            kernel: kernel.finish(&ids, is_this_release, binaries),
+            perf_maps: ids
+                .iter()
+                .filter_map(|entry| Some((pid_of_map(&entry.path)?, entry.id)))
+                .collect(),
+            warnings: jitdumps.load(&header, source, texts),
+            jitdumps,
+            modified: source.modified(),
+            samples,
+            lost: report.lost,
+            span,
+            name: Escaped::path(source.name()).to_string(),
+            code,
+            header,
+        };
+        survey.warn_of_gaps(&report);
+        Ok(survey)
+    }
+
+    /// Whether a second opening found the same recording. A pipe may announce more events later.
+    pub(super) fn is_of(&self, header: &Header) -> bool {
+        let mut pairs = self.header.events.iter().zip(&header.events);
+        pairs.all(|(ours, theirs)| ours.attr == theirs.attr && ours.ids == theirs.ids)
+    }
+
+    fn warn_of_gaps(&mut self, report: &Report) {
+        let name = &self.name;
+        self.warnings.extend(match &report.damage {
+            Some(damage) if damage.cause == Cause::NoDataSize => Some(format!("{damage}; all that is whole is shown")),
+            Some(damage) => Some(format!("{damage}; all that could be read is shown")),
+            None if !report.finished => Some(format!(
+                "{name} is unfinished, and is shown up to its last checkpoint; if its recorder was killed, perf-record --repair can save more"
+            )),
+            None => None,
+        });
+        if self.code.has_forgotten() {
+            self.warnings.push(format!(
+                "over 524,288 tasks and mappings ended in {name}, so the earliest samples lack their names; record with --switch-output"
+            ));
+        }
+        if let Err(arch) = self.code.arch()
+            && self.layouts.copies_stacks()
+        {
+            self.warnings.push(format!(
+                "{name}: {arch}, so callers are missing; record with -g"
+            ));
+        }
+    }
+
+    pub(super) fn warn_of_unreadable_samples(&mut self, count: u64) {
+        if count > 0 {
+            self.warnings.push(format!(
+                "{}: {count} damaged samples are left out",
+                self.name
+            ));
+        }
+    }
+}

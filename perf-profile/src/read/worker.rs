@@ -1,0 +1,269 @@
+//! Unwinds the samples of a batch, finds the binary and offset of each frame, and sums them up.
+
+use super::batch::Batch;
+use super::survey::Survey;
+use super::timed_symbols::TimedSymbols;
+use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
+use crate::options::Options;
+use crate::stacks::{Key, Place, Stacks, Sum, Thread};
+use perf_data::record::Record;
+use perf_data::{CallChain, FileId, Mapping};
+use perf_stacks::{ProcessSpace, RecentMaps, Walker};
+use perf_synth::ProcessMaps;
+use std::ops::Range;
+
+/// All context marks are at least this.
+const FIRST_MARK: u64 = -4095_i64 as u64;
+/// How many regions are at hand. A stack passes through few, but a JIT can have thousands.
+const MOST_RECENT: usize = 32;
+
+pub(super) struct Worker<'a> {
+    stacks: &'a mut Stacks,
+    keeps_thread_ids: bool,
+    walker: Walker,
+    maps: RecentMaps,
+    placer: Placer<'a>,
+}
+
+/// Turns the addresses of one process at a time into places.
+struct Placer<'a> {
+    survey: &'a Survey,
+    binaries: &'a Binaries,
+    keeps_kernel_frames: bool,
+    unknown: Place,
+    jitted: u32,
+    jitdump: Option<&'a TimedSymbols>,
+    /// The last one used is first.
+    recent: Vec<Region>,
+    /// The stack so far, innermost first.
+    places: Vec<Place>,
+}
+
+struct Region {
+    addresses: Range<u64>,
+    times: Range<u64>,
+    binary: u32,
+    /// What turns an address into an offset. Generated code has none.
+    shift: Option<u64>,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(
+        survey: &'a Survey,
+        binaries: &'a Binaries,
+        options: &Options,
+        stacks: &'a mut Stacks,
+    ) -> Self {
+        let number = |code| binaries.number(code, Placement::default(), None);
+        Self {
+            stacks,
+            keeps_thread_ids: options.thread_ids,
+            walker: Walker::new(survey.code.arch().ok()),
+            maps: RecentMaps::default(),
+            placer: Placer {
+                survey,
+                binaries,
+                keeps_kernel_frames: options.kernel,
+                unknown: Place {
+                    binary: number(Code::Unknown),
+                    is_return: false,
+                    offset: 0,
+                },
+                jitted: number(Code::Named(FrameKind::Generated)),
+                jitdump: None,
+                recent: Vec::new(),
+                places: Vec::new(),
+            },
+        }
+    }
+
+    pub(super) fn count(&mut self, mut batch: Batch) {
+        let (survey, placer) = (self.placer.survey, &mut self.placer);
+        batch.samples.sort_by_key(|sample| sample.facts.thread.pid);
+        for samples in batch
+            .samples
+            .chunk_by(|a, b| a.facts.thread.pid == b.facts.thread.pid)
+        {
+            let pid = samples[0].facts.thread.pid;
+            let maps = survey.code.maps_of(pid, &mut self.maps);
+            let mut space = ProcessSpace::new(maps, survey.code.library(), u64::MAX);
+            placer.recent.clear();
+            placer.jitdump = survey.jitdumps.of(pid);
+            for sample in samples {
+                let facts = sample.facts;
+                let copy = Record::first(&batch.records[sample.record.clone()])
+                    .and_then(|record| survey.layouts.stack_sample(record));
+                let unwound = copy
+                    .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
+                    .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
+                placer.place(
+                    &batch.chains[sample.chain.clone()],
+                    unwound.unwrap_or_default(),
+                    maps,
+                    facts.time,
+                );
+                let thread = match self.keeps_thread_ids {
+                    true => facts.thread,
+                    false => Thread {
+                        name: facts.thread.name,
+                        ..Thread::default()
+                    },
+                };
+                let key = Key {
+                    leaf: self.stacks.leaf(&placer.places),
+                    event: facts.event,
+                    thread,
+                };
+                self.stacks.add(
+                    key,
+                    Sum {
+                        samples: 1,
+                        weight: facts.weight,
+                    },
+                );
+            }
+        }
+    }
+}
+
+impl Placer<'_> {
+    /// Any `unwound` frames take the place of the chain's user frames.
+    fn place(&mut self, chain: &[u64], unwound: &[u64], maps: &ProcessMaps, time: u64) {
+        self.places.clear();
+        let (mut context, mut is_return, mut hidden) = (CallChain::USER_MARK, false, None);
+        for &address in chain {
+            if address >= FIRST_MARK {
+                (context, is_return) = (address, false);
+                continue;
+            }
+            let place = match context {
+                CallChain::KERNEL_MARK => match self.survey.kernel.wait_cause_at(address) {
+                    Some(cause) => Some(named(cause)),
+                    None if self.keeps_kernel_frames => {
+                        Some(self.in_kernel(address, is_return, time))
+                    }
+                    None => {
+                        hidden = Some((address, is_return));
+                        None
+                    }
+                },
+                CallChain::USER_MARK if unwound.is_empty() => {
+                    Some(self.in_process(address, is_return, maps, time))
+                }
+                CallChain::USER_MARK => None,
+                _ => Some(self.unknown),
+            };
+            self.places.extend(place);
+            is_return = true;
+        }
+        for &address in unwound {
+            let place = self.in_process(address, false, maps, time);
+            self.places.push(place);
+        }
+        // A kernel thread has no user function to take its weight.
+        if self.places.is_empty() {
+            let outermost =
+                hidden.map(|(address, is_return)| self.in_kernel(address, is_return, time));
+            self.places.push(outermost.unwrap_or(self.unknown));
+        }
+    }
+
+    fn in_kernel(&self, address: u64, is_return: bool, time: u64) -> Place {
+        let (kernel, inside) = (&self.survey.kernel, address.wrapping_sub(is_return.into()));
+        match kernel.program_at(inside, time) {
+            Some(program) => named(program),
+            None => Place {
+                binary: kernel.binary_at(inside),
+                is_return,
+                offset: address,
+            },
+        }
+    }
+
+    #[inline]
+    fn in_process(
+        &mut self,
+        address: u64,
+        is_return: bool,
+        maps: &ProcessMaps,
+        time: u64,
+    ) -> Place {
+        let holds_it =
+            |region: &Region| region.addresses.contains(&address) && region.times.contains(&time);
+        match self.recent.iter().position(holds_it) {
+            Some(0) => {}
+            Some(index) => self.recent[..=index].rotate_right(1),
+            None => {
+                let Some((mapping, times)) = maps.lasting_at(address, time) else {
+                    return self.unknown;
+                };
+                let region = self.region(&mapping, times);
+                self.recent.truncate(MOST_RECENT - 1);
+                self.recent.insert(0, region);
+            }
+        }
+        let Region { binary, shift, .. } = self.recent[0];
+        let inside = address.wrapping_sub(is_return.into());
+        match self
+            .jitdump
+            .filter(|_| shift.is_none())
+            .and_then(|dump| dump.at(inside, time))
+        {
+            Some(name) => named((self.jitted, name)),
+            None => Place {
+                binary,
+                is_return,
+                offset: address.wrapping_add(shift.unwrap_or(0)),
+            },
+        }
+    }
+
+    fn region(&self, mapping: &Mapping<'_>, times: Range<u64>) -> Region {
+        let &Mapping {
+            pid,
+            start,
+            len,
+            pgoff,
+            path,
+            file,
+            ..
+        } = mapping;
+        let (recorded, id) = (&self.survey.code, self.survey.code.build_id(mapping));
+        let is_32_bit = cfg!(target_pointer_width = "64") && start < 1 << 32;
+        let code = match path {
+            // A program can be run from a memfd too, and then has an id.
+            _ if mapping.is_generated_code() && id.is_none() => Code::Generated {
+                pid,
+                map: self.survey.perf_maps.get(&pid).copied(),
+            },
+            VDSO if is_32_bit || id.is_none() && !recorded.is_of_this_kernel() => Code::OtherVdso,
+            _ => Code::File {
+                path: path.into(),
+                id,
+                inode: if id.is_some() { FileId::Unknown } else { file },
+            },
+        };
+        // Old kernels give the vdso's address as its offset.
+        let pgoff = if path == VDSO { 0 } else { pgoff };
+        let is_generated = code.kind() == FrameKind::Generated;
+        let placement = if is_generated {
+            Placement::default()
+        } else {
+            Placement { pgoff, start, len }
+        };
+        Region {
+            addresses: start..start.saturating_add(len),
+            times,
+            binary: self.binaries.number(code, placement, self.survey.modified),
+            shift: (!is_generated).then(|| pgoff.wrapping_sub(start)),
+        }
+    }
+}
+
+fn named((binary, name): (u32, u32)) -> Place {
+    Place {
+        binary,
+        is_return: false,
+        offset: name.into(),
+    }
+}

@@ -1,0 +1,169 @@
+//! The flags of `perf-view`.
+
+use super::span;
+use super::target::Format;
+use crate::flags::Usage;
+use clap::{Parser, ValueEnum};
+use perf_profile::Choice;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  perf-view                               The heaviest functions in perf.data
+  perf-view -o flame.svg                  A flame graph, for any browser
+  perf-view perf.data.* -o night.pb.gz    The files of a rotation as one profile, for pprof
+  perf-view --waiting --no-kernel         Where the threads of an --off-cpu recording wait
+  perf-view --diff perf.data.old          What changed since the run before";
+
+/// Show where a recording's time went: as a table, a flame graph, folded stacks or pprof.
+#[derive(Parser)]
+#[command(name = "perf-view", version, after_help = EXAMPLES, args_override_self = true, max_term_width = 110)]
+pub(super) struct Flags {
+    /// The recordings, which are merged; - is standard input (default perf.data)
+    #[arg(value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
+
+    /// Write here, in the format that the name ends in: .svg, .folded, .pb.gz or .txt (default: print a table)
+    #[arg(short, long, value_name = "OUT", help_heading = "Output")]
+    pub(super) output: Option<PathBuf>,
+    /// The format, for standard output or a name with another ending
+    #[arg(long, ignore_case = true, help_heading = "Output")]
+    pub(super) format: Option<Format>,
+    /// Show the change from this recording; give the flag again to merge several
+    #[arg(long, value_name = "BASE", help_heading = "Output")]
+    pub(super) diff: Vec<PathBuf>,
+    /// How many functions the table has for each event; 0 means all (default 20)
+    #[arg(short = 'n', long, value_name = "N", help_heading = "Output")]
+    top: Option<usize>,
+    /// Order the table by a function's own weight, or by that with its callees (default self)
+    #[arg(
+        short,
+        long,
+        ignore_case = true,
+        value_name = "BY",
+        help_heading = "Output"
+    )]
+    pub(super) sort: Option<Sort>,
+    /// Print no warnings and no progress
+    #[arg(short, long, help_heading = "Output")]
+    pub(super) quiet: bool,
+
+    /// Only this event; the table and pprof take several
+    #[arg(short, long, value_name = "NAME", help_heading = "Choosing")]
+    event: Vec<String>,
+    /// The time that threads ran
+    #[arg(long, help_heading = "Choosing")]
+    running: bool,
+    /// The time that they waited, in a recording with --off-cpu
+    #[arg(long, help_heading = "Choosing")]
+    waiting: bool,
+    /// Both as one, which is the default for a flame graph of such a recording
+    #[arg(long, help_heading = "Choosing")]
+    wall: bool,
+    /// Only these processes
+    #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = id, help_heading = "Choosing")]
+    pub(super) pid: Vec<u32>,
+    /// Only these threads
+    #[arg(short, long, value_name = "TIDS", value_delimiter = ',', value_parser = id, help_heading = "Choosing")]
+    pub(super) tid: Vec<u32>,
+    /// Only threads of this name; give the flag again for several
+    #[arg(
+        short,
+        long,
+        visible_alias = "thread",
+        alias = "comms",
+        value_name = "NAME",
+        help_heading = "Choosing"
+    )]
+    pub(super) comm: Vec<OsString>,
+    /// Only this span, counted from the first sample: 2-3.5, 500ms-2s, 1m- or -10
+    #[arg(long, value_name = "FROM-TO", allow_hyphen_values = true, value_parser = span::parse, help_heading = "Choosing")]
+    pub(super) time: Option<Range<Duration>>,
+    /// Give the kernel's share to the user function that entered it
+    #[arg(long, help_heading = "Choosing")]
+    pub(super) no_kernel: bool,
+
+    /// Show no frames for inlined functions
+    #[arg(long, help_heading = "Names")]
+    pub(super) no_inline: bool,
+    /// Show C++ and Rust symbols as the linker has them
+    #[arg(long, help_heading = "Names")]
+    pub(super) no_demangle: bool,
+    /// Take names from this binary or debug file, for the recorded binary with its build id
+    #[arg(long, value_name = "FILE", help_heading = "Names")]
+    pub(super) symbols: Vec<PathBuf>,
+    /// The build-id cache (default $PERF_BUILDID_DIR, or ~/.debug)
+    #[arg(long, value_name = "DIR", help_heading = "Names")]
+    pub(super) buildid_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Sort {
+    #[value(name = "self")]
+    Own,
+    #[value(alias = "children")]
+    Total,
+}
+
+fn id(text: &str) -> Result<u32, &'static str> {
+    text.trim()
+        .parse()
+        .map_err(|_| "that is no number; to choose by name, use --comm")
+}
+
+impl Flags {
+    pub(super) fn rows(&self) -> usize {
+        match self.top {
+            None => 20,
+            Some(0) => usize::MAX,
+            Some(rows) => rows,
+        }
+    }
+
+    pub(super) fn choices(&self) -> impl Iterator<Item = Choice> {
+        let times = [
+            (self.running, Choice::Running),
+            (self.waiting, Choice::Waiting),
+            (self.wall, Choice::Wall),
+        ];
+        let events = self
+            .event
+            .iter()
+            .flat_map(|list| split_events(list))
+            .map(|name| Choice::Event(name.trim().into()));
+        events.chain(
+            times
+                .into_iter()
+                .filter_map(|(is_given, choice)| is_given.then_some(choice)),
+        )
+    }
+
+    pub(super) fn refuse_what_has_no_effect_on(&self, format: Format) -> Result<(), Usage> {
+        let problem = match format {
+            Format::Table => return Ok(()),
+            _ if self.top.is_some() || self.sort.is_some() => {
+                "--top and --sort are only for the table; leave them out"
+            }
+            Format::Pprof if !self.diff.is_empty() => {
+                "--diff makes no pprof file; write one for each recording, and give pprof -diff_base"
+            }
+            Format::Svg | Format::Folded if self.choices().count() > 1 => {
+                "this format holds one measure; give one event, or one of --running, --waiting and --wall"
+            }
+            _ => return Ok(()),
+        };
+        Err(Usage(problem.into()))
+    }
+}
+
+/// At the commas that are not among an event's terms, as in `cpu/event=1,umask=2/,faults`.
+fn split_events(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_terms = false;
+    list.split(move |c| {
+        is_in_terms ^= c == '/';
+        c == ',' && !is_in_terms
+    })
+}

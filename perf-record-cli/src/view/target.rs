@@ -1,0 +1,191 @@
+//! Where a view goes, and in which format. It never goes over a recording.
+
+use crate::flags::Usage;
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+use perf_data::Escaped;
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+const BUFFER_LEN: usize = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    Table,
+    Svg,
+    Folded,
+    Pprof,
+}
+
+const ENDINGS: [(&str, Format); 6] = [
+    (".txt", Format::Table),
+    (".svg", Format::Svg),
+    (".folded", Format::Folded),
+    (".collapsed", Format::Folded),
+    (".pb.gz", Format::Pprof),
+    (".pprof", Format::Pprof),
+];
+
+pub(crate) struct Target {
+    /// `None` for standard output.
+    path: Option<PathBuf>,
+    pub(super) format: Format,
+}
+
+impl Target {
+    /// For `--view[=OUT]`, beside a recording that will be at `recording`.
+    pub(crate) fn beside(recording: &Path, path: &Path) -> anyhow::Result<Self> {
+        let target = Self::choose(Some(path), None)?;
+        let [view, recording] = [path, recording].map(resolved);
+        if target.path.is_some() && view.starts_with(recording) {
+            bail!(Usage(
+                "--view would write over the recording; give it another name than -o".into()
+            ));
+        }
+        Ok(target)
+    }
+
+    /// Fails now if writing would fail later, as far as that can be told.
+    pub(super) fn choose(path: Option<&Path>, format: Option<Format>) -> anyhow::Result<Self> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            if format == Some(Format::Pprof) && io::stdout().is_terminal() {
+                bail!(Usage(
+                    "pprof's format would garble the terminal; name a file with -o".into()
+                ));
+            }
+            return Ok(Self {
+                path: None,
+                format: format.unwrap_or(Format::Table),
+            });
+        };
+        let name = Escaped::path(path).to_string();
+        refuse_recording(path)?;
+        let by_ending = ENDINGS
+            .into_iter()
+            .find(|(ending, _)| name.to_lowercase().ends_with(ending));
+        let Some(format) = format.or(by_ending.map(|(_, format)| format)) else {
+            bail!(Usage(format!(
+                "the name {name} does not say which format to write; end it in .svg, .folded, .pb.gz or .txt"
+            )));
+        };
+        let writable = match path.metadata() {
+            Ok(found) if found.is_dir() => Err(io::Error::from(ErrorKind::IsADirectory)),
+            Ok(_) => {
+                rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(io::Error::from)
+            }
+            Err(_) => tempfile::tempfile_in(directory_of(&resolved(path))).map(drop),
+        };
+        writable.with_context(|| format!("cannot write {name}"))?;
+        Ok(Self {
+            path: Some(path.into()),
+            format,
+        })
+    }
+
+    /// Of the terminal that it goes to, if it does.
+    pub(super) fn width(&self) -> Option<usize> {
+        let size = rustix::termios::tcgetwinsize(io::stdout())
+            .ok()
+            .filter(|_| self.path.is_none())?;
+        Some(usize::from(size.ws_col)).filter(|&columns| columns > 0)
+    }
+
+    /// A reader that has seen enough, like `head`, is no failure.
+    pub(super) fn write(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let fill = |file: &File| fill(&mut BufWriter::with_capacity(BUFFER_LEN, file));
+        let written = match &self.path {
+            None => io::stdout()
+                .as_fd()
+                .try_clone_to_owned()
+                .and_then(|stdout| fill(&stdout.into())),
+            Some(path) => {
+                refuse_recording(path)?;
+                write_file(path, fill)
+            }
+        };
+        let name = self
+            .path
+            .as_ref()
+            .map_or("to standard output".into(), |path| {
+                Escaped::path(path).to_string()
+            });
+        match written {
+            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => written.with_context(|| format!("cannot write {name}")),
+        }
+    }
+}
+
+/// An older file stays until the new one is whole, wherever its directory allows that.
+fn write_file(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    let (older, place) = (path.metadata().ok(), resolved(path));
+    let stdout = rustix::fs::fstat(io::stdout())
+        .ok()
+        .map(|stdout| (stdout.st_dev, stdout.st_ino));
+    let is_replaceable = older
+        .as_ref()
+        .is_none_or(|older| older.is_file() && Some((older.dev(), older.ino())) != stdout);
+    let mode = Permissions::from_mode(older.map_or(0o666, |older| older.mode()));
+    let draft = is_replaceable.then(|| {
+        tempfile::Builder::new()
+            .permissions(mode)
+            .tempfile_in(directory_of(&place))
+    });
+    match draft {
+        Some(Ok(draft)) => {
+            fill(draft.as_file())?;
+            draft.persist(place).map(drop).map_err(io::Error::from)
+        }
+        Some(Err(cause)) if cause.kind() != ErrorKind::PermissionDenied => Err(cause),
+        _ => fill(&File::create(path)?),
+    }
+}
+
+fn refuse_recording(path: &Path) -> Result<(), Usage> {
+    let place = resolved(path);
+    // Readers take every such file in a directory recording for a part of it.
+    let is_named_as_part = place
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"data."));
+    let problem = if may_be_recording(&place) || may_be_recording(&place.join("data")) {
+        "is a recording, or cannot be read to tell"
+    } else if is_named_as_part && may_be_recording(&directory_of(&place).join("data")) {
+        "would be a part of the recording in that directory"
+    } else {
+        return Ok(());
+    };
+    Err(Usage(format!(
+        "{} {problem}; write to another name",
+        Escaped::path(path)
+    )))
+}
+
+fn may_be_recording(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    path.is_file()
+        && match File::open(path).and_then(|mut file| file.read_exact(&mut magic)) {
+            Ok(()) => [b"PERFILE2", b"2ELIFREP"].contains(&&magic),
+            Err(cause) => cause.kind() != ErrorKind::UnexpectedEof,
+        }
+}
+
+/// Without links, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize()
+        .unwrap_or_else(|_| match path.file_name() {
+            Some(name) => resolved(directory_of(path)).join(name),
+            None => path.into(),
+        })
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+}
