@@ -12,6 +12,7 @@ mod read;
 mod source;
 mod stacks;
 mod text;
+mod trie;
 mod view;
 
 pub use binary::FrameKind;

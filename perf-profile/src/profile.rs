@@ -53,9 +53,9 @@ impl Profile {
         &self.events
     }
 
-    /// In no particular order. Two can have the same names, at different addresses.
+    /// In no particular order. Several can have the same frames, so sum them up.
     pub fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
-        self.stacks.sums.iter().map(|(&key, &sum)| Stack {
+        self.stacks.sums.iter().map(|&(key, sum)| Stack {
             profile: self,
             key,
             sum,

@@ -1,11 +1,8 @@
 //! Distinct stacks, as a tree in which they share their outer frames, and the weight of each.
 
 use crate::text::{Numbered, number};
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
-
-/// The caller of an outermost frame.
-pub(crate) const NO_NODE: u32 = u32::MAX;
+use crate::trie::{NO_NODE, Trie};
+use rustc_hash::FxHashMap;
 
 /// A frame before it has a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,75 +42,60 @@ pub(crate) struct Sum {
     pub(crate) weight: u64,
 }
 
+/// What several threads have counted. A stack can be there once for each of them.
 #[derive(Debug, Default)]
 pub(crate) struct Stacks {
     pub(crate) places: Numbered<Place>,
-    pub(crate) nodes: Numbered<Node>,
-    pub(crate) sums: IndexMap<Key, Sum, FxBuildHasher>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) sums: Vec<(Key, Sum)>,
+}
+
+/// One thread's count.
+#[derive(Default)]
+pub(crate) struct Tally {
+    places: Numbered<Place>,
+    nodes: Vec<Node>,
+    trie: Trie,
+    sums: FxHashMap<Key, Sum>,
     /// The last stack, outermost first. The next is likely to begin as it does.
     last: Vec<(Place, u32)>,
 }
 
-impl Stacks {
-    /// The node of a stack that is given innermost first.
-    pub(crate) fn leaf(&mut self, places: &[Place]) -> u32 {
+impl Tally {
+    /// Counts a sample whose stack is given innermost first.
+    pub(crate) fn add(&mut self, places: &[Place], event: u32, thread: Thread, weight: u64) {
         let outermost_first = places.iter().rev();
-        let shared = outermost_first
-            .clone()
-            .zip(&self.last)
-            .take_while(|(new, (old, _))| *new == old)
-            .count();
+        let shared = outermost_first.clone().zip(&self.last).take_while(|(new, (old, _))| *new == old).count();
         self.last.truncate(shared);
-        let mut caller = self.last.last().map_or(NO_NODE, |&(_, node)| node);
+        let mut leaf = self.last.last().map_or(NO_NODE, |&(_, node)| node);
         for &place in outermost_first.skip(shared) {
-            let node = Node {
-                caller,
-                place: number(&mut self.places, place),
-            };
-            caller = number(&mut self.nodes, node);
-            self.last.push((place, caller));
+            let node = Node { caller: leaf, place: number(&mut self.places, place) };
+            leaf = self.trie.callee(node.caller, node.place);
+            if leaf as usize == self.nodes.len() {
+                self.nodes.push(node);
+            }
+            self.last.push((place, leaf));
         }
-        caller
+        let sum = self.sums.entry(Key { leaf, event, thread }).or_default();
+        sum.samples += 1;
+        sum.weight = sum.weight.saturating_add(weight);
     }
+}
 
-    pub(crate) fn add(&mut self, key: Key, more: Sum) {
-        let sum = self.sums.entry(key).or_default();
-        sum.samples += more.samples;
-        sum.weight = sum.weight.saturating_add(more.weight);
-    }
-
-    pub(crate) fn merge(mut self, other: Self) -> Self {
-        let places: Vec<_> = other
-            .places
-            .into_iter()
-            .map(|place| number(&mut self.places, place))
-            .collect();
-        let mut nodes: Vec<u32> = Vec::with_capacity(other.nodes.len());
-        for node in other.nodes {
-            let caller = nodes.get(node.caller as usize).copied().unwrap_or(NO_NODE);
-            nodes.push(number(
-                &mut self.nodes,
-                Node {
-                    caller,
-                    place: places[node.place as usize],
-                },
-            ));
-        }
-        for (key, sum) in other.sums {
-            self.add(
-                Key {
-                    leaf: nodes[key.leaf as usize],
-                    ..key
-                },
-                sum,
-            );
-        }
+impl Stacks {
+    pub(crate) fn with(mut self, tally: Tally) -> Self {
+        let places: Vec<_> = tally.places.into_iter().map(|place| number(&mut self.places, place)).collect();
+        let (first, known) = (self.nodes.len() as u32, self.sums.len());
+        self.nodes.extend(tally.nodes.into_iter().map(|node| Node { caller: node.caller.saturating_add(first), place: places[node.place as usize] }));
+        self.sums.extend(tally.sums.into_iter().map(|(key, sum)| (Key { leaf: key.leaf + first, ..key }, sum)));
+        // Stacks that were met together lie together in memory.
+        self.sums[known..].sort_unstable_by_key(|(key, _)| key.leaf);
         self
     }
 
     /// The numbers of a stack's places, innermost first.
     pub(crate) fn places_of(&self, leaf: u32) -> impl Iterator<Item = u32> {
-        let node = |number: u32| self.nodes.get_index(number as usize);
+        let node = |number: u32| self.nodes.get(number as usize);
         std::iter::successors(node(leaf), move |inner| node(inner.caller)).map(|node| node.place)
     }
 }

@@ -6,8 +6,7 @@ use crate::go_table::GoTable;
 use crate::registers::Arch;
 use crate::rule::Rule;
 use crate::stubs::Stubs;
-use crate::tables::{BadTable, Table};
-use gimli::UnwindContext;
+use crate::tables::{BadTable, Scratch, Table};
 use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -85,7 +84,7 @@ impl Binary {
 
     /// Whether the tables say that the code at this offset in the file has no caller.
     pub fn is_outermost(&self, offset: u64) -> bool {
-        let advice = self.advice_at(offset, &mut UnwindContext::new());
+        let advice = self.advice_at(offset, &mut Scratch::new_in());
         matches!(advice, Advice::Rule(rule) if rule.is_outermost())
     }
 
@@ -97,7 +96,7 @@ impl Binary {
             + tables.map(Table::memory_bytes).sum::<usize>()
     }
 
-    pub(crate) fn advice_at(&self, offset: u64, context: &mut UnwindContext<usize>) -> Advice {
+    pub(crate) fn advice_at(&self, offset: u64, context: &mut Scratch) -> Advice {
         address_of(&self.segments, offset).map_or(Advice::None, |address| {
             self.look_up(address, context).unwrap_or(Advice::Damaged)
         })
@@ -106,7 +105,7 @@ impl Binary {
     fn look_up(
         &self,
         address: u64,
-        context: &mut UnwindContext<usize>,
+        context: &mut Scratch,
     ) -> Result<Advice, BadTable> {
         let mut look_in = |table: &Option<Table>, address| match table {
             Some(table) => table.rule_at(address, context),

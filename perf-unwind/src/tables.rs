@@ -119,7 +119,7 @@ impl Table {
     pub(crate) fn rule_at(
         &self,
         address: u64,
-        context: &mut UnwindContext<usize>,
+        context: &mut Scratch,
     ) -> Result<Option<Rule>, BadTable> {
         let offset = match &self.index {
             Index::Own(index) => {
@@ -159,7 +159,7 @@ impl Table {
         section: &S,
         offset: usize,
         address: u64,
-        context: &mut UnwindContext<usize>,
+        context: &mut Scratch,
     ) -> Result<Option<Rule>, BadTable> {
         let entry = section.fde_from_offset(&self.bases, offset.into(), short_cie)?;
         if !entry.contains(address) {
@@ -170,6 +170,18 @@ impl Table {
         }
         translate(self.arch, section, &self.bases, &entry, address, context).map(Some)
     }
+}
+
+/// Where a table's instructions are run.
+pub(crate) type Scratch = UnwindContext<usize, FewRules>;
+
+/// A row is copied several times for each address, and gimli's own has room for 192 registers.
+#[derive(Default)]
+pub(crate) struct FewRules;
+
+impl gimli::UnwindContextStorage<usize> for FewRules {
+    type Rules = [(gimli::Register, RegisterRule<usize>); 64];
+    type Stack = [gimli::UnwindTableRow<usize, Self>; 4];
 }
 
 fn vendor(arch: Arch) -> Vendor {
@@ -229,7 +241,7 @@ fn translate<'a, S: UnwindSection<Bytes<'a>>>(
     bases: &BaseAddresses,
     entry: &FrameDescriptionEntry<Bytes<'a>>,
     address: u64,
-    context: &mut UnwindContext<usize>,
+    context: &mut Scratch,
 ) -> Result<Rule, BadTable> {
     let row = entry.unwind_info_for_address(section, bases, context, address)?;
     let mut expressions = Vec::new();

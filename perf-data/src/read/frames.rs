@@ -1,13 +1,19 @@
 //! Cuts one file or stream into records, and finds where they end.
 
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use super::limit::Limit;
+use super::source::Source;
 use super::window::{KIND_LIMIT, Window};
 use super::{Cause, Damage};
 use crate::record::{HEADER_LEN, Kind};
 use crate::wire::value_at;
+
+/// What is kept of a skimmed sample. It holds all fields of a fixed size.
+const SKIMMED_LEN: usize = 256;
+/// Copying less than this is quicker than another system call.
+const WORTH_SKIPPING: usize = 4096;
 
 /// Where the records end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,30 +28,32 @@ pub(super) enum End {
 
 pub(super) struct Frames<'r> {
     pub(super) path: PathBuf,
-    source: Box<dyn Read + 'r>,
+    source: Source<'r>,
     window: Window,
     /// Where the window's pending bytes are in the input.
     window_offset: u64,
     /// Where the current record is, and how much of the window it takes.
     offset: u64,
     len: usize,
-    /// A record with a payload, which need not fit the window.
+    /// A record with a payload, which need not fit the window, or the start of a skimmed one.
     long_record: Vec<u8>,
     end: End,
     /// For each record type, the most zero words that a whole record has ended in.
     zero_tails: [usize; KIND_LIMIT],
     /// Whether to go on after the last checkpoint.
     pub(super) salvage: bool,
+    /// Whether long samples may be cut short.
+    pub(super) skims: bool,
     /// Where the last checkpoint ends the data section, once that is reached.
     pub(super) checkpoint: Option<u64>,
 }
 
 impl<'r> Frames<'r> {
     /// The records of `source`, which stands at `offset` in the input.
-    pub(super) fn new(path: PathBuf, source: impl Read + 'r, offset: u64, end: End) -> Self {
+    pub(super) fn new(path: PathBuf, source: Source<'r>, offset: u64, end: End) -> Self {
         Self {
             path,
-            source: Box::new(source),
+            source,
             window: Window::new(),
             window_offset: offset,
             offset,
@@ -54,6 +62,7 @@ impl<'r> Frames<'r> {
             end,
             zero_tails: [0; KIND_LIMIT],
             salvage: false,
+            skims: false,
             checkpoint: None,
         }
     }
@@ -97,6 +106,9 @@ impl<'r> Frames<'r> {
                 return Ok(None);
             }
         }
+        if self.skims && kind == Kind::SAMPLE && len >= WORTH_SKIPPING && self.skim(len)? {
+            return Ok(Some(kind));
+        }
         if !self.fill(len)? {
             return Err(Cause::Truncated("a record"));
         }
@@ -107,6 +119,25 @@ impl<'r> Frames<'r> {
             return Err(Cause::Zeros);
         }
         Ok(Some(kind))
+    }
+
+    /// Makes the start of a long sample the current record, if the rest need not be read.
+    fn skim(&mut self, len: usize) -> Result<bool, Cause> {
+        // Where the end is not known, a sample's last bytes tell whether it is whole.
+        if !matches!(self.end, End::At(_)) || !self.fill(SKIMMED_LEN)? {
+            return Ok(false);
+        }
+        let pending = self.window.pending();
+        let unread = len.saturating_sub(pending.len());
+        if !self.source.skip(unread as u64) {
+            return Ok(false);
+        }
+        self.long_record.clear();
+        self.long_record.extend_from_slice(&pending[..SKIMMED_LEN]);
+        self.long_record[HEADER_LEN - 2..HEADER_LEN].copy_from_slice(&(SKIMMED_LEN as u16).to_ne_bytes());
+        self.window.consume(len - unread);
+        self.window_offset += len as u64;
+        Ok(true)
     }
 
     /// Only a checkpoint may overhang the data section: a filler whose header is the last of it.

@@ -40,6 +40,7 @@ mod reader;
 mod regular_file;
 mod repair;
 mod samples;
+mod source;
 mod tracepoints;
 mod window;
 

@@ -1,7 +1,7 @@
 //! Finds out what kind of recording a path or a stream is.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use super::file_header::{FILE_HEADER_LEN, read_file_header};
 use super::frames::{End, Frames};
 use super::limit::Limit;
 use super::regular_file::open_regular;
+use super::source::Source;
 use super::{Cause, Damage, Error, Reader};
 use crate::wire::value_at;
 use crate::{Feature, Format};
@@ -27,7 +28,7 @@ impl Reader<'static> {
         } else if !metadata.is_file() {
             Reader::from_stream(file, path)?
         } else if read_format(&mut file, path)? == Format::Pipe {
-            Reader::of_pipe(Frames::new(path.into(), file, PIPE_HEADER_LEN, End::OfFile))?
+            Reader::of_pipe(Frames::new(path.into(), Source::file(file, PIPE_HEADER_LEN), PIPE_HEADER_LEN, End::OfFile))?
         } else {
             open_file(file, path, Format::File)?
         };
@@ -45,7 +46,7 @@ impl<'r> Reader<'r> {
         }
         Ok(Self::of_pipe(Frames::new(
             name.into(),
-            stream,
+            Source::Stream(Box::new(stream)),
             PIPE_HEADER_LEN,
             End::OfPipe,
         ))?)
@@ -71,14 +72,12 @@ fn read_format(input: impl Read, path: &Path) -> Result<Format, Damage> {
     Err(cause.at(path, offset))
 }
 
-fn open_file(mut file: File, path: &Path, format: Format) -> Result<Reader<'static>, Error> {
+fn open_file(file: File, path: &Path, format: Format) -> Result<Reader<'static>, Error> {
     let found = read_file_header(&file, path)?;
     if format == Format::File && found.heads_directory {
         return Err(Error::PartOfDirectory(path.into()));
     }
-    file.seek(SeekFrom::Start(found.data_offset))
-        .map_err(|error| Cause::from(error).at(path, found.data_offset))?;
-    let frames = Frames::new(path.into(), file, found.data_offset, found.end);
+    let frames = Frames::new(path.into(), Source::file(file, found.data_offset), found.data_offset, found.end);
     let mut reader = Reader::new(format, found.header, frames);
     reader.header_damage = found.damage;
     Ok(reader)

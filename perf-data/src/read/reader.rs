@@ -8,6 +8,7 @@ use super::inflation::{Inflate, Inflation};
 use super::limit::Limit;
 use super::pipe_header::{PipeHeader, apply_name, apply_names, is_header_record, name_update};
 use super::regular_file::open_regular;
+use super::source::Source;
 use super::{Cause, Damage};
 use crate::record::{Kind, Record};
 use crate::{Feature, Features, Format, Header, Layouts};
@@ -104,6 +105,14 @@ impl<'r> Reader<'r> {
                 inflate(&mut state, payload, out).map_err(|error| Cause::Inflate(error.to_string()))
             })
         }));
+        self
+    }
+
+    /// For a reading that needs no stacks: samples of 4 KiB or more may come cut to their first
+    /// 256 bytes, which saves reading the rest from a plain file.
+    #[must_use]
+    pub fn skimming(mut self) -> Self {
+        self.frames.skims = true;
         self
     }
 
@@ -278,7 +287,7 @@ impl<'r> Reader<'r> {
             Some(path) => match open_regular(&path) {
                 Err(error) => Err(Cause::from(error).at(&path, 0)),
                 Ok(file) => {
-                    self.frames = Frames::new(path, file, 0, End::OfFile);
+                    self.frames = Frames::new(path, Source::file(file, 0), 0, End::OfFile);
                     self.inflation = None;
                     self.position = Position::Plain;
                     Ok(true)

@@ -34,8 +34,8 @@ impl Profile {
         let mut out = GzEncoder::new(out, Compression::fast());
         let mut strings = Strings(Numbered::from_iter([String::new()]));
         let mut message = proto::Profile::default();
-        for (key, &sum) in &self.stacks.sums {
-            let weights: Vec<_> = views.iter().map(|view| view.weight(key, sum)).collect();
+        for (key, sum) in &self.stacks.sums {
+            let weights: Vec<_> = views.iter().map(|view| view.weight(key, *sum)).collect();
             if weights.iter().all(Option::is_none) {
                 continue;
             }

@@ -2,10 +2,9 @@
 
 use crate::binary::FrameKind;
 use crate::profile::Profile;
-use crate::stacks::NO_NODE;
 use crate::text::{Numbered, number};
+use crate::trie::{NO_NODE, Trie};
 use crate::view::View;
-use rustc_hash::FxHashMap;
 
 /// Stands above the threads, or else above the outermost functions.
 pub(super) const ROOT: u32 = 0;
@@ -68,7 +67,7 @@ struct Builder<'a> {
     /// Builds differ in the names of their binaries, so against a base only a function's name counts.
     tells_binaries_apart: bool,
     label_keys: Numbered<(&'a str, &'a str)>,
-    callees: FxHashMap<(u32, u32), u32>,
+    trie: Trie,
 }
 
 impl<'a> Tree<'a> {
@@ -76,17 +75,18 @@ impl<'a> Tree<'a> {
         let mut builder = Builder {
             tree: Tree {
                 labels: Vec::new(),
-                calls: vec![Call::default()],
+                calls: Vec::new(),
             },
             tells_binaries_apart: view.base.is_none() && grouping == Grouping::Together,
             label_keys: Numbered::default(),
-            callees: FxHashMap::default(),
+            trie: Trie::default(),
         };
-        builder.label(Label {
+        let all = builder.label(Label {
             name: "all",
             binary: "root",
             kind: None,
         });
+        builder.callee(NO_NODE, all, false);
         builder.add(view, grouping, |own, weight, is_wait| {
             own.add(Weights {
                 now: weight,
@@ -168,15 +168,10 @@ impl<'a> Builder<'a> {
 
     fn callee(&mut self, caller: u32, label: u32, is_inlined: bool) -> u32 {
         let calls = &mut self.tree.calls;
-        let number = *self.callees.entry((caller, label)).or_insert_with(|| {
-            calls.push(Call {
-                caller,
-                label,
-                is_inlined,
-                ..Call::default()
-            });
-            calls.len() as u32 - 1
-        });
+        let number = self.trie.callee(caller, label);
+        if number as usize == calls.len() {
+            calls.push(Call { caller, label, is_inlined, ..Call::default() });
+        }
         calls[number as usize].is_inlined &= is_inlined;
         number
     }
@@ -214,8 +209,8 @@ impl<'a> Builder<'a> {
         let mut sums: Vec<_> = stacks
             .sums
             .iter()
-            .filter_map(|(key, &sum)| {
-                Some((thread_of(key.thread.name), key, view.weight(key, sum)?))
+            .filter_map(|(key, sum)| {
+                Some((thread_of(key.thread.name), key, view.weight(key, *sum)?))
             })
             .collect();
         sums.sort_by_key(|&(thread, ..)| thread);

@@ -35,6 +35,10 @@ pub(super) struct Sections<'a> {
     endian: RunTimeEndian,
 }
 
+pub(super) fn endian(file: &object::File<'_>) -> RunTimeEndian {
+    if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big }
+}
+
 pub(super) fn is_in(file: &object::File<'_>) -> bool {
     file.section_by_name(".debug_info")
         .is_some_and(|section| section.size() > 0)
@@ -57,12 +61,7 @@ impl<'a> Sections<'a> {
                     .unwrap_or_default(),
             )
         });
-        let endian = if file.is_little_endian() {
-            RunTimeEndian::Little
-        } else {
-            RunTimeEndian::Big
-        };
-        Self { sections, endian }
+        Self { sections, endian: endian(file) }
     }
 
     /// `shared` is the file into which dwz has moved what several binaries have in common.

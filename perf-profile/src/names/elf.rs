@@ -4,11 +4,11 @@ use super::demangle::Demangler;
 use super::dwarf::{self, Lookup, Sections};
 use super::finder::Finder;
 use super::found::{Answers, Found, Lack, Question};
+use super::function_starts::FunctionStarts;
 use super::image::Image;
 use super::plt;
 use super::symbols::{self, Symbols};
 use crate::binary::{Binary, Placement, VDSO};
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, RunTimeEndian, UnwindSection};
 use object::{Object, ObjectSection, ObjectSegment};
 use perf_data::BuildId;
 use rayon::prelude::*;
@@ -74,7 +74,7 @@ pub(super) fn name(binary: &Binary, questions: &[Question], finder: &Finder<'_>)
         .map(|sections| sections.dwarf(shared.as_ref()));
 
     let namer = Namer {
-        program: program.map(|(_, file)| file),
+        starts: program.and_then(|(_, file)| FunctionStarts::of(file)),
         layout,
         symbols,
         stubs: Symbols::new(stubs.unwrap_or_default()),
@@ -180,7 +180,7 @@ fn shared_debug_file(file: &object::File<'_>, finder: &Finder<'_>) -> Option<Ima
 }
 
 struct Namer<'a> {
-    program: Option<&'a object::File<'a>>,
+    starts: Option<FunctionStarts<'a>>,
     layout: Layout,
     symbols: Symbols<'a>,
     stubs: Symbols<'static>,
@@ -200,7 +200,7 @@ impl Namer<'_> {
         let mut symbol = self.symbols.at(address).or(self.stubs.at(address));
         let start = symbol
             .is_none()
-            .then(|| self.program.and_then(|file| function_start(file, address)))
+            .then(|| Some(self.starts.as_ref()?.around(address)?.start))
             .flatten();
         // Nothing called from before a signal's trampoline, or from before code that a signal interrupted.
         if question.is_return
@@ -229,41 +229,4 @@ impl Namer<'_> {
             is_root: false,
         }
     }
-}
-
-/// Where the function around `address` begins, by the unwind tables that even a stripped binary has.
-fn function_start(file: &object::File<'_>, address: u64) -> Option<u64> {
-    let (index, frames) = (
-        file.section_by_name(".eh_frame_hdr")?,
-        file.section_by_name(".eh_frame")?,
-    );
-    let endian = if file.is_little_endian() {
-        RunTimeEndian::Little
-    } else {
-        RunTimeEndian::Big
-    };
-    let bases = BaseAddresses::default()
-        .set_eh_frame_hdr(index.address())
-        .set_eh_frame(frames.address());
-    let address_size = if file.is_64() { 8 } else { 4 };
-    let index = EhFrameHdr::new(index.data().ok()?, endian)
-        .parse(&bases, address_size)
-        .ok()?;
-    let entry = index
-        .table()?
-        .lookup(address, &bases)
-        .ok()?
-        .direct()
-        .ok()?
-        .checked_sub(frames.address())?;
-    let mut frames = EhFrame::new(frames.data().ok()?, endian);
-    frames.set_address_size(address_size);
-    let entry = frames
-        .fde_from_offset(
-            &bases,
-            usize::try_from(entry).ok()?.into(),
-            EhFrame::cie_from_offset,
-        )
-        .ok()?;
-    entry.contains(address).then(|| entry.initial_address())
 }

@@ -48,12 +48,9 @@ impl Batch {
             >= FULL_BYTES
     }
 
-    /// An empty one with as much room.
-    pub(super) fn successor(&self) -> Self {
-        Self {
-            samples: Vec::with_capacity(self.samples.capacity()),
-            chains: Vec::with_capacity(self.chains.capacity()),
-            records: Vec::with_capacity(self.records.capacity()),
-        }
+    pub(super) fn clear(&mut self) {
+        self.samples.clear();
+        self.chains.clear();
+        self.records.clear();
     }
 }

@@ -20,8 +20,9 @@ use crate::options::Options;
 use crate::profile::Profile;
 use crate::progress::Stage;
 use crate::source::Source;
-use crate::stacks::Stacks;
+use crate::stacks::{Stacks, Tally};
 use crate::text::{Numbered, safe};
+use batch::Batch;
 use filter::Filter;
 use queue::Queue;
 use std::os::unix::ffi::OsStrExt;
@@ -44,7 +45,7 @@ struct Reading<'a> {
     /// Of threads, and of functions that a recording names itself.
     texts: Numbered<Box<[u8]>>,
     /// One for each worker.
-    stacks: Vec<Stacks>,
+    tallies: Vec<Tally>,
 }
 
 impl Profile {
@@ -61,8 +62,8 @@ impl Profile {
             events: Vec::new(),
             binaries: Binaries::default(),
             texts: Numbered::default(),
-            stacks: (0..cores.min(MOST_WORKERS))
-                .map(|_| Stacks::default())
+            tallies: (0..cores.min(MOST_WORKERS))
+                .map(|_| Tally::default())
                 .collect(),
         };
         if options.time.is_some() && sources.len() > 1 {
@@ -109,11 +110,10 @@ impl Profile {
             mut events,
             binaries,
             texts,
-            mut stacks,
+            tallies,
             ..
         } = reading;
-        stacks.sort_by_key(|part| std::cmp::Reverse(part.nodes.len()));
-        let stacks = stacks.into_iter().reduce(Stacks::merge).unwrap_or_default();
+        let stacks = tallies.into_iter().fold(Stacks::default(), Stacks::with);
         for (key, sum) in &stacks.sums {
             let event = &mut events[key.event as usize];
             event.samples += sum.samples;
@@ -162,20 +162,30 @@ impl Reading<'_> {
         let events = event::merge(&mut self.events, &survey.header.events);
         let (options, binaries) = (self.options, &self.binaries);
         thread::scope(|scope| {
-            let (sender, receiver) = crossbeam_channel::bounded(2 * self.stacks.len());
-            for stacks in &mut self.stacks {
-                let batches = receiver.clone();
-                let work = move || {
-                    let mut worker = Worker::new(survey, binaries, options, stacks);
-                    batches.into_iter().for_each(|batch| worker.count(batch));
-                };
-                thread::Builder::new()
-                    .spawn_scoped(scope, work)
-                    .map_err(|cause| Error::Thread(cause.to_string()))?;
+            let (to_count, full) = crossbeam_channel::bounded::<Batch>(4 * (self.tallies.len() - 1));
+            let (to_reuse, empty) = crossbeam_channel::unbounded();
+            let mut workers = self.tallies.iter_mut().map(|tally| Worker::new(survey, binaries, options, tally));
+            let mut own = workers.next().expect("there is at least one core");
+            for mut worker in workers {
+                let (full, to_reuse) = (full.clone(), to_reuse.clone());
+                // Without more threads, this one does it all.
+                let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                    for mut batch in full {
+                        worker.count(&mut batch);
+                        let _ = to_reuse.send(batch);
+                    }
+                });
             }
-            drop(receiver);
-            // Only a worker's panic closes the channel, and the scope passes that on.
-            let send = |batch| _ = sender.send(batch);
+            drop(full);
+            // Rather than wait for the others, the thread that reads helps them.
+            let send = |batch| match to_count.try_send(batch) {
+                Ok(()) => empty.try_recv().unwrap_or_default(),
+                Err(refused) => {
+                    let mut batch = refused.into_inner();
+                    own.count(&mut batch);
+                    batch
+                }
+            };
             let mut queue = Queue::new(survey, &events, &mut self.filter, &mut self.texts, send);
             // A file that grows is read as far as its survey got.
             while queue.samples() < survey.samples || queue.awaits_frames() {

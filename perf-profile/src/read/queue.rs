@@ -24,6 +24,7 @@ pub(super) struct Queue<'a, 'f, Send> {
     events: &'a [u32],
     filter: &'a mut Filter<'f>,
     texts: &'a mut Numbered<Box<[u8]>>,
+    /// Takes a batch, and gives an empty one.
     send: Send,
     clock: Clock,
     counters: Counters,
@@ -35,7 +36,7 @@ pub(super) struct Queue<'a, 'f, Send> {
     damaged: u64,
 }
 
-impl<'a, 'f, Send: FnMut(Batch)> Queue<'a, 'f, Send> {
+impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
     pub(super) fn new(
         survey: &'a Survey,
         events: &'a [u32],
@@ -83,8 +84,7 @@ impl<'a, 'f, Send: FnMut(Batch)> Queue<'a, 'f, Send> {
             _ => self.clock.observe(record),
         }
         if self.batch.is_full() {
-            let next = self.batch.successor();
-            (self.send)(std::mem::replace(&mut self.batch, next));
+            self.batch = (self.send)(std::mem::take(&mut self.batch));
         }
     }
 

@@ -46,7 +46,7 @@ impl Survey {
         texts: &mut Numbered<Box<[u8]>>,
         progress: impl Fn(u64),
     ) -> Result<Self, Error> {
-        let mut reader = source.reader()?;
+        let mut reader = source.reader()?.skimming();
         let mut history = History::new(&reader.header().events);
         let (mut threads, mut kernel) = (ThreadRecords::default(), KernelRecords::default());
         let mut jitdumps = Jitdumps::default();

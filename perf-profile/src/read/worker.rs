@@ -5,7 +5,7 @@ use super::survey::Survey;
 use super::timed_symbols::TimedSymbols;
 use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
 use crate::options::Options;
-use crate::stacks::{Key, Place, Stacks, Sum, Thread};
+use crate::stacks::{Place, Tally, Thread};
 use perf_data::record::Record;
 use perf_data::{CallChain, FileId, Mapping};
 use perf_stacks::{ProcessSpace, RecentMaps, Walker};
@@ -18,7 +18,7 @@ const FIRST_MARK: u64 = -4095_i64 as u64;
 const MOST_RECENT: usize = 32;
 
 pub(super) struct Worker<'a> {
-    stacks: &'a mut Stacks,
+    tally: &'a mut Tally,
     keeps_thread_ids: bool,
     walker: Walker,
     maps: RecentMaps,
@@ -52,11 +52,11 @@ impl<'a> Worker<'a> {
         survey: &'a Survey,
         binaries: &'a Binaries,
         options: &Options,
-        stacks: &'a mut Stacks,
+        tally: &'a mut Tally,
     ) -> Self {
         let number = |code| binaries.number(code, Placement::default(), None);
         Self {
-            stacks,
+            tally,
             keeps_thread_ids: options.thread_ids,
             walker: Walker::new(survey.code.arch().ok()),
             maps: RecentMaps::default(),
@@ -77,7 +77,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub(super) fn count(&mut self, mut batch: Batch) {
+    /// Leaves the batch empty.
+    pub(super) fn count(&mut self, batch: &mut Batch) {
         let (survey, placer) = (self.placer.survey, &mut self.placer);
         batch.samples.sort_by_key(|sample| sample.facts.thread.pid);
         for samples in batch
@@ -109,20 +110,10 @@ impl<'a> Worker<'a> {
                         ..Thread::default()
                     },
                 };
-                let key = Key {
-                    leaf: self.stacks.leaf(&placer.places),
-                    event: facts.event,
-                    thread,
-                };
-                self.stacks.add(
-                    key,
-                    Sum {
-                        samples: 1,
-                        weight: facts.weight,
-                    },
-                );
+                self.tally.add(&placer.places, facts.event, thread, facts.weight);
             }
         }
+        batch.clear();
     }
 }
 

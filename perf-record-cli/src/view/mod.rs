@@ -125,6 +125,8 @@ fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()>
         Format::Pprof => profile.write_pprof(&views, out),
     })?;
     warnings.iter().for_each(|warning| warn(console, warning));
+    // The process is about to end, which frees them sooner.
+    std::mem::forget((profile, base));
     Ok(())
 }
 
