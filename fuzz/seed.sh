@@ -25,3 +25,11 @@ for flags in "" "-z" "-e task-clock --call-graph dwarf,64" "-e syscalls:sys_ente
 done
 printf '{cycles,cpu/event=0xa8,period=9/u}:S,sched:*\ndwarf,512' >"$corpus/events/group"
 printf 'mem:0x1000/8:w,imc/reads/\n0-1/0:2-3/2' >"$corpus/events/others"
+
+mkdir -p "$corpus/profile"
+cp "$corpus"/reader/file-* "$corpus"/reader/pipe-* "$corpus/profile"
+printf 'ffffffff81000000 T _text\nffffffff81000020 t _ZN1a1bIiEEvv\nffffffff81000040 t c\t[d]\n' >"$corpus/profile/kallsyms"
+printf '1000 20 _RNvCs1234_7mycrate3foo\n1010 40 b c\n' >"$corpus/profile/map"
+{ printf 'DTiJ\1\0\0\0\50'; head -c 35 /dev/zero; printf '\72'; head -c 28 /dev/zero; printf '\20\0\0\0\0\0\0\40'; head -c 15 /dev/zero; printf 'f\0'; } >"$corpus/profile/jitdump"
+echo 'static inline int f(int x) { return puts("") * x; } int main(int n) { return f(n) + f(2); }' |
+    cc -w -g -O2 -xc - -o "$corpus/profile/program"

@@ -19,6 +19,8 @@ const OUTPUT: &str = "perf.data";
 /// The recorders, the user who runs them, and a directory to work in.
 pub(crate) struct Lab {
     ours: PathBuf,
+    /// It lies beside our recorder.
+    viewer: PathBuf,
     perf: PathBuf,
     dir: Scratch,
     runs: u32,
@@ -37,11 +39,29 @@ impl Lab {
             .with_context(|| format!("cannot write in {}", parent.display()))?;
         Ok(Self {
             ours: dir.install(ours),
+            viewer: std::path::absolute(ours.with_file_name("perf-view"))?,
             perf: perf.into(),
             dir,
             runs,
             as_nobody,
         })
+    }
+
+    pub(crate) fn program(&self, recorder: Recorder) -> &Path {
+        if recorder == Recorder::Perf {
+            &self.perf
+        } else {
+            &self.ours
+        }
+    }
+
+    pub(crate) fn viewer(&self) -> &Path {
+        &self.viewer
+    }
+
+    /// It is also every program's home.
+    pub(crate) fn directory(&self) -> &Path {
+        self.dir.path()
     }
 
     /// Runs each trial once, then each again, so that drift in the machine touches all alike.

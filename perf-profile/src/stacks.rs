@@ -65,18 +65,32 @@ impl Tally {
     /// Counts a sample whose stack is given innermost first.
     pub(crate) fn add(&mut self, places: &[Place], event: u32, thread: Thread, weight: u64) {
         let outermost_first = places.iter().rev();
-        let shared = outermost_first.clone().zip(&self.last).take_while(|(new, (old, _))| *new == old).count();
+        let shared = outermost_first
+            .clone()
+            .zip(&self.last)
+            .take_while(|(new, (old, _))| *new == old)
+            .count();
         self.last.truncate(shared);
         let mut leaf = self.last.last().map_or(NO_NODE, |&(_, node)| node);
         for &place in outermost_first.skip(shared) {
-            let node = Node { caller: leaf, place: number(&mut self.places, place) };
+            let node = Node {
+                caller: leaf,
+                place: number(&mut self.places, place),
+            };
             leaf = self.trie.callee(node.caller, node.place);
             if leaf as usize == self.nodes.len() {
                 self.nodes.push(node);
             }
             self.last.push((place, leaf));
         }
-        let sum = self.sums.entry(Key { leaf, event, thread }).or_default();
+        let sum = self
+            .sums
+            .entry(Key {
+                leaf,
+                event,
+                thread,
+            })
+            .or_default();
         sum.samples += 1;
         sum.weight = sum.weight.saturating_add(weight);
     }
@@ -84,10 +98,25 @@ impl Tally {
 
 impl Stacks {
     pub(crate) fn with(mut self, tally: Tally) -> Self {
-        let places: Vec<_> = tally.places.into_iter().map(|place| number(&mut self.places, place)).collect();
+        let places: Vec<_> = tally
+            .places
+            .into_iter()
+            .map(|place| number(&mut self.places, place))
+            .collect();
         let (first, known) = (self.nodes.len() as u32, self.sums.len());
-        self.nodes.extend(tally.nodes.into_iter().map(|node| Node { caller: node.caller.saturating_add(first), place: places[node.place as usize] }));
-        self.sums.extend(tally.sums.into_iter().map(|(key, sum)| (Key { leaf: key.leaf + first, ..key }, sum)));
+        self.nodes.extend(tally.nodes.into_iter().map(|node| Node {
+            caller: node.caller.saturating_add(first),
+            place: places[node.place as usize],
+        }));
+        self.sums.extend(tally.sums.into_iter().map(|(key, sum)| {
+            (
+                Key {
+                    leaf: key.leaf + first,
+                    ..key
+                },
+                sum,
+            )
+        }));
         // Stacks that were met together lie together in memory.
         self.sums[known..].sort_unstable_by_key(|(key, _)| key.leaf);
         self

@@ -102,11 +102,7 @@ impl Binary {
         })
     }
 
-    fn look_up(
-        &self,
-        address: u64,
-        context: &mut Scratch,
-    ) -> Result<Advice, BadTable> {
+    fn look_up(&self, address: u64, context: &mut Scratch) -> Result<Advice, BadTable> {
         let mut look_in = |table: &Option<Table>, address| match table {
             Some(table) => table.rule_at(address, context),
             None => Ok(None),

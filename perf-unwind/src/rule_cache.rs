@@ -25,7 +25,8 @@ impl RuleCache {
             self.entries.clear();
         }
         let index = *self.known.entry((binary.id, offset)).or_insert_with(|| {
-            self.entries.push(look_up(binary, offset, &mut self.context));
+            self.entries
+                .push(look_up(binary, offset, &mut self.context));
             self.entries.len() as u32 - 1
         });
         &self.entries[index as usize]
@@ -34,11 +35,7 @@ impl RuleCache {
 
 #[cold]
 #[inline(never)]
-fn look_up(
-    binary: &Binary,
-    offset: u64,
-    context: &mut Scratch,
-) -> (Advice, Option<PlainRule>) {
+fn look_up(binary: &Binary, offset: u64, context: &mut Scratch) -> (Advice, Option<PlainRule>) {
     let advice = binary.advice_at(offset, context);
     let plain = match &advice {
         Advice::Rule(rule) => PlainRule::of(rule),

@@ -3,6 +3,7 @@
 mod latency;
 mod sampling;
 mod unwinding;
+mod viewing;
 mod waiting;
 
 use anyhow::{Context, Result, ensure};
@@ -40,7 +41,7 @@ const fn case(
     }
 }
 
-static CASES: [Case; 16] = [
+static CASES: [Case; 17] = [
     case(
         "tracepoint",
         sampling::tracepoint,
@@ -124,6 +125,12 @@ static CASES: [Case; 16] = [
         waiting::ping_pong,
         None,
         "`--off-cpu` on two threads that switch as fast as they can, against perf's `-e sched:sched_switch --switch-events`.",
+    ),
+    case(
+        "view",
+        viewing::speed,
+        None,
+        "`perf-view` on recordings of g++, against `perf script` and `perf report`; and its memory on two deep threads.",
     ),
     case(
         "writers",

@@ -14,7 +14,7 @@ use crate::report::{Report, table};
 use crate::stats::MIB;
 use crate::trial::{Measure, Scene};
 
-const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs");
+pub(super) const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs");
 const LEAST_WHOLE: f64 = 0.98;
 const MOST_BYTES: f64 = 800.0;
 

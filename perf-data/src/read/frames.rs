@@ -134,7 +134,8 @@ impl<'r> Frames<'r> {
         }
         self.long_record.clear();
         self.long_record.extend_from_slice(&pending[..SKIMMED_LEN]);
-        self.long_record[HEADER_LEN - 2..HEADER_LEN].copy_from_slice(&(SKIMMED_LEN as u16).to_ne_bytes());
+        self.long_record[HEADER_LEN - 2..HEADER_LEN]
+            .copy_from_slice(&(SKIMMED_LEN as u16).to_ne_bytes());
         self.window.consume(len - unread);
         self.window_offset += len as u64;
         Ok(true)

@@ -28,7 +28,12 @@ impl Reader<'static> {
         } else if !metadata.is_file() {
             Reader::from_stream(file, path)?
         } else if read_format(&mut file, path)? == Format::Pipe {
-            Reader::of_pipe(Frames::new(path.into(), Source::file(file, PIPE_HEADER_LEN), PIPE_HEADER_LEN, End::OfFile))?
+            Reader::of_pipe(Frames::new(
+                path.into(),
+                Source::file(file, PIPE_HEADER_LEN),
+                PIPE_HEADER_LEN,
+                End::OfFile,
+            ))?
         } else {
             open_file(file, path, Format::File)?
         };
@@ -77,7 +82,12 @@ fn open_file(file: File, path: &Path, format: Format) -> Result<Reader<'static>,
     if format == Format::File && found.heads_directory {
         return Err(Error::PartOfDirectory(path.into()));
     }
-    let frames = Frames::new(path.into(), Source::file(file, found.data_offset), found.data_offset, found.end);
+    let frames = Frames::new(
+        path.into(),
+        Source::file(file, found.data_offset),
+        found.data_offset,
+        found.end,
+    );
     let mut reader = Reader::new(format, found.header, frames);
     reader.header_damage = found.damage;
     Ok(reader)

@@ -170,7 +170,12 @@ impl<'a> Builder<'a> {
         let calls = &mut self.tree.calls;
         let number = self.trie.callee(caller, label);
         if number as usize == calls.len() {
-            calls.push(Call { caller, label, is_inlined, ..Call::default() });
+            calls.push(Call {
+                caller,
+                label,
+                is_inlined,
+                ..Call::default()
+            });
         }
         calls[number as usize].is_inlined &= is_inlined;
         number

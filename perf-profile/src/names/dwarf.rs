@@ -36,7 +36,11 @@ pub(super) struct Sections<'a> {
 }
 
 pub(super) fn endian(file: &object::File<'_>) -> RunTimeEndian {
-    if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big }
+    if file.is_little_endian() {
+        RunTimeEndian::Little
+    } else {
+        RunTimeEndian::Big
+    }
 }
 
 pub(super) fn is_in(file: &object::File<'_>) -> bool {
@@ -61,7 +65,10 @@ impl<'a> Sections<'a> {
                     .unwrap_or_default(),
             )
         });
-        Self { sections, endian: endian(file) }
+        Self {
+            sections,
+            endian: endian(file),
+        }
     }
 
     /// `shared` is the file into which dwz has moved what several binaries have in common.

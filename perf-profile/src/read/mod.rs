@@ -162,9 +162,13 @@ impl Reading<'_> {
         let events = event::merge(&mut self.events, &survey.header.events);
         let (options, binaries) = (self.options, &self.binaries);
         thread::scope(|scope| {
-            let (to_count, full) = crossbeam_channel::bounded::<Batch>(4 * (self.tallies.len() - 1));
+            let (to_count, full) =
+                crossbeam_channel::bounded::<Batch>(4 * (self.tallies.len() - 1));
             let (to_reuse, empty) = crossbeam_channel::unbounded();
-            let mut workers = self.tallies.iter_mut().map(|tally| Worker::new(survey, binaries, options, tally));
+            let mut workers = self
+                .tallies
+                .iter_mut()
+                .map(|tally| Worker::new(survey, binaries, options, tally));
             let mut own = workers.next().expect("there is at least one core");
             for mut worker in workers {
                 let (full, to_reuse) = (full.clone(), to_reuse.clone());

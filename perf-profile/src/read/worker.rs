@@ -110,7 +110,8 @@ impl<'a> Worker<'a> {
                         ..Thread::default()
                     },
                 };
-                self.tally.add(&placer.places, facts.event, thread, facts.weight);
+                self.tally
+                    .add(&placer.places, facts.event, thread, facts.weight);
             }
         }
         batch.clear();

@@ -1,0 +1,114 @@
+//! `perf-view` against perf's readers.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::unwinding::PROGRAMS;
+use crate::lab::Lab;
+use crate::report::Report;
+use crate::report::Target::Ratio;
+use crate::trial::{Measure, Recorder, Scene, Series};
+
+/// Records with our recorder into the lab's directory.
+fn record(
+    lab: &Lab,
+    flags: &str,
+    name: &str,
+    command: &[impl AsRef<std::ffi::OsStr>],
+) -> Result<()> {
+    let mut recorder = Command::new(lab.program(Recorder::Ours));
+    recorder
+        .env("HOME", lab.directory())
+        .current_dir(lab.directory());
+    crate::stdout_of(
+        recorder
+            .args(["-q", "-o", name])
+            .args(flags.split(' '))
+            .arg("--")
+            .args(command),
+    )
+    .map(drop)
+}
+
+/// Each command is a program, its flags and the recording that it reads. The first run fills the page cache.
+fn in_turns<const N: usize>(lab: &Lab, commands: [(&Path, &str, &str); N]) -> Result<[Series; N]> {
+    let trials = commands.map(|(program, flags, name)| {
+        let words = [program.into()]
+            .into_iter()
+            .chain(flags.split_whitespace().map(Into::into));
+        Scene::of_program("", words.chain([lab.directory().join(name)])).alone()
+    });
+    trials
+        .iter()
+        .try_for_each(|trial| lab.once(trial).map(drop))?;
+    let mut all = lab.in_turns(trials)?;
+    for (series, (program, flags, name)) in all.iter_mut().zip(commands) {
+        series.label = format!(
+            "{} {flags} {name}",
+            program.file_name().unwrap_or_default().display()
+        );
+    }
+    Ok(all)
+}
+
+pub(super) fn speed(lab: &Lab) -> Result<Report> {
+    let (viewer, perf, mut report) = (lab.viewer(), lab.program(Recorder::Perf), Report::default());
+    let compile = ["g++", "-O2", "-c", &format!("{PROGRAMS}/regex.cc")];
+    record(lab, "--call-graph dwarf,64000", "dwarf", &compile)?;
+    record(lab, "-g", "chains", &compile)?;
+    for (measure, name, ours, theirs, most) in [
+        (
+            "Folded, from stack copies",
+            "dwarf",
+            "--format folded --no-inline",
+            "script --no-inline -i",
+            0.1,
+        ),
+        (
+            "The same with inlined frames",
+            "dwarf",
+            "--format folded",
+            "script -i",
+            0.1,
+        ),
+        (
+            "The table, from `-g`",
+            "chains",
+            "",
+            "report --stdio -i",
+            0.2,
+        ),
+    ] {
+        let [ours, theirs] = in_turns(lab, [(viewer, ours, name), (perf, theirs, name)])?;
+        report
+            .compare(Measure::WALL.named(measure), &ours, &theirs)
+            .target(Ratio(most));
+    }
+    for (measure, flags) in [
+        (
+            "Peak memory at ten times the length",
+            "--call-graph dwarf,16384",
+        ),
+        ("The same with `-z`", "--call-graph dwarf,16384 -z"),
+    ] {
+        record(lab, flags, "short", &testkit::workload_argv("deep 2 1"))?;
+        record(lab, flags, "long", &testkit::workload_argv("deep 2 10"))?;
+        let [long, short] = in_turns(
+            lab,
+            [
+                (viewer, "--format folded", "long"),
+                (viewer, "--format folded", "short"),
+            ],
+        )?;
+        report
+            .compare(Measure::MEMORY.named(measure), &long, &short)
+            .target(Ratio(1.25));
+    }
+    for name in ["dwarf", "chains", "short", "long"] {
+        std::fs::remove_file(lab.directory().join(name))?;
+        let _ = std::fs::remove_file(lab.directory().join(format!("{name}.old")));
+    }
+    Ok(report)
+}

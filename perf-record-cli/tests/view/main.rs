@@ -1,0 +1,13 @@
+//! `perf-view` on real recordings.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod browser;
+mod choosing;
+mod inputs;
+mod names;
+mod one_step;
+mod outputs;
+mod support;
+mod trouble;
