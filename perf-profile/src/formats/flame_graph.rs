@@ -81,7 +81,9 @@ impl View<'_> {
         xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
         let size = [
             ("xmlns", "http://www.w3.org/2000/svg"),
-            ("width", "100%"),
+            // The attribute is for a page that embeds it as an image, and the style for a window.
+            ("width", "1000"),
+            ("style", "width:100%"),
             ("height", &height),
         ];
         xml.create_element("svg")

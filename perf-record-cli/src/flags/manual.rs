@@ -1,8 +1,15 @@
 //! What the help and the man page say besides the flags.
 
 /// A command line, and what it does.
-pub(crate) const EXAMPLES: [(&str, &str); 5] = [
-    ("-g -- ./program", "Profile a program, with call stacks"),
+pub(crate) const EXAMPLES: [(&str, &str); 6] = [
+    (
+        "--unwind --view -- ./program",
+        "Profile a program, and list its heaviest functions",
+    ),
+    (
+        "-g -- ./program",
+        "Record it with call stacks from frame pointers",
+    ),
     (
         "--call-graph dwarf -z -p 1234",
         "Attach until Ctrl-C, and compress",

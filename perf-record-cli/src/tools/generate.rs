@@ -44,7 +44,7 @@ fn man_page(definition: Command, out: &mut Vec<u8>) -> io::Result<()> {
     }
     writeln!(
         out,
-        ".SH SEE ALSO\n\\fBperf\\-report\\fR(1), \\fBperf\\-script\\fR(1), \\fBperf_event_open\\fR(2)"
+        ".SH SEE ALSO\n\\fBperf\\-view \\-\\-help\\fR, \\fBperf\\-report\\fR(1), \\fBperf\\-script\\fR(1), \\fBperf_event_open\\fR(2)"
     )
 }
 

@@ -184,7 +184,7 @@ fn the_header_tells_of_losses_and_of_whole_stacks() {
 #[test]
 fn a_loaded_module_is_named_in_its_guest_and_from_the_cache_outside() {
     testkit::require!(Guest, Cc);
-    let script = "export HOME=/out; perf-record -q -e cpu-clock -g -- dd if=/dev/zero of=/disk/zeros bs=512 count=20000 2>/dev/null \
+    let script = "export HOME=/out; perf-record -q -e block:block_rq_issue -g -- dd if=/dev/vdb of=/dev/null iflag=direct bs=4096 count=20 2>/dev/null \
         && perf-view -o inside.folded && cp .debug/.build-id/*/*/kallsyms . && perf-view --buildid-dir /none -o uncached.folded";
     let run = testkit::Guest::new()
         .drive(64 << 20, None)
@@ -195,23 +195,17 @@ fn a_loaded_module_is_named_in_its_guest_and_from_the_cache_outside() {
     let read = |name| parse_folded(&std::fs::read_to_string(run.files.join(name)).unwrap());
     let in_kernel = |stacks: Weights| {
         summed(stacks.into_iter().filter_map(|(stack, weight)| {
-            Some((stack.split_once(";vfs_write;")?.1.to_owned(), weight))
+            Some((stack.split_once(";vfs_read;")?.1.to_owned(), weight))
         }))
     };
     let inside = in_kernel(read("inside.folded"));
-    assert!(
-        weight_of(
-            &inside,
-            "ext4_buffered_write_iter;generic_perform_write;ext4_da_write_begin;"
-        ) > 0,
-        "{inside:?}"
-    );
+    assert!(weight_of(&inside, ";virtio_queue_rq") > 0, "{inside:?}");
     assert_eq!(weight_of(&inside, "+0x"), 0);
     assert_eq!(in_kernel(read("uncached.folded")), inside);
 
     let (dir, recording) = (testkit::Scratch::new(), run.files.join("perf.data"));
     let flags = recording.to_str().unwrap();
-    assert!(weight_of(&folded(&dir, flags), ";[ext4]+0x") > 0);
+    assert!(weight_of(&folded(&dir, flags), ";[virtio_blk]+0x") > 0);
     let id = perf_data::read::Reader::open(&recording)
         .unwrap()
         .header()

@@ -132,11 +132,11 @@ fn stubs_and_the_vdso_have_names() {
         "-mbranch-protection=standard"
     };
     for flags in ["", "-Wl,-z,now", has_landing_pads] {
-        compile(&dir, SHOP, &format!("{flags} -o shop"));
-        record(&dir, "-e page-faults -c 1 --unwind ./shop stubs");
+        compile(&dir, include_str!("stub.c"), &format!("{flags} -o stub"));
+        record(&dir, "-e page-faults -c 1 --unwind ./stub");
         let stacks = folded(&dir, "");
         assert!(
-            weight_of(&stacks, ";main;fault_in_a_stub;labs@plt;") == 1,
+            weight_of(&stacks, ";main;getppid@plt;") == 1,
             "{flags}: {stacks:?}"
         );
     }
@@ -188,17 +188,23 @@ fn a_jitdump_names_each_function_of_an_address_at_its_time() {
         first > 0 && second > 2 * first && weight_of(&stacks, "[jit]") == 0,
         "{stacks:?}"
     );
-    let mut inject = testkit::perf();
-    inject
-        .current_dir(&dir)
-        .env("HOME", dir.path())
-        .args("inject --jit -i perf.data -o injected".split(' '));
-    crate::common::succeeded(&testkit::output(&mut inject));
-    assert_eq!(
-        by_perf(&dir, "injected").into_values().next().unwrap()["jit;first"],
-        first
-    );
-    assert_own_weights_are_perfs(&dir, "injected", "perf inject --jit");
+    let dump = testkit::names(&dir)
+        .into_iter()
+        .find(|name| name.ends_with(".dump"));
+    let dump = fs::read(dir.join(dump.unwrap())).unwrap();
+    let second_load = 40 + usize::from(dump[44]);
+    let loaded_at = u64::from_ne_bytes(*dump[second_load + 8..].first_chunk().unwrap());
+    let script = testkit::script(dir.join("perf.data"), &["--ns", "-F", "time,period,ip,dso"]);
+    let before = script
+        .lines()
+        .filter(|line| line.ends_with(".map)"))
+        .filter_map(|line| {
+            let mut numbers = line
+                .split_whitespace()
+                .map(|word| word.replace(['.', ':'], "").parse::<u64>().unwrap());
+            (numbers.next()? < loaded_at).then(|| numbers.next().unwrap())
+        });
+    assert_eq!(before.sum::<u64>(), first);
 
     record(&dir, "./jit dump");
     assert!(view(&dir, "").stderr.contains("record with -k 1"));

@@ -1,11 +1,10 @@
 /* A server in small, with time in user code, inlined code, the kernel and waits.
-   Usage: shop [REQUESTS [PARSE_ROUNDS]] | clock | stubs | thread NAME */
+   Usage: shop [REQUESTS [PARSE_ROUNDS]] | clock | thread NAME */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -31,20 +30,11 @@ static void *logger(void *name) {
     return NULL;
 }
 
-/* The stubs follow _init. A clock hardly ever ticks in one, but a page fault can be had there. */
-APART __attribute__((aligned(1 << 16))) void fault_in_a_stub(void) {
-    extern char _init[];
-    long size = getpagesize();
-    madvise((void *)((long)_init & -size), size, MADV_DONTNEED);
-    labs(size);
-}
-
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "20";
     struct timespec now;
     pthread_t thread;
     if (!strcmp(mode, "clock")) for (int i = 0; i < 5000000; i++) clock_gettime(CLOCK_MONOTONIC, &now);
-    else if (!strcmp(mode, "stubs")) fault_in_a_stub();
     else if (!strcmp(mode, "thread")) logger(argv[2]);
     else {
         if (argc > 2) parse_rounds = atol(argv[2]);
