@@ -25,6 +25,8 @@ pub struct Event {
     pub is_wait: bool,
     /// The time that a sample stands for, if they came at a fixed rate.
     pub(crate) interval: Option<u64>,
+    /// Bit 0 is for user space, and bit 1 for the kernel.
+    pub(crate) levels: u8,
     pub(crate) has_chains: bool,
     /// It never has samples, and only tracks tasks.
     pub(crate) is_dummy: bool,
@@ -43,6 +45,8 @@ impl Event {
             interval: 1_000_000_000_u64
                 .checked_div(attr.sample_period)
                 .filter(|_| is_paced),
+            levels: u8::from(!attr.has(AttrFlags::EXCLUDE_USER))
+                | u8::from(!attr.has(AttrFlags::EXCLUDE_KERNEL)) << 1,
             has_chains: attr.sample_type().contains(SampleType::CALLCHAIN),
             is_dummy: plain_name(&name) == "dummy",
             name,
@@ -98,7 +102,7 @@ pub(crate) fn merge(known: &mut Vec<Event>, recorded: &[perf_data::Event]) -> Ve
     let events: Vec<_> = recorded.iter().map(Event::new).collect();
     let mut places = vec![None; events.len()];
     let mut is_taken = vec![false; known.len()];
-    // Equal names pair up first, so that `cycles:u` does not take the place of `cycles:k`.
+    // Equal names pair up first, so that `cpu_atom/cycles/` does not take the place of `cpu_core/cycles/`.
     for key in [str::to_owned, plain_name] {
         let mut free: HashMap<_, VecDeque<_>> = HashMap::new();
         for (index, event) in known
@@ -106,7 +110,9 @@ pub(crate) fn merge(known: &mut Vec<Event>, recorded: &[perf_data::Event]) -> Ve
             .enumerate()
             .filter(|(index, _)| !is_taken[*index])
         {
-            free.entry(key(&event.name)).or_default().push_back(index);
+            free.entry((key(&event.name), event.levels))
+                .or_default()
+                .push_back(index);
         }
         for (event, place) in events
             .iter()
@@ -114,7 +120,7 @@ pub(crate) fn merge(known: &mut Vec<Event>, recorded: &[perf_data::Event]) -> Ve
             .filter(|(_, place)| place.is_none())
         {
             *place = free
-                .get_mut(&key(&event.name))
+                .get_mut(&(key(&event.name), event.levels))
                 .and_then(VecDeque::pop_front);
             place.inspect(|&index| is_taken[index] = true);
         }

@@ -82,7 +82,8 @@ impl Options {
         Self { cache, ..self }
     }
 
-    /// Adds a binary or a debug file, which names the recorded binary that has its build id.
+    /// Adds a binary or a debug file, which names the recorded binary that has its build id, or
+    /// else the one of the same file name for which the recording has no id.
     pub fn symbol_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.symbol_files.push(path.into());
         self

@@ -53,6 +53,8 @@ pub(crate) struct Stacks {
 /// One thread's count.
 #[derive(Default)]
 pub(crate) struct Tally {
+    /// The stack copies of 32-bit processes.
+    pub(crate) not_unwound: u64,
     places: Numbered<Place>,
     nodes: Vec<Node>,
     trie: Trie,

@@ -154,11 +154,23 @@ impl Profile {
     }
 
     fn running(&self) -> Result<Vec<(u32, Scale)>, Error> {
-        if let Some((number, _)) = self
+        // `cpu-clock:u` and `cpu-clock:k` add up, while two clocks for the same time would count it twice.
+        let mut clocks: Vec<_> = self
             .numbered_events()
-            .find(|(_, event)| event.is_time && !event.is_wait)
-        {
-            return Ok(vec![(number, Scale::Periods)]);
+            .filter(|(_, event)| event.is_time && !event.is_wait)
+            .collect();
+        clocks.sort_by_key(|(_, event)| event.levels.count_zeros());
+        let mut covered = 0;
+        clocks.retain(|(_, event)| {
+            let is_new = covered & event.levels == 0;
+            covered |= if is_new { event.levels } else { 0 };
+            is_new
+        });
+        if !clocks.is_empty() {
+            return Ok(clocks
+                .into_iter()
+                .map(|(number, _)| (number, Scale::Periods))
+                .collect());
         }
         let cycles = self
             .numbered_events()
@@ -208,6 +220,13 @@ impl<'a> View<'a> {
             && matches!(self.choice, Choice::Event(_))
         {
             theirs = base.with_twins((first.0, &base.events[first.0 as usize]));
+        }
+        let levels = |view: &Self| view.events().fold(0, |all, event| all | event.levels);
+        if levels(&self) & levels(&theirs) == 0 {
+            return Err(base.lacks(
+                &format!("no event {}", self.name),
+                "record both in the same way",
+            ));
         }
         self.base = Some(theirs.into());
         Ok(self)

@@ -30,7 +30,11 @@ pub(super) fn of_profile(profile: &Profile) -> String {
 
 /// `cpu-clock: 2.03 s in 8120 samples`, or the change from the base.
 pub(super) fn of_view(view: &View<'_>) -> String {
-    let (name, total) = (&view.name, view.total());
+    let other = view.base.as_ref().filter(|base| base.name != view.name);
+    let name = other.map_or(view.name.clone(), |base| {
+        format!("{} against {}", view.name, base.name)
+    });
+    let total = view.total();
     match view.base.as_ref().map(|base| base.total()) {
         None => format!(
             "{name}: {} in {} samples",

@@ -55,11 +55,13 @@ fn demangle(symbol: &[u8]) -> Option<String> {
                 &DemangleOptions::new()
                     .no_params()
                     .no_return_type()
+                    .hide_expression_literal_types()
                     .recursion_limit(DEEPEST),
             )
         }
     };
-    (written.is_ok() || name.0.len() > LONGEST_NAME).then(|| name.0 + suffix)
+    (written.is_ok() || name.0.len() > LONGEST_NAME)
+        .then(|| name.0.trim_end_matches(" const").to_owned() + suffix)
 }
 
 /// A short symbol can stand for a name of any length.

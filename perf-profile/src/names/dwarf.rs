@@ -2,6 +2,7 @@
 
 use super::demangle::Demangler;
 use super::found::SourceFrame;
+use super::scopes::Scopes;
 use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
@@ -82,22 +83,28 @@ impl<'a> Sections<'a> {
 }
 
 /// One thread's look into the debug information.
-pub(super) struct Lookup<'a>(addr2line::Context<Slice<'a>>);
+pub(super) struct Lookup<'a> {
+    context: addr2line::Context<Slice<'a>>,
+    scopes: Scopes,
+}
 
 impl<'a> Lookup<'a> {
     pub(super) fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Option<Self> {
-        addr2line::Context::from_arc_dwarf(dwarf).ok().map(Self)
+        Some(Self {
+            context: addr2line::Context::from_arc_dwarf(dwarf).ok()?,
+            scopes: Scopes::default(),
+        })
     }
 
     /// The functions at `address`, innermost first. One whose name is not known has an empty one.
     pub(super) fn frames(
-        &self,
+        &mut self,
         address: u64,
         with_lines: bool,
         demangler: &mut Demangler,
     ) -> Vec<SourceFrame> {
         let mut found = Vec::new();
-        let Ok(mut frames) = self.0.find_frames(address).skip_all_loads() else {
+        let Ok(mut frames) = self.context.find_frames(address).skip_all_loads() else {
             return found;
         };
         while let Ok(Some(frame)) = frames.next() {
@@ -105,11 +112,25 @@ impl<'a> Lookup<'a> {
                 .location
                 .filter(|_| with_lines)
                 .and_then(|location| location.file.zip(location.line));
+            let name = frame.function.map(|function| {
+                let is_cpp = function
+                    .language
+                    .and_then(|language| language.static_string())
+                    .is_some_and(|name| name.contains("C_plus_plus"));
+                let is_bare = is_cpp && !function.name.starts_with(b"_Z");
+                let scope = frame.dw_die_offset.filter(|_| is_bare).and_then(|call| {
+                    self.scopes.around(
+                        self.context.find_dwarf_and_unit(address).skip_all_loads()?,
+                        call,
+                    )
+                });
+                match scope {
+                    Some(scope) => demangler.name(&[&scope, function.name.slice()].concat()),
+                    None => demangler.name(function.name.slice()),
+                }
+            });
             found.push(SourceFrame {
-                name: frame
-                    .function
-                    .map(|function| demangler.name(function.name.slice()))
-                    .unwrap_or_default(),
+                name: name.unwrap_or_default(),
                 source: source.map(|(file, line)| (demangler.name(file.as_bytes()), line)),
             });
         }

@@ -85,13 +85,13 @@ pub(super) fn name(binary: &Binary, questions: &[Question], finder: &Finder<'_>)
         .div_ceil(rayon::current_num_threads())
         .max(PLACES_FOR_A_THREAD);
     let name_all = |questions: &[Question]| {
-        let (lookup, mut demangler) = (
+        let (mut lookup, mut demangler) = (
             dwarf.clone().and_then(Lookup::new),
             Demangler::new(options.demangle),
         );
         let found = questions
             .iter()
-            .map(|question| namer.name(question, lookup.as_ref(), &mut demangler));
+            .map(|question| namer.name(question, lookup.as_mut(), &mut demangler));
         found.collect::<Vec<_>>()
     };
     let mut found: Vec<_> = questions
@@ -113,6 +113,7 @@ pub(super) fn name(binary: &Binary, questions: &[Question], finder: &Finder<'_>)
     }
     let lack = match (namer.layout.0.is_empty(), whole) {
         _ if binary.code.path() == VDSO || !binary.code.path().starts_with(b"/") => None,
+        (true, _) if binary.code.build_id().is_none() => Some(Lack::Unproven),
         (true, _) => Some(Lack::NotFound),
         (false, None) => Some(Lack::Stripped),
         (false, Some(_)) => None,
@@ -191,7 +192,7 @@ impl Namer<'_> {
     fn name(
         &self,
         question: &Question,
-        lookup: Option<&Lookup<'_>>,
+        lookup: Option<&mut Lookup<'_>>,
         demangler: &mut Demangler,
     ) -> Found {
         let Some(mut address) = self.layout.address(question.inside()) else {
@@ -217,7 +218,7 @@ impl Namer<'_> {
         let mut function = inlined.pop().unwrap_or_default();
         inlined.retain(|frame| options.inline && !frame.name.is_empty());
         if let Some(symbol) = symbol {
-            function.name = demangler.name(&symbol.name);
+            function.name = symbol.plainest_name(demangler);
         }
         let offset = start.map_or(question.offset, |start| {
             question.inside().wrapping_sub(address.wrapping_sub(start))

@@ -4,16 +4,36 @@ use super::image::Image;
 use crate::binary::{Binary, Code};
 use crate::error::Error;
 use crate::options::Options;
+use object::Object;
 use perf_data::{BuildId, Mapping};
 use perf_synth::{Machine, MappedCode};
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const DEBUG_FILES: &str = "/usr/lib/debug";
 
 pub(crate) struct Finder<'a> {
     pub(super) options: &'a Options,
     pub(super) machine: Machine,
     /// The user's own files.
-    given: Vec<(BuildId, File)>,
+    given: Vec<Given<'a>>,
+}
+
+struct Given<'a> {
+    path: &'a Path,
+    file: File,
+    id: Option<BuildId>,
+    is_used: AtomicBool,
+}
+
+impl Given<'_> {
+    fn take(&self) -> Option<File> {
+        self.is_used.store(true, Relaxed);
+        self.file.try_clone().ok()
+    }
 }
 
 /// Whether `found` is the id that a recording has as `recorded`. An older perf pads it with zeros.
@@ -28,7 +48,7 @@ impl<'a> Finder<'a> {
     }
 
     pub(super) fn on(machine: Machine, options: &'a Options) -> Result<Self, Error> {
-        let open = |path: &PathBuf| {
+        let open = |path: &'a PathBuf| {
             let failed = |reason: String| Error::Symbols {
                 path: path.clone(),
                 reason,
@@ -39,15 +59,16 @@ impl<'a> Finder<'a> {
             let file = Machine::current()
                 .open_file(absolute)
                 .ok_or_else(|| failed("it is no file that can be read".into()))?;
-            let id = Image::map(&file).and_then(|image| image.build_id());
-            Ok((
-                id.ok_or_else(|| {
-                    failed(
-                        "it is no ELF file with a build id, by which to tell what it names".into(),
-                    )
-                })?,
+            let image = Image::map(&file).filter(|image| image.parse().is_some());
+            let id = image
+                .ok_or_else(|| failed("it is no ELF file".into()))?
+                .build_id();
+            Ok(Given {
+                path,
                 file,
-            ))
+                id,
+                is_used: false.into(),
+            })
         };
         Ok(Self {
             given: options
@@ -79,31 +100,66 @@ impl<'a> Finder<'a> {
                     .zip(binary.recorded_by)
                     .is_none_or(|(modified, end)| modified <= end)
         };
-        let (own, linked) =
-            match self
-                .machine
-                .open_recorded(&mapping, *id, self.options.cache.as_deref())
-            {
-                Some(MappedCode::File(file)) if is_unchanged(&file) => (
-                    Image::map(&file),
-                    self.machine.open_debug_file(&mapping, &file),
-                ),
-                Some(MappedCode::Vdso(image)) => (Some(Image::Vdso(image)), None),
-                _ => (None, None),
-            };
-        let id = own.as_ref().and_then(Image::build_id).or(*id);
-        // The cache may have a stripped copy of what is whole at its path.
-        let at_path =
-            Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path));
-        let others = id.map(|id| {
-            self.files_with(
+        let at_path = Path::new(OsStr::from_bytes(path));
+        // With no id to go by, the user's word counts.
+        let vouched_for = self
+            .given
+            .iter()
+            .find(|given| id.is_none() && given.path.file_name() == at_path.file_name());
+        let recorded = self
+            .machine
+            .open_recorded(&mapping, *id, self.options.cache.as_deref());
+        let (own, linked) = match (vouched_for.and_then(Given::take), recorded) {
+            (Some(file), _) => (
+                Image::map(&file),
+                self.machine.open_debug_file(&mapping, &file),
+            ),
+            (_, Some(MappedCode::File(file))) if is_unchanged(&file) => (
+                Image::map(&file),
+                self.machine.open_debug_file(&mapping, &file),
+            ),
+            (_, Some(MappedCode::Vdso(image))) => (Some(Image::Vdso(image)), None),
+            _ => (None, None),
+        };
+        let others = match own.as_ref().and_then(Image::build_id).or(*id) {
+            // The cache may have a stripped copy of what is whole at its path.
+            Some(id) => self.files_with(
                 id,
                 linked.into_iter().chain(self.machine.open_file(at_path)),
+            ),
+            None => own
+                .iter()
+                .filter_map(|own| self.linked_by_checksum(own, at_path))
+                .collect(),
+        };
+        own.into_iter().chain(others).collect()
+    }
+
+    /// The debug file of a binary that has no build id.
+    fn linked_by_checksum(&self, binary: &Image, path: &Path) -> Option<Image> {
+        let (name, checksum) = binary.parse()?.gnu_debuglink().ok()??;
+        let directory = path.parent()?;
+        let places = [
+            directory.into(),
+            directory.join(".debug"),
+            Path::new(DEBUG_FILES).join(directory.strip_prefix("/").ok()?),
+        ];
+        let mut images = places.iter().filter_map(|place| {
+            Image::map(
+                &self
+                    .machine
+                    .open_file(place.join(OsStr::from_bytes(name)))?,
             )
         });
-        own.into_iter()
-            .chain(others.into_iter().flatten())
-            .collect()
+        images.find(|image| crc32fast::hash(image.bytes()) == checksum)
+    }
+
+    /// The user's files that have named nothing.
+    pub(crate) fn unused(&self) -> impl Iterator<Item = &Path> {
+        self.given
+            .iter()
+            .filter(|given| !given.is_used.load(Relaxed))
+            .map(|given| given.path)
     }
 
     /// Those of `more`, and of the files that are filed under `id`, which really have it.
@@ -115,11 +171,11 @@ impl<'a> Finder<'a> {
         let given = self
             .given
             .iter()
-            .filter(|(found, _)| is_same(*found, id))
-            .filter_map(|(_, file)| file.try_clone().ok());
+            .filter(|given| given.id.is_some_and(|found| is_same(found, id)))
+            .filter_map(Given::take);
         let system = self
             .machine
-            .open_file(format!("/usr/lib/debug/.build-id/{}.debug", split(id)));
+            .open_file(format!("{DEBUG_FILES}/.build-id/{}.debug", split(id)));
         // In an old cache, the entry is the binary itself.
         let filed = [self.cached(id, "debug"), system, self.cached(id, "")];
         let images = given

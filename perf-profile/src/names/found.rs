@@ -55,6 +55,8 @@ impl Found {
 pub(super) enum Lack {
     Stripped,
     NotFound,
+    /// The recording has no build id for it, and the file at its path is gone or may be another.
+    Unproven,
     /// The recording has no address of the kernel to measure from.
     KernelHidden,
     OtherKernel,

@@ -52,6 +52,9 @@ fn cure(lack: Lack) -> &'static str {
         Lack::NotFound => {
             "the recorded build is neither in the cache nor at its path: put it back, or give it with --symbols"
         }
+        Lack::Unproven => {
+            "recorded without a build id, and since changed or moved: give that build under its own file name with --symbols"
+        }
         Lack::KernelHidden => "its addresses were hidden from the recorder: record as root",
         Lack::OtherKernel => {
             "not in the cache, and not running here with visible addresses: view as root where it was recorded"

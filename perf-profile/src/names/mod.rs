@@ -11,6 +11,7 @@ mod kernel;
 mod missing;
 mod perf_map;
 mod plt;
+mod scopes;
 mod symbols;
 
 pub(crate) use finder::Finder;

@@ -12,8 +12,20 @@ const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 pub(super) fn stubs(file: &object::File<'_>, symbols: &Symbols<'_>) -> Vec<Symbol<'static>> {
     let table = file.dynamic_symbol_table();
     let slots: FxHashMap<_, _> = file.dynamic_relocations().into_iter().flatten().collect();
+    // A static program has only these: a slot, a type, and the function that picks what goes there.
+    let listed = file
+        .section_by_name(".rela.plt")
+        .and_then(|section| section.data().ok())
+        .unwrap_or_default();
+    let (listed, _) = listed.as_chunks::<8>().0.as_chunks::<3>();
+    let choosers: FxHashMap<_, _> = listed
+        .iter()
+        .map(|[slot, _, chooser]| (u64::from_le_bytes(*slot), u64::from_le_bytes(*chooser)))
+        .collect();
     let target = |slot| {
-        let relocation = slots.get(&slot)?;
+        let Some(relocation) = slots.get(&slot) else {
+            return Some(&*symbols.at(*choosers.get(&slot)?)?.name);
+        };
         match relocation.target() {
             RelocationTarget::Symbol(index) => table
                 .as_ref()?
@@ -46,6 +58,7 @@ pub(super) fn stubs(file: &object::File<'_>, symbols: &Symbols<'_>) -> Vec<Symbo
                 start,
                 end,
                 name: [name, b"@plt"].concat().into(),
+                aliases: Vec::new(),
             }));
         }
     }

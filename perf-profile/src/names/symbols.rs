@@ -1,7 +1,9 @@
 //! A table of functions by address.
 
+use super::demangle::Demangler;
 use object::{Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 use std::borrow::Cow;
+use std::sync::Arc;
 
 /// How many symbols back a function may begin that goes on beyond them.
 const MOST_NESTED: usize = 8;
@@ -10,6 +12,29 @@ pub(super) struct Symbol<'a> {
     pub(super) start: u64,
     pub(super) end: u64,
     pub(super) name: Cow<'a, [u8]>,
+    /// Other names that are as good, until they are demangled.
+    pub(super) aliases: Vec<&'a [u8]>,
+}
+
+impl Symbol<'_> {
+    /// Like perf: the one with the fewest leading underscores, and of those the longest.
+    pub(super) fn plainest_name(&self, demangler: &mut Demangler) -> Arc<str> {
+        let rank = |name: &Arc<str>| {
+            (
+                name.len() - name.trim_start_matches('_').len(),
+                usize::MAX - name.len(),
+            )
+        };
+        let first = demangler.name(&self.name);
+        let others = self.aliases.iter().map(|alias| demangler.name(alias));
+        others.fold(first, |best, other| {
+            if rank(&other) < rank(&best) {
+                other
+            } else {
+                best
+            }
+        })
+    }
 }
 
 #[derive(Default)]
@@ -32,7 +57,7 @@ impl<'a> Symbols<'a> {
     }
 }
 
-/// The functions and labels in the code of `file`. Of aliases, it has the one that perf shows.
+/// The functions and labels in the code of `file`. Of aliases, strong and global ones come first.
 pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
     let code_ends: Vec<_> = file
         .sections()
@@ -51,39 +76,31 @@ pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
         // Assemblers and linker plug-ins leave marks of their own.
         let is_mark = matches!(first, b'$' | b'.');
         if symbol.kind() == SymbolKind::Text || is_label && !is_mark {
-            let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-            let plainness = (
-                symbol.size() == 0,
-                symbol.is_weak(),
-                symbol.is_local(),
-                underscores,
-                usize::MAX - name.len(),
-            );
+            let plainness = (symbol.size() == 0, symbol.is_weak(), symbol.is_local());
             let start = symbol.address() & !u64::from(is_thumb);
             found.push((start, plainness, symbol.size(), section_end, name));
         }
     }
     found.sort_by_key(|&(start, plainness, ..)| (start, plainness));
-    found.dedup_by_key(|(start, ..)| *start);
-    let next_starts = found
-        .iter()
-        .skip(1)
-        .map(|&(start, ..)| start)
-        .chain([u64::MAX]);
-    let symbols =
-        found
+    let mut symbols = Vec::new();
+    let mut at_one_address = found.chunk_by(|a, b| a.0 == b.0).peekable();
+    while let Some([(start, best, len, section_end, name), others @ ..]) = at_one_address.next() {
+        let next = at_one_address.peek().map_or(u64::MAX, |next| next[0].0);
+        let as_good = others
             .iter()
-            .zip(next_starts)
-            .map(|(&(start, _, len, section_end, name), next)| Symbol {
-                start,
-                end: if len == 0 {
-                    next.min(section_end)
-                } else {
-                    start.saturating_add(len)
-                },
-                name: name.into(),
-            });
-    symbols.collect()
+            .filter(|other| other.1 == *best && other.4 != *name);
+        symbols.push(Symbol {
+            start: *start,
+            end: if *len == 0 {
+                next.min(*section_end)
+            } else {
+                start.saturating_add(*len)
+            },
+            name: (*name).into(),
+            aliases: as_good.map(|other| other.4).collect(),
+        });
+    }
+    symbols
 }
 
 fn is_code(section: &object::Section<'_, '_>) -> bool {

@@ -26,6 +26,7 @@ use batch::Batch;
 use filter::Filter;
 use queue::Queue;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 use survey::Survey;
@@ -113,6 +114,9 @@ impl Profile {
             tallies,
             ..
         } = reading;
+        if let count @ 1.. = tallies.iter().map(|tally| tally.not_unwound).sum::<u64>() {
+            warnings.push(format!("{count} samples are of 32-bit processes, whose stack copies are not unwound; record those with -g"));
+        }
         let stacks = tallies.into_iter().fold(Stacks::default(), Stacks::with);
         for (key, sum) in &stacks.sums {
             let event = &mut events[key.event as usize];
@@ -122,6 +126,13 @@ impl Profile {
         let binaries = binaries.into_list();
         let (names, missing) = names::find(&stacks, &binaries, &texts, &finder)?;
         warnings.extend(missing);
+        let unused = |path: &Path| {
+            format!(
+                "{} is not the build of any binary that {title} has samples in",
+                safe(path.as_os_str().as_bytes())
+            )
+        };
+        warnings.extend(finder.unused().map(unused));
         Ok(Self {
             title,
             events,

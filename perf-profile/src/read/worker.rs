@@ -94,6 +94,10 @@ impl<'a> Worker<'a> {
                 let facts = sample.facts;
                 let copy = Record::first(&batch.records[sample.record.clone()])
                     .and_then(|record| survey.layouts.stack_sample(record));
+                self.tally.not_unwound += u64::from(
+                    copy.as_ref()
+                        .is_some_and(|copy| copy.has_registers() && !copy.is_64_bit()),
+                );
                 let unwound = copy
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
                     .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));

@@ -215,3 +215,42 @@ fn a_diff_pairs_the_two_clocks_and_functions_of_other_builds() {
     assert!(refusal(&dir, "--diff faults", 255).contains("faults has no event task-clock"));
     assert!(refusal(&dir, "--diff base -o x.pb.gz", 129).contains("-diff_base"));
 }
+
+#[test]
+fn user_and_kernel_time_add_up_but_are_not_taken_for_each_other() {
+    testkit::require!(Root, Cc);
+    let dir = built();
+    record(&dir, "-e cpu-clock:u,task-clock:u,cpu-clock:k ./shop 5");
+    let parts = ["-e cpu-clock:u", "-e cpu-clock:k"].map(|flags| total(&folded(&dir, flags)));
+    assert!(parts[1] > 0 && total(&folded(&dir, "--running")) == parts[0] + parts[1]);
+
+    record(&dir, "-e cpu-clock:u -o user ./shop 5");
+    record(&dir, "-e cpu-clock:k -o kernel ./shop 5");
+    assert_eq!(
+        folded(&dir, "user kernel -e cpu-clock:u"),
+        folded(&dir, "user")
+    );
+    assert!(refusal(&dir, "user --diff kernel", 255).contains("kernel has no event cpu-clock:u"));
+}
+
+#[test]
+fn stack_copies_of_32_bit_processes_get_a_warning() {
+    testkit::require!(PerfEvents, Cc);
+    let dir = built();
+    let source = "void _start(void) { for (volatile int i = 0; i < 30000000; i++); asm(\"int $0x80\" :: \"a\"(1), \"b\"(0)); }";
+    if cfg!(target_arch = "x86_64") {
+        compile(&dir, source, "-m32 -nostdlib -static -o old");
+        // The kernel may be unable to run it.
+        if std::process::Command::new(dir.join("old"))
+            .status()
+            .is_ok_and(|status| status.success())
+        {
+            record(&dir, "--call-graph dwarf ./old");
+            assert!(
+                view(&dir, "")
+                    .stderr
+                    .contains("samples are of 32-bit processes")
+            );
+        }
+    }
+}

@@ -57,9 +57,13 @@ fn a_rebuilt_program_is_named_from_the_cache_and_never_from_the_new_build() {
         let after = folded(&dir, "--symbols new");
         assert_eq!(weight_of(&after, "_request"), 0, "{flags}");
         assert!(weight_of(&after, ";shop+0x") > 0 && lacks(&dir, "", "shop"));
-        if flags != "-B" {
-            assert_eq!(folded(&dir, "--symbols kept"), before);
-        }
+        assert!(
+            view(&dir, "--symbols new")
+                .stderr
+                .contains("new is not the build of any binary")
+        );
+        run(&dir, "install -D kept old/shop");
+        assert_eq!(folded(&dir, "--symbols old/shop"), before, "{flags}");
     }
 }
 
@@ -100,7 +104,7 @@ fn a_stripped_program_shows_offsets_until_the_advice_is_followed() {
         weight_of(&folded(&dir, "--symbols elsewhere"), ";checksum;"),
         weight_of(&named, ";checksum;")
     );
-    assert!(refusal(&dir, "--symbols shop.c", 255).contains("no ELF file with a build id"));
+    assert!(refusal(&dir, "--symbols shop.c", 255).contains("no ELF file"));
 }
 
 #[test]
@@ -140,6 +144,14 @@ fn stubs_and_the_vdso_have_names() {
             "{flags}: {stacks:?}"
         );
     }
+    compile(
+        &dir,
+        &include_str!("stub.c").replace("getppid()", "(int)strlen(\"\")"),
+        "-static -include string.h -o stub",
+    );
+    record(&dir, "-e page-faults -c 1 --unwind ./stub");
+    assert_eq!(weight_of(&folded(&dir, ""), ";main;strlen@plt;"), 1);
+
     record(&dir, "-F 10000 --unwind ./shop clock");
     assert_own_weights_are_perfs(&dir, "perf.data", "vdso");
     assert!(view(&dir, "").stdout.contains("[vdso]"));
@@ -209,4 +221,49 @@ fn a_jitdump_names_each_function_of_an_address_at_its_time() {
     record(&dir, "./jit dump");
     assert!(view(&dir, "").stderr.contains("record with -k 1"));
     assert_eq!(weight_of(&folded(&dir, ""), ";first;"), 0);
+}
+
+#[test]
+fn inlined_methods_and_lambdas_without_symbols_are_told_apart() {
+    testkit::require!(PerfEvents, Cc);
+    if !has("g++") {
+        return;
+    }
+    let dir = testkit::Scratch::new();
+    let source = "#define SPIN for (long i = 0, x = 1; i < 30000000; i++) asm volatile(\"\" : \"=r\"(x) : \"0\"(x * x + i));
+        namespace { struct Parser { void run() { SPIN } }; struct Writer { void run() { SPIN } }; }
+        int main() { Parser().run(); Writer().run();
+            [] { SPIN }();
+            [] { SPIN }(); }";
+    fs::write(dir.join("scopes.cc"), source).unwrap();
+    run(&dir, "g++ -O2 -g scopes.cc -o scopes");
+    record(&dir, "./scopes");
+    let stacks = folded(&dir, "");
+    for name in [
+        "(anonymous namespace)::Parser::run",
+        "(anonymous namespace)::Writer::run",
+        "main::{lambda at line 4}::operator()",
+        "main::{lambda at line 5}::operator()",
+    ] {
+        assert!(
+            weight_of(&stacks, &format!(";main;{name};")) > 0,
+            "{stacks:?}"
+        );
+    }
+}
+
+#[test]
+fn a_debug_file_without_a_build_id_is_found_by_its_checksum() {
+    testkit::require!(PerfEvents, Cc);
+    let dir = built();
+    compile(&dir, SHOP, "-Wl,--build-id=none -o shop");
+    run(&dir, "objcopy --only-keep-debug shop shop.debug");
+    run(
+        &dir,
+        "objcopy --strip-all --add-gnu-debuglink=shop.debug shop",
+    );
+    record(&dir, "./shop 2");
+    assert!(weight_of(&folded(&dir, ""), ";parse_request;checksum;") > 0);
+    run(&dir, "truncate -s +1 shop.debug");
+    assert_eq!(weight_of(&folded(&dir, ""), "parse_request"), 0);
 }
