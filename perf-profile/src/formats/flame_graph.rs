@@ -4,7 +4,7 @@
 //! picture fits any window without the script.
 
 use super::summary;
-use super::tree::{Call, Grouping, Label, Tree};
+use super::tree::{Call, Label, Tree};
 use crate::binary::FrameKind;
 use crate::text::share;
 use crate::view::View;
@@ -62,14 +62,7 @@ impl View<'_> {
     /// Against a base, threads are merged, each stack is as wide as the larger of its two weights,
     /// and frames are red or blue by how much they grew or shrank.
     pub fn write_flame_graph(&self, out: impl Write) -> io::Result<()> {
-        let tree = Tree::new(
-            self,
-            if self.base.is_some() {
-                Grouping::Together
-            } else {
-                Grouping::ByThread
-            },
-        );
+        let tree = Tree::of_stacks(self);
         let frames = lay_out(&tree);
         let rows = frames
             .iter()

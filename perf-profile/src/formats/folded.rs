@@ -1,6 +1,6 @@
 //! Folded stacks: a line for each, as flame graph tools and speedscope take them.
 
-use super::tree::{Grouping, Tree};
+use super::tree::Tree;
 use crate::view::View;
 use std::io::{self, Write};
 
@@ -9,14 +9,7 @@ impl View<'_> {
     ///
     /// Against a base, lines have no thread, and end in the base's weight and then this one's.
     pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
-        let tree = Tree::new(
-            self,
-            if self.base.is_some() {
-                Grouping::Together
-            } else {
-                Grouping::ByThread
-            },
-        );
+        let tree = Tree::of_stacks(self);
         let names: Vec<_> = tree.labels.iter().map(|label| field(label.name)).collect();
         // Where the path to the present call ends, at each depth.
         let (mut path, mut ends) = (String::new(), vec![0]);

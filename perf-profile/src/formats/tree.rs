@@ -71,6 +71,18 @@ struct Builder<'a> {
 }
 
 impl<'a> Tree<'a> {
+    /// By thread, except against a base, whose threads may have other names.
+    pub(super) fn of_stacks(view: &View<'a>) -> Self {
+        Self::new(
+            view,
+            if view.base.is_some() {
+                Grouping::Together
+            } else {
+                Grouping::ByThread
+            },
+        )
+    }
+
     pub(super) fn new(view: &View<'a>, grouping: Grouping) -> Self {
         let mut builder = Builder {
             tree: Tree {

@@ -23,13 +23,17 @@ const PAGE: u64 = 4096;
 
 /// The lists that were needed, each read once. `None` stands for the running kernel's.
 #[derive(Default)]
-pub(super) struct Kallsyms(Mutex<FxHashMap<Option<BuildId>, Arc<OnceLock<Arc<List>>>>>);
+pub(super) struct Kallsyms(Mutex<FxHashMap<Option<BuildId>, ReadOnce>>);
+
+type ReadOnce = Arc<OnceLock<Arc<List>>>;
+/// An address, and where its name is in the text.
+type Entry = (u64, Range<usize>);
 
 #[derive(Default)]
 struct List {
     text: Vec<u8>,
     /// The symbols of the image, under the empty name, and of each module, in order of address.
-    parts: FxHashMap<Box<[u8]>, Vec<(u64, Range<usize>)>>,
+    parts: FxHashMap<Box<[u8]>, Vec<Entry>>,
 }
 
 impl Kallsyms {
