@@ -126,6 +126,15 @@ impl Encoder {
         });
     }
 
+    /// Says that the BPF program with this id and tag is loaded. Its KSYMBOL records come first.
+    pub fn bpf_load(&self, out: &mut Vec<u8>, id: u32, tag: [u8; 8]) {
+        self.with_trailer(out, Kind::BPF_EVENT, 0, |out| {
+            out.put(&[1_u16, 0]);
+            out.put(&id);
+            out.put(&tag);
+        });
+    }
+
     /// Reports records that the ring of descriptor `id` lost.
     pub fn lost(&self, out: &mut Vec<u8>, id: u64, count: u64) {
         self.with_trailer(out, Kind::LOST, 0, |out| out.put(&[id, count]));

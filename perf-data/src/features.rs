@@ -48,16 +48,26 @@ impl Feature {
     pub const GROUP_DESC: Self = Self(17);
     /// The times of the first and last sample.
     pub const SAMPLE_TIME: Self = Self(21);
+    /// Which blocks of physical memory each NUMA node has.
+    pub const MEM_TOPOLOGY: Self = Self(22);
     /// The clock's resolution.
     pub const CLOCKID: Self = Self(23);
     /// Marks the head file of a directory.
     pub const DIR_FORMAT: Self = Self(24);
+    /// The code and the lines of BPF programs.
+    pub const BPF_PROG_INFO: Self = Self(25);
+    /// Their type information.
+    pub const BPF_BTF: Self = Self(26);
     /// How records are compressed.
     pub const COMPRESSED: Self = Self(27);
+    /// What the first core PMU can do.
+    pub const CPU_PMU_CAPS: Self = Self(28);
     /// Ties the clock to the time of day.
     pub const CLOCK_DATA: Self = Self(29);
     /// The CPUs of each kind of core.
     pub const HYBRID_TOPOLOGY: Self = Self(30);
+    /// What the PMUs other than `cpu` can do.
+    pub const PMU_CAPS: Self = Self(31);
 }
 
 /// How CPUs are grouped. Lists are in the kernel's form, such as `0-3,8`, each given once.
@@ -240,6 +250,35 @@ impl Features {
         })
     }
 
+    /// The name and the value of each capability of the first core PMU.
+    pub fn cpu_pmu_caps(&mut self, caps: &[(String, String)]) -> &mut Self {
+        self.build(Feature::CPU_PMU_CAPS, |body| put_caps(body, caps))
+    }
+
+    /// The name and the capabilities of each PMU but `cpu`, those of cores first.
+    pub fn pmu_caps(&mut self, pmus: &[(String, Vec<(String, String)>)]) -> &mut Self {
+        self.list(Feature::PMU_CAPS, pmus, |body, (name, caps)| {
+            put_caps(body, caps);
+            body.put_str(name.as_bytes());
+        })
+    }
+
+    /// The bytes in a block of physical memory, and each node's number and the numbers of its blocks.
+    pub fn memory_topology(&mut self, block_bytes: u64, nodes: &[(u32, Vec<u32>)]) -> &mut Self {
+        self.build(Feature::MEM_TOPOLOGY, |body| {
+            body.put(&[1, block_bytes, nodes.len() as u64]);
+            for (node, blocks) in nodes {
+                let bits = blocks.iter().max().map_or(0, |&last| u64::from(last) + 1);
+                let mut map = vec![0_u64; bits.div_ceil(64) as usize];
+                blocks
+                    .iter()
+                    .for_each(|&block| map[block as usize / 64] |= 1 << (block % 64));
+                body.put(&[u64::from(*node), bits, bits]);
+                body.put(map.as_slice());
+            }
+        })
+    }
+
     /// Each group's name (which may be empty), its leader's index and its size with the leader.
     pub fn groups(&mut self, groups: &[(String, u32, u32)]) -> &mut Self {
         self.list(Feature::GROUP_DESC, groups, |body, (name, leader, len)| {
@@ -321,4 +360,12 @@ impl Features {
 fn put_list<T>(body: &mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) {
     body.put_count(items.len());
     items.iter().for_each(|item| put(body, item));
+}
+
+fn put_caps(body: &mut Vec<u8>, caps: &[(String, String)]) {
+    body.put_count(caps.len());
+    for (name, value) in caps {
+        body.put_str(name.as_bytes());
+        body.put_str(value.as_bytes());
+    }
 }

@@ -152,6 +152,32 @@ impl Layouts {
         self.events_by_id.get(&id).copied().or_else(first)
     }
 
+    /// Gives each of the whole records in `bytes` the id that `replace` has for its own, if it has one.
+    /// The ids among a sample's counter values stay.
+    pub fn replace_ids(&self, mut bytes: &mut [u8], replace: impl Fn(u64) -> Option<u64>) {
+        while let Some(record) = Record::first(bytes) {
+            let len = record.bytes().len();
+            let in_trailer = self
+                .id
+                .trailer
+                .and_then(|back| record.body().len().checked_sub(back.into()))
+                .map(|at| HEADER_LEN + at);
+            let places = match record.kind() {
+                Kind::SAMPLE => [self.id.sample.map(usize::from), None],
+                Kind::LOST => [in_trailer, Some(HEADER_LEN)],
+                Kind::THROTTLE | Kind::UNTHROTTLE => [in_trailer, Some(HEADER_LEN + 8)],
+                _ => [in_trailer.filter(|_| from_kernel(record)), None],
+            };
+            let (own, rest) = bytes.split_at_mut(len);
+            for at in places.into_iter().flatten() {
+                if let Some(id) = value_at(own, at).and_then(&replace) {
+                    own[at..at + 8].copy_from_slice(&id.to_ne_bytes());
+                }
+            }
+            bytes = rest;
+        }
+    }
+
     /// The process in a sample or a trailer.
     #[inline]
     pub fn pid(&self, record: Record<'_>) -> Option<u32> {

@@ -6,7 +6,7 @@ use crate::stack::{BRANCH_HW_INDEX, branch_len};
 use crate::wire::{skip, take, value_at};
 use crate::{Attr, CallChain, ReadFormat, SampleType as S};
 
-/// A sample's fields up to its branches. Each is absent or empty if its event does not sample it.
+/// A sample's fields up to its user registers. Each is absent or empty if its event does not sample it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct SampleFields<'a> {
@@ -21,6 +21,8 @@ pub struct SampleFields<'a> {
     read_format: ReadFormat,
     counters: &'a [u8],
     branches: &'a [[u8; 24]],
+    register_mask: u64,
+    registers: &'a [u8],
 }
 
 impl<'a> SampleFields<'a> {
@@ -45,6 +47,8 @@ impl<'a> SampleFields<'a> {
             read_format: attr.read_format(),
             counters: &body[fixed_len..body.len() - rest.len() - chain_len],
             branches: &[],
+            register_mask: attr.sample_regs_user,
+            registers: &[],
         };
         let rest = &mut rest;
         if fields.contains(S::RAW) {
@@ -60,6 +64,10 @@ impl<'a> SampleFields<'a> {
             )?;
             let (branches, _) = skip(rest, count, branch_len(attr))?.as_chunks();
             sample.branches = branches.get(..count as usize)?;
+        }
+        // A kernel thread has none, and says so by an ABI of 0.
+        if fields.contains(S::REGS_USER) && take::<u64>(rest)? != 0 {
+            sample.registers = skip(rest, attr.sample_regs_user.count_ones().into(), 8)?;
         }
         Some(sample)
     }
@@ -82,6 +90,17 @@ impl<'a> SampleFields<'a> {
             .unwrap_or_default()
             .chunks_exact(8 * (id_at + 1 + words(ReadFormat::LOST)))
             .filter_map(move |counter| Some((value_at(counter, 8 * id_at)?, value_at(counter, 0)?)))
+    }
+
+    /// The user register that has this bit in `sample_regs_user`.
+    pub fn user_register(&self, bit: u32) -> Option<u64> {
+        let own = 1_u64
+            .checked_shl(bit)
+            .filter(|own| self.register_mask & own != 0)?;
+        value_at(
+            self.registers,
+            8 * (self.register_mask & (own - 1)).count_ones() as usize,
+        )
     }
 
     /// The address of each branch instruction that the CPU recorded, newest first.

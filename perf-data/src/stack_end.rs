@@ -29,6 +29,7 @@ impl StackCopy<'_> {
         self.frame_chain_ends()
             || addresses.any(|at| {
                 self.has_arguments_at(at)
+                    || self.has_key_table_at(at)
                     || at.is_multiple_of(THREAD_ALIGNMENT)
                         && (self.has_control_block_at(at) || self.has_thread_top_at(at))
             })
@@ -85,6 +86,18 @@ impl StackCopy<'_> {
         self.word(at) == Some(at) && self.word(at + 2 * WORD) == Some(at)
     }
 
+    /// On aarch64, glibc's record of a thread lies right above its stack. Its table of thread-specific
+    /// values starts with a pointer to the first 32 of them, which precede it, and is otherwise empty.
+    fn has_key_table_at(&self, at: u64) -> bool {
+        self.word(at) == Some(at.wrapping_sub(512))
+            && self
+                .words_from(at + WORD)
+                .take(31)
+                .filter(|&word| word == 0)
+                .count()
+                == 31
+    }
+
     /// glibc's outermost frame ends in a return address and holds a pointer to the control block.
     /// Above it is unused room for the thread variables of libraries that may be loaded later.
     fn has_thread_top_at(&self, top: u64) -> bool {
@@ -128,6 +141,7 @@ mod tests {
             (CODE, &[(9, 1), (10, far), (11, 0), (12, far + 5)], (9, 2)),
             (CODE, &[(16, SP + 128), (18, SP + 128)], (18, 0)),
             (0, &[(20, far), (31, CODE)], (20, far + 8)),
+            (0, &[(100, SP + 800 - 512)], (110, CODE)),
         ] {
             assert!(!ends(filler, &[]));
             assert!(ends(filler, end), "{end:x?}");

@@ -14,7 +14,7 @@ mod text;
 pub use error::{Error, ErrorKind};
 pub use host::Host;
 pub use list::{EventKind, Listed, list_events};
-pub use open::{ListStyle, Losses, MappedRing, OffCpuCoverage, OpenEvents};
+pub use open::{IdAliases, ListStyle, Losses, MappedRing, OffCpuCoverage, OpenEvents};
 pub use options::{BranchFilter, CallGraph, Clock, Rate, Registers};
 pub use perf_data::{CpuList, ParseCpuListError};
 pub use plan::{Plan, Role, Scope};

@@ -23,6 +23,9 @@ pub(crate) struct Site<'a> {
 /// `perf_event_open`, or a test's stand-in for another kernel.
 pub(crate) type OpenEvent = fn(&Attr, Site<'_>) -> io::Result<OwnedFd>;
 
+/// Likewise for sending an event's records to another's ring.
+pub(crate) type SetOutput = fn(&OwnedFd, &OwnedFd) -> io::Result<()>;
+
 /// The kernel's spelling of a task or a CPU, with -1 for any.
 pub(crate) fn or_any(number: Option<u32>) -> i32 {
     number.map_or(-1, |number| number.try_into().unwrap_or(i32::MAX))
@@ -84,6 +87,8 @@ pub(crate) fn event_id(event: &OwnedFd) -> io::Result<u64> {
 
 /// Asks the name service, which also knows the users that `/etc/passwd` does not list.
 pub(crate) fn user_id(name: &str) -> Option<u32> {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    use_only_passwd_file();
     let name = CString::new(name).ok()?;
     let mut entry = MaybeUninit::<libc::passwd>::uninit();
     let mut strings = vec![0; 64 << 10];
@@ -100,4 +105,17 @@ pub(crate) fn user_id(name: &str) -> Option<u32> {
         );
         found.as_ref().map(|entry| entry.pw_uid)
     }
+}
+
+/// A static program would load the machine's name services, which are made for another C library.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+fn use_only_passwd_file() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(
+            database: *const libc::c_char,
+            services: *const libc::c_char,
+        ) -> c_int;
+    }
+    // SAFETY: both are strings that live for ever.
+    unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
 }

@@ -16,6 +16,9 @@ const MOST_QUEUED_SNAPSHOTS: usize = 16;
 /// How often a workload that no thread waits for is looked at.
 const WORKLOAD_POLL: Duration = Duration::from_millis(20);
 
+/// How long a CPU that comes back online can go unrecorded.
+const CPU_POLL: Duration = Duration::from_millis(250);
+
 /// What is being recorded.
 pub(crate) struct Target<'a> {
     /// None in a replay.
@@ -37,6 +40,7 @@ struct Coordinator<'a> {
     switches: VecDeque<(Duration, bool)>,
     rotation_period: Option<Duration>,
     next_rotation: Duration,
+    next_look_at_cpus: Duration,
     /// The first is being taken.
     snapshots: VecDeque<Vec<Completion>>,
     lanes_hung_up: usize,
@@ -70,6 +74,7 @@ pub(crate) fn run<'a>(
         switches,
         rotation_period,
         next_rotation: rotation_period.unwrap_or(Duration::MAX),
+        next_look_at_cpus: CPU_POLL,
         snapshots: VecDeque::new(),
         lanes_hung_up: 0,
         workload_exited: false,
@@ -125,10 +130,23 @@ impl Coordinator<'_> {
             };
             self.snapshot(None, 1);
         }
-        self.switches
-            .front()
-            .map_or(self.next_rotation, |(at, _)| self.next_rotation.min(*at))
-            - now
+        if self.next_look_at_cpus <= now {
+            self.next_look_at_cpus = now + CPU_POLL;
+            self.follow_cpus();
+        }
+        let next = self.next_rotation.min(self.next_look_at_cpus);
+        self.switches.front().map_or(next, |(at, _)| next.min(*at)) - now
+    }
+
+    fn follow_cpus(&mut self) {
+        for warning in self
+            .target
+            .events
+            .into_iter()
+            .flat_map(OpenEvents::follow_cpus)
+        {
+            (self.notify)(Notice::Warning(warning));
+        }
     }
 
     fn handle(&mut self, message: Message) {
@@ -235,6 +253,8 @@ impl Coordinator<'_> {
         {
             (self.notify)(Notice::Warning(error.to_string()));
         }
+        // Too late for samples, but not for saying so.
+        self.follow_cpus();
         let shared = &self.pipeline.lanes.shared;
         shared.handle.gauges.finishing.store(true, Relaxed);
         shared.orders.order_stop();

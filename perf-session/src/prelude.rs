@@ -8,6 +8,9 @@ use perf_synth::{BuildIds, Machine, TaskScan};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+/// Of the descriptions of BPF programs.
+const MOST_BPF_BYTES: u64 = 4 << 20;
+
 /// Reads the kernel's totals: lost samples by event, and lost side band. Linux before 6.0 has none.
 pub(crate) type ReadLosses = Box<dyn Fn() -> Option<(Vec<u64>, u64)> + Send>;
 
@@ -50,7 +53,7 @@ pub(crate) struct Subject<'a> {
 impl Subject<'_> {
     pub(crate) fn prelude(&self, notify: &mut dyn FnMut(Notice)) -> Result<Prelude, Error> {
         let machine = Machine::current();
-        let header = self.header(&machine)?;
+        let mut header = self.header(&machine)?;
         let attrs: Vec<Attr> = header.events.iter().map(|event| event.attr).collect();
         let encoder = Encoder::new(&attrs[0]);
         let samples_kernel = attrs
@@ -69,6 +72,19 @@ impl Subject<'_> {
         let mut task_records = Vec::new();
         if samples_kernel && any(AttrFlags::BPF_EVENT) {
             machine.bpf_programs(&encoder, &mut task_records);
+            // The header counts towards a limit on size, and each file of a rotation would repeat it.
+            let room = match (self.config.rotation, self.config.max_bytes) {
+                (Some(_), _) => 0,
+                (None, limit) => {
+                    limit.map_or(MOST_BPF_BYTES, |limit| MOST_BPF_BYTES.min(limit / 16))
+                }
+            };
+            machine.describe_bpf_programs(
+                room as usize,
+                &mut header.features,
+                &encoder,
+                &mut task_records,
+            );
         }
         if self.config.synthesis.cgroups && any(AttrFlags::CGROUP) {
             machine.cgroups(&encoder, &mut task_records);

@@ -133,6 +133,7 @@ impl Replay {
         let (began, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
         let own_before = cpu_time(ClockId::ThreadCPUTime);
         let sources = Sources {
+            aliases: Default::default(),
             rings,
             events: &self.header.events,
             excludes_recorder: Vec::new(),

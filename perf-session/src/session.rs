@@ -132,13 +132,14 @@ impl Session {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<(Arc<OpenEvents>, Running, bool), Error> {
         let config = &self.config;
-        let (events, rings) = self.plan.open(
+        let (mut events, rings) = self.plan.open(
             workload.as_deref().map(Workload::pid),
             |fd, bytes, role| match role {
                 Role::Overwrite => perf_mmap::Ring::overwrite(&fd, bytes),
                 _ => perf_mmap::Ring::forward(&fd, bytes),
             },
         )?;
+        events.merge_ids(OutputPolicy::most_ids(backend.data.format()));
         let events = Arc::new(events);
         self.plan
             .notes()
@@ -163,6 +164,7 @@ impl Session {
             rings: rings.collect(),
             events: &events.events(),
             excludes_recorder: events.excludes_recorder(),
+            aliases: events.id_aliases(),
             lanes: None,
         };
         let pipeline = Pipeline::start(

@@ -58,6 +58,19 @@ impl Walker {
         &self.frames
     }
 
+    /// What a chain of frame pointers lacks on aarch64: the [caller](Unwinder::caller_in_link_register)
+    /// of a first frame that has made no frame record.
+    pub fn caller_in_link_register(
+        &mut self,
+        pc: u64,
+        link: u64,
+        time: u64,
+        space: &mut ProcessSpace<'_>,
+    ) -> Option<u64> {
+        space.time = time;
+        self.unwinder.caller_in_link_register(pc, link, space)
+    }
+
     /// The counts since the last call.
     pub fn take_counts(&mut self) -> StackCounts {
         std::mem::take(&mut self.counts)

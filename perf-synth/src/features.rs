@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::Path;
 
 use perf_data::{CpuPlace, CpuTopology, Features, NumaNode};
 
@@ -10,10 +11,12 @@ use crate::topology::{Domain, UNKNOWN_ID};
 use crate::{Machine, Topology, text};
 
 const PMU_DIRECTORY: &str = "sys/bus/event_source/devices";
+/// With the usual 128 MiB each, they cover 2 PiB of addresses.
+const MOST_MEMORY_BLOCKS: u32 = 1 << 24;
 
 impl Machine {
     /// The host name, kernel release, architecture, CPU counts, description and id, size of memory,
-    /// CPU, NUMA and hybrid topology, and PMU types, as far as the machine tells them.
+    /// CPU, NUMA, memory and hybrid topology, and the types and capabilities of PMUs, as far as the machine tells them.
     pub fn features(&self) -> Features {
         let mut features = Features::default();
         if let Some(name) = self.uname(Uname::Host) {
@@ -76,7 +79,29 @@ impl Machine {
             .collect();
         if !nodes.is_empty() {
             features.numa_topology(&nodes);
+            self.add_memory_blocks(&topology.nodes, features);
         }
+    }
+
+    fn add_memory_blocks(&self, nodes: &[Domain], features: &mut Features) {
+        let size = text::value(self.path("sys/devices/system/memory/block_size_bytes"));
+        let Some(block_bytes) = size.and_then(|size| text::hex(size.as_bytes())) else {
+            return;
+        };
+        let blocks_of = |node: &Domain| {
+            let names = names_in(&self.path(format!("sys/devices/system/node/node{}", node.id)));
+            let blocks = names
+                .iter()
+                .filter_map(|name| name.strip_prefix("memory")?.parse().ok());
+            (
+                node.id.cast_unsigned(),
+                blocks.filter(|&block| block < MOST_MEMORY_BLOCKS).collect(),
+            )
+        };
+        features.memory_topology(
+            block_bytes,
+            &nodes.iter().map(blocks_of).collect::<Vec<_>>(),
+        );
     }
 
     fn numa_node(&self, node: &Domain) -> NumaNode {
@@ -91,12 +116,17 @@ impl Machine {
     }
 
     fn add_pmus(&self, features: &mut Features) {
-        let (mut types, mut kinds_of_core) = (Vec::new(), Vec::new());
+        let (mut types, mut kinds_of_core, mut capable) = (Vec::new(), Vec::new(), Vec::new());
         let pmus = fs::read_dir(self.path(PMU_DIRECTORY)).into_iter().flatten();
         for pmu in pmus.map_while(Result::ok) {
             let name = pmu.file_name().to_string_lossy().into_owned();
             // Only core PMUs have `cpus`; the others have `cpumask` or nothing.
-            if let Some(cpus) = text::value(pmu.path().join("cpus")) {
+            let cpus = text::value(pmu.path().join("cpus"));
+            let caps = capabilities(&pmu.path().join("caps"));
+            if !caps.is_empty() {
+                capable.push((name != "cpu" && cpus.is_none(), name.clone(), caps));
+            }
+            if let Some(cpus) = cpus {
                 kinds_of_core.push((name.clone(), cpus));
             }
             let number = text::value(pmu.path().join("type")).and_then(|n| n.parse::<u32>().ok());
@@ -110,7 +140,47 @@ impl Machine {
         if kinds_of_core.len() > 1 {
             features.hybrid_topology(&kinds_of_core);
         }
+        // Intel's large cores come before its small ones.
+        capable.sort_by_key(|(is_uncore, name, _)| (*is_uncore, name != "cpu_core", name.clone()));
+        if let Some((false, _, caps)) = capable.first() {
+            features.cpu_pmu_caps(caps);
+        }
+        let others: Vec<_> = capable
+            .into_iter()
+            .filter(|(_, name, _)| name != "cpu")
+            .map(|(_, name, caps)| (name, caps))
+            .collect();
+        if !others.is_empty() {
+            features.pmu_caps(&others);
+        }
     }
+}
+
+fn names_in(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect();
+    names.sort();
+    names
+}
+
+/// Each file's name and first line.
+fn capabilities(directory: &Path) -> Vec<(String, String)> {
+    let with_value = |name: String| {
+        let value = text::value(directory.join(&name))?
+            .lines()
+            .next()?
+            .to_owned();
+        Some((name, value))
+    };
+    names_in(directory)
+        .into_iter()
+        .filter_map(with_value)
+        .collect()
 }
 
 fn cpu_topology(topology: &Topology) -> CpuTopology {

@@ -1,6 +1,8 @@
 //! Where the kernel's code lies: the image, modules and BPF programs.
 
-use perf_data::{Encoder, Ksymbol, Mapping};
+use std::collections::{BTreeMap, BTreeSet};
+
+use perf_data::{Encoder, Feature, Features, Ksymbol, Mapping};
 
 use crate::machine::{NO_PROC, Uname};
 use crate::{Machine, text};
@@ -59,10 +61,20 @@ impl Machine {
             ..kernel
         };
         encoder.mmap(out, &image);
+        let starts: BTreeSet<_> = modules
+            .iter()
+            .map(|module| module.start)
+            .chain([start.address])
+            .collect();
         for module in modules.iter().filter(|module| module.start != 0) {
+            // Since Linux 6.4 the size also counts data that lies elsewhere.
+            let room = starts
+                .range(module.start..)
+                .nth(1)
+                .map_or(u64::MAX, |next| next - module.start);
             let mapping = Mapping {
                 start: module.start,
-                len: module.len,
+                len: module.len.min(room),
                 path: &module.path,
                 ..kernel
             };
@@ -127,6 +139,60 @@ impl Machine {
                     name: &bpf_symbol(function.tag, own_name.unwrap_or(&untyped_name)),
                 };
                 encoder.ksymbol(out, &symbol);
+            }
+        }
+    }
+
+    /// Adds the code, lines and types of the loaded BPF programs to `features`, up to `room` bytes, and
+    /// appends the records that tie those to the [programs' symbols](Self::bpf_programs). Readers need
+    /// both to annotate a program. It takes the same rights.
+    pub fn describe_bpf_programs(
+        &self,
+        mut room: usize,
+        features: &mut Features,
+        encoder: &Encoder,
+        out: &mut Vec<u8>,
+    ) {
+        let (mut programs, mut types) = (Vec::new(), BTreeMap::new());
+        let has_room = room > 0;
+        for program in bpf_sys::programs().take_while(|_| self.is_current() && has_room) {
+            let Some(description) = bpf_sys::description(program.id) else {
+                continue;
+            };
+            let own_types =
+                bpf_sys::btf(program.btf_id).filter(|_| !types.contains_key(&program.btf_id));
+            let Some(left) =
+                room.checked_sub(description.len() + own_types.as_ref().map_or(0, Vec::len))
+            else {
+                continue;
+            };
+            room = left;
+            let with_length = |bytes: Vec<u8>| {
+                [
+                    [program.btf_id, bytes.len() as u32]
+                        .map(u32::to_ne_bytes)
+                        .concat(),
+                    bytes,
+                ]
+                .concat()
+            };
+            types.extend(own_types.map(|bytes| (program.btf_id, with_length(bytes))));
+            programs.push(description);
+            encoder.bpf_load(out, program.id, program.tag);
+        }
+        for (feature, entries) in [
+            (Feature::BPF_PROG_INFO, programs),
+            (Feature::BPF_BTF, types.into_values().collect()),
+        ] {
+            if !entries.is_empty() {
+                features.insert(
+                    feature,
+                    [
+                        (entries.len() as u32).to_ne_bytes().into(),
+                        entries.concat(),
+                    ]
+                    .concat(),
+                );
             }
         }
     }

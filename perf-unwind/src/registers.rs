@@ -2,10 +2,15 @@
 
 /// The number that stands for the program counter. No general register has it.
 pub(crate) const PC: u8 = 32;
-const COUNT: usize = PC as usize + 1;
+/// The length of SVE vectors, by which frames that hold some are measured. No frame changes it.
+const VECTOR_LENGTH: u8 = 33;
+const COUNT: usize = VECTOR_LENGTH as usize + 1;
 
 /// The link register of aarch64.
 pub(crate) const LINK: u8 = 30;
+
+/// Of an address on aarch64. A process has at most 48, unless it asks for more.
+const FEWEST_ADDRESS_BITS: u32 = 36;
 
 /// An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +50,7 @@ impl Arch {
     pub(crate) fn register(self, dwarf: u16) -> Option<u8> {
         match (self, dwarf) {
             (Self::X86_64, 16) => Some(PC),
+            (Self::Aarch64, 46) => Some(VECTOR_LENGTH),
             (Self::X86_64, ..16) | (Self::Aarch64, ..=32) => Some(dwarf as u8),
             _ => None,
         }
@@ -58,12 +64,25 @@ impl Arch {
         }
     }
 
-    /// Takes the signature off a return address. A process has 48 bits of address unless it asks for more.
-    pub(crate) fn code_address(self, pointer: u64) -> u64 {
-        match self {
-            Self::X86_64 => pointer,
-            Self::Aarch64 => pointer & ((1 << 48) - 1),
+    /// Takes the signature off a return address. It fills the bits above the address, and kernels
+    /// differ in how many an address has, so the longest that leads to code is it.
+    #[inline]
+    pub(crate) fn code_address(self, pointer: u64, mut is_code: impl FnMut(u64) -> bool) -> u64 {
+        if self == Self::X86_64 || pointer >> FEWEST_ADDRESS_BITS == 0 {
+            return pointer;
         }
+        let mut candidates = [48, 47, 42, 39, FEWEST_ADDRESS_BITS]
+            .into_iter()
+            .map(|bits| pointer & ((1 << bits) - 1));
+        candidates
+            .find(|&address| is_code(address))
+            .unwrap_or(pointer & ((1 << 48) - 1))
+    }
+
+    /// Whether two return addresses are the same, but for their signatures.
+    pub(crate) fn is_same_code(self, one: u64, other: u64) -> bool {
+        one == other
+            || self == Self::Aarch64 && (one ^ other).trailing_zeros() >= FEWEST_ADDRESS_BITS
     }
 
     /// Our number for a bit of the kernel's `sample_regs_user`.
@@ -72,6 +91,7 @@ impl Arch {
             (Self::X86_64, ..9) => Some([0, 3, 2, 1, 4, 5, 6, 7, PC][bit as usize]),
             (Self::X86_64, 16..24) => Some(bit as u8 - 8),
             (Self::Aarch64, ..=32) => Some(bit as u8),
+            (Self::Aarch64, 46) => Some(VECTOR_LENGTH),
             _ => None,
         }
     }
@@ -137,7 +157,7 @@ impl Registers {
     }
 
     pub(crate) fn forget_all_but(&mut self, mask: u64) {
-        self.known &= mask;
+        self.known &= mask | 1 << VECTOR_LENGTH;
     }
 
     pub(crate) fn stack_pointer(&self) -> Option<u64> {

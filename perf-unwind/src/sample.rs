@@ -51,7 +51,7 @@ impl<'a> Sample<'a> {
         let (mut record, mut rest) = (self.registers.frame_pointer()?, self.chain.get(1..)?);
         while record != frame {
             let in_copy = self.word(record.wrapping_add(8))?;
-            if arch.code_address(*rest.split_off_first()?) != arch.code_address(in_copy) {
+            if !arch.is_same_code(*rest.split_off_first()?, in_copy) {
                 return None;
             }
             record = self.word(record)?;

@@ -18,6 +18,6 @@ pub enum Code<'a> {
 
 /// The executable mappings of a process, at the time of a sample.
 pub trait AddressSpace {
-    /// It is called once for each frame.
+    /// It is called once for each frame, and on aarch64 a few times.
     fn code_at(&mut self, address: u64) -> Code<'_>;
 }

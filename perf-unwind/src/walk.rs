@@ -3,8 +3,8 @@
 use crate::binary::Advice;
 use crate::expression::Obstacle;
 use crate::plain_rule::PlainRule;
-use crate::registers::{Arch, PC, Registers};
-use crate::rule::{Cfa, Rule};
+use crate::registers::{Arch, LINK, PC, Registers};
+use crate::rule::{Cfa, Recovery, Rule};
 use crate::rule_cache::RuleCache;
 use crate::sample::Sample;
 use crate::signal_frame;
@@ -110,6 +110,23 @@ impl Unwinder {
         }
     }
 
+    /// On aarch64, the return address of a function that stands at `pc` and still has it in the `link`
+    /// register. It has made no frame then, so a chain of frame pointers skips its caller.
+    pub fn caller_in_link_register(
+        &mut self,
+        pc: u64,
+        link: u64,
+        space: &mut dyn AddressSpace,
+    ) -> Option<u64> {
+        let ((Advice::Rule(rule) | Advice::Go(Some(rule)), _), _) =
+            self.advice_at(pc, Arch::Aarch64, space)?
+        else {
+            return None;
+        };
+        let is_there = rule.recoveries.contains(&(PC, Recovery::In(LINK)));
+        Some(unsigned(Arch::Aarch64, link, space)).filter(|&caller| is_there && caller != 0)
+    }
+
     /// Adds the present frame, and moves to its caller.
     fn step(
         &mut self,
@@ -118,7 +135,7 @@ impl Unwinder {
         frames: &mut Vec<u64>,
     ) -> Result<(), End> {
         let arch = walk.registers.arch;
-        let pc = arch.code_address(walk.registers.get(PC).ok_or(End::BadTable)?);
+        let pc = unsigned(arch, walk.registers.get(PC).ok_or(End::BadTable)?, space);
         let address = pc.wrapping_sub(u64::from(!walk.is_interrupted));
         let Some(((advice, plain), lack)) = self.advice_at(address, arch, space) else {
             // The first is true wherever it is.
@@ -214,7 +231,7 @@ impl Unwinder {
     ) -> bool {
         let (arch, mut is_go) = (sample.registers.arch, false);
         for &pointer in sample.chain_from(frame).unwrap_or_default() {
-            let address = arch.code_address(pointer).wrapping_sub(1);
+            let address = unsigned(arch, pointer, space).wrapping_sub(1);
             let advice = self.advice_at(address, arch, space);
             let Some(((advice, _), _)) = advice.filter(|_| frames.len() < MOST_FRAMES) else {
                 return false;
@@ -233,6 +250,16 @@ impl Unwinder {
         // the kernel's own frames count towards that.
         is_go && sample.chain.len() < KERNELS_MOST_FRAMES / 2
     }
+}
+
+#[inline]
+fn unsigned(arch: Arch, pointer: u64, space: &mut dyn AddressSpace) -> u64 {
+    // A call can be the last instruction of its mapping.
+    arch.code_address(pointer, |address| {
+        [address, address.wrapping_sub(1)]
+            .into_iter()
+            .any(|inside| !matches!(space.code_at(inside), Code::Nothing))
+    })
 }
 
 fn is_elsewhere(address: Option<u64>, sample: &Sample<'_>) -> bool {

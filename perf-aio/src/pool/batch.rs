@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::slab::Buffer;
 use super::stock::Loan;
-use crate::{BLOCK, phase_of};
+use crate::{block_len, phase_of};
 
 /// A buffer from a [`Pool`](crate::Pool). It dereferences to the bytes filled so far.
 ///
@@ -45,7 +45,7 @@ impl Batch {
             bytes.len() <= self.room(),
             "the bytes do not fit in the batch"
         );
-        self.buffer.prepare(BLOCK + self.len + bytes.len());
+        self.buffer.prepare(block_len() + self.len + bytes.len());
         let end = self.start + self.len;
         self.buffer.bytes_mut()[end..end + bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();
@@ -63,7 +63,7 @@ impl Batch {
         self.len = 0;
     }
 
-    /// Makes the bytes start as far into a 4096-byte block of memory as `position` is into a
+    /// Makes the bytes start as far into a [block](crate::block_len) of memory as `position` is into a
     /// block of the file, so that direct I/O can write them from where they are.
     ///
     /// This is free on an empty batch; bytes already there are moved. The room does not change.

@@ -12,7 +12,7 @@ pub(crate) use slab::populate;
 use slab::{Buffer, Carver};
 use stock::{Loan, Stock};
 
-use crate::BLOCK;
+use crate::block_len;
 
 /// Buffers of one length, made on demand up to a cap. Clones share the buffers.
 ///
@@ -31,11 +31,11 @@ struct Inner {
 impl Pool {
     /// A pool of at most `cap_bytes / batch_len` batches, but at least two. Nothing is mapped yet.
     ///
-    /// The cap counts what batches can hold. Each also has 4096 bytes of head room for
+    /// The cap counts what batches can hold. Each also has a [block](crate::block_len) of head room for
     /// [`Batch::align_for`] and is rounded up to whole pages.
     pub fn new(batch_len: usize, cap_bytes: usize) -> Self {
         let count = batches_within(cap_bytes, batch_len);
-        let carver = Carver::new(batch_len.saturating_add(BLOCK), count);
+        let carver = Carver::new(batch_len.saturating_add(block_len()), count);
         Self(Arc::new(Inner {
             batch_len,
             stock: Stock::new(count),

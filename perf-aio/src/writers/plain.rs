@@ -9,7 +9,7 @@ use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};
 
 use super::is_out_of_room;
 use super::sticky::Method;
-use crate::{BLOCK, Batch, Destination, phase_of};
+use crate::{Batch, Destination, block_len, phase_of};
 
 /// The most that an ordinary user may ask for, unless `fs.pipe-max-size` was changed.
 const PIPE_LEN: usize = 1 << 20;
@@ -74,7 +74,13 @@ pub(super) fn write_all_at(file: &File, bytes: &[u8], position: &mut u64) -> io:
         Err(error) if is_out_of_room(&error) => write_all(
             &bytes[(*position - start) as usize..],
             position,
-            |rest, at| pwrite(file, &rest[..rest.len().min(BLOCK - phase_of(at))], at),
+            |rest, at| {
+                pwrite(
+                    file,
+                    &rest[..rest.len().min(block_len() - phase_of(at))],
+                    at,
+                )
+            },
         ),
         outcome => outcome,
     }

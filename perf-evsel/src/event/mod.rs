@@ -1,5 +1,6 @@
 //! From `-e` text to the events that it names on one machine.
 
+mod companions;
 mod modifiers;
 pub(crate) mod names;
 mod resolve;
@@ -17,6 +18,7 @@ pub(crate) use resolve::Resolver;
 pub(crate) use select::{Group, select, select_triggers};
 pub(crate) use terms::Overrides;
 
+use crate::host::Pmu;
 use crate::options::CpuList;
 
 /// One event of one PMU, before the sampling options are applied.
@@ -28,6 +30,14 @@ pub(crate) struct Selected {
     pub(crate) overrides: Overrides,
     /// The core PMU that it needs, on a machine that has several.
     pub(crate) core_pmu: Option<String>,
+    /// The core PMU by whose own terms it was given, if it was.
+    pub(crate) terms_of: Option<Pmu>,
+    /// A generic event as its core PMU's own type and config, for a kernel that cannot direct it there.
+    pub(crate) as_own_event: Option<(u32, u64)>,
+    /// The user registers that nobody asked for, and that it can do without.
+    pub(crate) optional_registers: u64,
+    /// It can only be read with the samples of another in its group.
+    pub(crate) cannot_sample: bool,
     /// The CPUs that its PMU serves, if not all.
     pub(crate) cpus: Option<CpuList>,
     pub(crate) tracepoint: Option<(String, String)>,
@@ -54,6 +64,10 @@ impl Selected {
             modifiers: Modifiers::default(),
             overrides: Overrides::default(),
             core_pmu: None,
+            terms_of: None,
+            as_own_event: None,
+            optional_registers: 0,
+            cannot_sample: false,
             cpus: None,
             tracepoint: None,
             filter: None,

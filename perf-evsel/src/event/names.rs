@@ -153,3 +153,29 @@ pub(crate) fn all() -> Vec<String> {
         .chain(cache_events())
         .collect()
 }
+
+/// What Arm's PMUs call a generic event in sysfs, the better name first.
+pub(super) fn on_arm(attr: &Attr) -> &'static [&'static str] {
+    // A cache event's config is its cache, its operation times 256, and 65,536 for a miss.
+    match (attr.kind, attr.config) {
+        (Attr::TYPE_HARDWARE, 0) => &["cpu_cycles"],
+        (Attr::TYPE_HARDWARE, 1) => &["inst_retired"],
+        (Attr::TYPE_HARDWARE, 2) | (Attr::TYPE_HW_CACHE, 0) => &["l1d_cache"],
+        (Attr::TYPE_HARDWARE, 3) | (Attr::TYPE_HW_CACHE, 0x1_0000) => &["l1d_cache_refill"],
+        (Attr::TYPE_HARDWARE, 4) => &["br_retired", "pc_write_retired"],
+        (Attr::TYPE_HARDWARE, 5) | (Attr::TYPE_HW_CACHE, 0x1_0005) => &["br_mis_pred"],
+        (Attr::TYPE_HARDWARE, 6) => &["bus_cycles"],
+        (Attr::TYPE_HARDWARE, 7) => &["stall_frontend"],
+        (Attr::TYPE_HARDWARE, 8) => &["stall_backend"],
+        (Attr::TYPE_HW_CACHE, 1) => &["l1i_cache"],
+        (Attr::TYPE_HW_CACHE, 0x1_0001) => &["l1i_cache_refill"],
+        (Attr::TYPE_HW_CACHE, 2) => &["ll_cache_rd"],
+        (Attr::TYPE_HW_CACHE, 0x1_0002) => &["ll_cache_miss_rd"],
+        (Attr::TYPE_HW_CACHE, 3) => &["l1d_tlb"],
+        (Attr::TYPE_HW_CACHE, 0x1_0003) => &["l1d_tlb_refill"],
+        (Attr::TYPE_HW_CACHE, 4) => &["l1i_tlb"],
+        (Attr::TYPE_HW_CACHE, 0x1_0004) => &["l1i_tlb_refill"],
+        (Attr::TYPE_HW_CACHE, 5) => &["br_pred"],
+        _ => &[],
+    }
+}

@@ -98,6 +98,9 @@ impl<'a> Resolver<'a> {
             let mut event = self.on_pmu(pmu, qualified(pmu, name, letters, written));
             event.attr = attr;
             terms::apply(&mut event, own_terms, None)?;
+            event.as_own_event = names::on_arm(&attr)
+                .iter()
+                .find_map(|alias| Some((pmu.kind, terms::config_of(pmu, alias)?)));
             pmu.claim(&mut event.attr);
             Ok(event)
         };
@@ -137,6 +140,7 @@ impl<'a> Resolver<'a> {
             };
             let mut event = self.on_pmu(pmu, label);
             terms::apply(&mut event, &all_terms, Some(pmu))?;
+            event.terms_of = pmu.is_core.then(|| pmu.clone());
             self.identify_tracepoint(&mut event)?;
             Ok(event)
         };

@@ -1,7 +1,8 @@
 //! Puts events into groups, and binds filters and cgroups to the events before them.
 
-use super::{Modifiers, Resolver, Selected, syntax, unknown};
+use super::{Modifiers, Resolver, Selected, companions, syntax, unknown};
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::CallGraph;
 use crate::request::{Request, Step};
 use crate::text::quoted;
 
@@ -45,7 +46,19 @@ pub(crate) fn select(request: &Request, resolver: &Resolver<'_>) -> Result<Vec<G
             events,
         }];
     }
-    Ok(groups.into_iter().flat_map(split_by_core).collect())
+    let mut groups: Vec<_> = groups.into_iter().flat_map(split_by_core).collect();
+    let sampling = &request.sampling;
+    let wants_source = |event: &Selected| {
+        let copies_stacks = matches!(
+            event.overrides.call_graph.or(sampling.call_graph),
+            Some(CallGraph::Dwarf { .. })
+        );
+        sampling.data_addresses || copies_stacks && !sampling.unwind
+    };
+    for group in &mut groups {
+        companions::add_leader(&mut group.events, wants_source)?;
+    }
+    Ok(groups)
 }
 
 pub(crate) fn select_triggers(request: &Request, resolver: &Resolver<'_>) -> Result<Vec<Group>> {

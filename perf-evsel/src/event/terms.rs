@@ -166,3 +166,10 @@ fn apply_common(own: &mut Overrides, term: &Term<'_>) -> Result<bool> {
     }
     Ok(true)
 }
+
+/// The `config` of the event that a PMU has this name for.
+pub(super) fn config_of(pmu: &Pmu, alias: &str) -> Option<u64> {
+    let mut event = Selected::new(alias, perf_data::Attr::new(pmu.kind, 0));
+    apply(&mut event, &pmu.alias(alias)?.terms, Some(pmu)).ok()?;
+    Some(event.attr.config)
+}

@@ -1,5 +1,7 @@
 //! Which CPUs are online, also where sysfs is not mounted.
 
+use std::os::unix::fs::MetadataExt;
+
 use perf_data::{Attr, AttrFlags};
 use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
@@ -22,6 +24,17 @@ impl Host {
                 let message = "neither /sys nor /proc lists the CPUs; mount one of them";
                 Error::new(ErrorKind::System, message)
             })
+    }
+
+    /// It changes when any device comes or goes, CPUs among them.
+    pub(crate) fn device_changes(&self) -> Option<u64> {
+        read_value(&self.path("/sys/kernel/uevent_seqnum"))
+    }
+
+    /// Tells one spell online of a CPU from another: sysfs makes this directory anew for each.
+    pub(crate) fn spell_online(&self, cpu: u32) -> Option<u64> {
+        let topology = self.path(format!("/sys/devices/system/cpu/cpu{cpu}/topology"));
+        Some(topology.metadata().ok()?.ino())
     }
 
     fn cpus_with_statistics(&self) -> Option<CpuList> {

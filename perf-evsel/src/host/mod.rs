@@ -37,6 +37,7 @@ pub(crate) enum Capability {
 pub struct Host {
     root: PathBuf,
     pub(crate) open_event: sys::OpenEvent,
+    pub(crate) set_output: sys::SetOutput,
 }
 
 /// A line of `/proc/mounts`.
@@ -57,6 +58,7 @@ impl Host {
         Self {
             root: root.into(),
             open_event: sys::open_event,
+            set_output: sys::set_output,
         }
     }
 
@@ -72,6 +74,12 @@ impl Host {
 
     pub(crate) fn paranoid(&self) -> Option<i32> {
         self.sysctl("perf_event_paranoid")
+    }
+
+    /// Whether its CPUs have Arm's vectors of any length.
+    pub(crate) fn has_sve(&self) -> bool {
+        self.path("/proc/sys/abi/sve_default_vector_length")
+            .exists()
     }
 
     /// Whether system calls reach the same kernel as the files do.

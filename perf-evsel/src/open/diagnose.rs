@@ -297,7 +297,8 @@ impl Case<'_> {
             ),
             libc::ENOENT | libc::EBADF if self.planned.event.cgroup.is_some() => finding(
                 "its cgroup has no perf_event controller",
-                "use a kernel with CONFIG_CGROUP_PERF, and a cgroup of the hierarchy that has it",
+                "it takes CONFIG_CGROUP_PERF and a cgroup of the hierarchy that has it; cgroup v2 has it only once \
+                 some controller is on: echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control",
             ),
             libc::E2BIG if self.attr().size > 128 => finding(
                 "this kernel is too old for config3 or config4",

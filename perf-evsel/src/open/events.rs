@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry};
+use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry, SampleType};
 
+use super::aliases::IdAliases;
 use super::attach::settle;
+use super::changes::Changes;
 use super::opener::Opener;
 use super::{Descriptor, Report};
 use crate::error::{Error, Result};
@@ -27,6 +30,8 @@ pub struct OpenEvents {
     asked_as: Vec<String>,
     processes: Vec<u32>,
     pub(super) report: Report,
+    pub(super) aliases: IdAliases,
+    changes: Mutex<Changes>,
 }
 
 impl OpenEvents {
@@ -42,6 +47,8 @@ impl OpenEvents {
             .map(|planned| planned.event.name.clone())
             .collect();
         Self {
+            aliases: IdAliases::default(),
+            changes: Changes::new(&opener.plan).into(),
             plan: opener.plan,
             descriptors,
             asked_as,
@@ -56,8 +63,7 @@ impl OpenEvents {
     /// shows its flags and owns its ids.
     pub fn events(&self) -> Vec<Event> {
         let mut ids = vec![Vec::new(); self.plan.events.len()];
-        self.descriptors
-            .iter()
+        self.with_own_ids()
             .for_each(|descriptor| ids[descriptor.event].push(descriptor.id));
         let of_tracker = std::mem::take(&mut ids[TRACKER]);
         ids[self.plan.tracker_shown_as()].extend(of_tracker);
@@ -66,6 +72,43 @@ impl OpenEvents {
             event.ids = std::mem::take(&mut ids[index]);
         }
         events
+    }
+
+    /// If there are over `most` descriptors, lets one id stand for all of an event's. Records then need
+    /// the [aliases](Self::id_aliases). The counts of `:S` are kept by id, so such events keep theirs.
+    pub fn merge_ids(&mut self, most: usize) {
+        let of_events = self
+            .descriptors
+            .iter()
+            .filter(|_| self.descriptors.len() > most);
+        let mut firsts = vec![None; self.plan.events.len()];
+        for &Descriptor { event, id, .. } in of_events {
+            let first = *firsts[event].get_or_insert(id);
+            if first != id
+                && !self.plan.events[event]
+                    .event
+                    .attr
+                    .sample_type()
+                    .contains(SampleType::READ)
+            {
+                self.aliases.add(id, first);
+            }
+        }
+    }
+
+    /// What must be changed in the records from the rings.
+    pub fn id_aliases(&self) -> IdAliases {
+        self.aliases.clone()
+    }
+
+    fn with_own_ids(&self) -> impl Iterator<Item = &Descriptor> {
+        self.descriptors
+            .iter()
+            .filter(|descriptor| !self.aliases.contains(descriptor.id))
+    }
+
+    pub(super) fn changes(&self) -> MutexGuard<'_, Changes> {
+        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fallbacks that the user should hear of.
@@ -112,8 +155,7 @@ impl OpenEvents {
         let events = self.events();
         let encoder = Encoder::new(&events[0].attr);
         let in_file = self
-            .descriptors
-            .iter()
+            .with_own_ids()
             .filter(|descriptor| self.plan.events[descriptor.event].purpose != Purpose::Trigger);
         let entry = |descriptor: &Descriptor| IdIndexEntry {
             id: descriptor.id,
@@ -128,7 +170,11 @@ impl OpenEvents {
                 encoder.event_update(out, listed.ids[0], event.unit.as_deref(), event.scale);
             }
         }
-        let tids: BTreeSet<_> = entries.iter().map(|entry| entry.tid).collect();
+        let tids: BTreeSet<_> = self
+            .descriptors
+            .iter()
+            .map(|descriptor| or_any(descriptor.tid))
+            .collect();
         encoder.thread_map(
             out,
             &tids
@@ -241,9 +287,15 @@ impl OpenEvents {
     fn switch(&self, on: bool, chosen: impl Fn(usize) -> bool) -> Result<()> {
         let has_heirs = self.plan.scope() != Scope::System
             && self.plan.events[TRACKER].event.attr.has(AttrFlags::INHERIT);
+        let changes = &mut *self.changes();
+        (0..)
+            .zip(&mut changes.is_on)
+            .filter(|(event, _)| chosen(*event))
+            .for_each(|(_, is_on)| *is_on = on);
         let mut descriptors: Vec<_> = self
             .descriptors
             .iter()
+            .chain(&changes.reopened)
             .filter(|descriptor| chosen(descriptor.event))
             .collect();
         if on {
@@ -265,7 +317,7 @@ impl OpenEvents {
         self.set_all(&descriptors, on)
     }
 
-    fn set_all(&self, descriptors: &[&Descriptor], on: bool) -> Result<()> {
+    pub(super) fn set_all(&self, descriptors: &[&Descriptor], on: bool) -> Result<()> {
         for descriptor in descriptors {
             sys::set_enabled(&descriptor.fd, on).map_err(|cause| {
                 let name = &self.plan.events[descriptor.event].event.name;

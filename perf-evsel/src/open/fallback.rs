@@ -180,6 +180,12 @@ impl Opener {
             .iter()
             .take_while(|planned| planned.rank > 0)
             .count();
+        // It is not the leader where that cannot sample.
+        let sampler = events[first..=first + members]
+            .iter()
+            .map(|planned| planned.event.attr)
+            .find(|attr| attr.sample_period > 0)
+            .unwrap_or(leader);
         for planned in &mut events[first..=first + members] {
             planned.rank = 0;
             let attr = &mut planned.event.attr;
@@ -187,8 +193,8 @@ impl Opener {
             attr.set(Flag::ENABLE_ON_EXEC, leader.has(Flag::ENABLE_ON_EXEC));
             if attr.read_format().contains(ReadFormat::GROUP) {
                 attr.set_read_format(attr.read_format() - ReadFormat::GROUP);
-                attr.sample_period = leader.sample_period;
-                attr.set(Flag::FREQ, leader.has(Flag::FREQ));
+                attr.sample_period = sampler.sample_period;
+                attr.set(Flag::FREQ, sampler.has(Flag::FREQ));
             }
         }
         let name = quoted(&events[first].event.name);
@@ -233,7 +239,18 @@ fn variants(event: &Selected) -> Vec<Attr> {
             attr.set(Flag::EXCLUDE_GUEST, side);
             attr.branch_sample_type = branch;
             variants.push(attr);
+            // Only the CPU's own counters can sample the length of SVE vectors, and only since Linux 6.1.
+            attr.sample_regs_user &= !event.optional_registers;
+            variants.extend((event.optional_registers != 0).then_some(attr));
         }
+    }
+    // Before Linux 6.6, a generic event cannot be directed to one of Arm's several core PMUs.
+    if let Some((kind, config)) = event.as_own_event {
+        variants.extend_from_within(..);
+        let own = variants.len() / 2;
+        variants[own..]
+            .iter_mut()
+            .for_each(|attr| (attr.kind, attr.config) = (kind, config));
     }
     variants
 }

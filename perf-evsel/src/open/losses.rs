@@ -27,21 +27,28 @@ impl OpenEvents {
         {
             return None;
         }
-        let mut lost = vec![0; events.len()];
-        let mut buffer = vec![0; size_of::<u64>() * 3 * (events.len() + 1)];
-        for descriptor in &self.descriptors {
-            let planned = &events[descriptor.event];
+        let changes = self.changes();
+        let mut lost = changes.lost_earlier.clone();
+        self.add_losses(&self.descriptors, &mut lost);
+        self.add_losses(&changes.reopened, &mut lost);
+        let side_band = std::mem::take(&mut lost[TRACKER]);
+        Some(Losses {
+            per_event: self.plan.listed().map(|index| lost[index]).collect(),
+            side_band,
+        })
+    }
+
+    /// `lost` is by event of the plan.
+    pub(super) fn add_losses(&self, descriptors: &[Descriptor], lost: &mut [u64]) {
+        let mut buffer = vec![0; size_of::<u64>() * 3 * (lost.len() + 1)];
+        for descriptor in descriptors {
+            let planned = &self.plan.events[descriptor.event];
             if planned.purpose != Purpose::Trigger {
                 // A pinned event that lost its counter reads as empty.
                 lost[descriptor.event] +=
                     read(descriptor, planned.event.attr.read_format(), &mut buffer).unwrap_or(0);
             }
         }
-        let side_band = std::mem::take(&mut lost[TRACKER]);
-        Some(Losses {
-            per_event: self.plan.listed().map(|index| lost[index]).collect(),
-            side_band,
-        })
     }
 }
 

@@ -1,12 +1,15 @@
 //! From a plan to open descriptors and mapped rings.
 
+mod aliases;
 mod attach;
+mod changes;
 #[cfg(feature = "uring")]
 mod close;
 mod diagnose;
 mod events;
 mod evlist;
 mod fallback;
+mod hotplug;
 mod limit;
 mod losses;
 mod off_cpu;
@@ -21,6 +24,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+pub use aliases::IdAliases;
 pub use events::OpenEvents;
 pub use evlist::ListStyle;
 pub use losses::Losses;

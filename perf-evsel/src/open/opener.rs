@@ -52,6 +52,14 @@ impl Opener {
         })
     }
 
+    /// For a plan that has been opened before, and so must not change.
+    pub(super) fn settled(plan: Plan) -> Result<Self> {
+        Ok(Self {
+            settled: true,
+            ..Self::new(plan)?
+        })
+    }
+
     pub(super) fn descriptors_a_task(&self) -> usize {
         self.plan
             .events

@@ -9,7 +9,6 @@ use super::{Descriptor, Report};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::sizing::{Load, page_size, spell};
 use crate::plan::{Plan, Purpose, Role};
-use crate::sys;
 use crate::text::quoted;
 
 /// A mapped ring and the descriptors to poll for it.
@@ -42,17 +41,14 @@ pub(super) fn map_all<R>(
     mut map: impl FnMut(BorrowedFd<'_>, usize, Role) -> io::Result<R>,
     report: &mut Report,
 ) -> Result<Vec<MappedRing<R>>> {
-    let slots = assign(plan, descriptors);
-    let loads: Vec<_> = slots.iter().map(|slot| slot.load).collect();
+    let slots = assign(plan, descriptors.iter_mut(), 0);
+    let loads: Vec<_> = slots.into_iter().map(|slot| slot.load).collect();
     let first_cap = plan.sizing.first_cap(&loads, &plan.host);
     let mut cap = first_cap;
     let mut shortage = None;
     let rings = loop {
-        match slots
-            .iter()
-            .map(|slot| slot.map(plan.sizing.bytes(slot.load, cap), &mut map))
-            .collect::<io::Result<Vec<_>>>()
-        {
+        // Unmapping the rings of a failed try also undoes their sharing.
+        match map_and_share(plan, descriptors, cap, &mut map)? {
             Ok(rings) => break rings,
             Err(cause) if !matches!(cause.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
                 return Err(Error::system("map a ring", &cause));
@@ -83,22 +79,63 @@ pub(super) fn map_all<R>(
         rings.len(),
         spell(largest)
     ));
-    for descriptor in descriptors {
-        let owner = &rings[descriptor.ring].descriptors[0];
-        if !Arc::ptr_eq(owner, &descriptor.fd) {
-            let action = format_args!(
-                "share a ring with {}",
-                quoted(&plan.events[descriptor.event].event.name)
-            );
-            sys::set_output(&descriptor.fd, owner)
-                .map_err(|cause| Error::system(action, &cause))?;
-        }
-    }
     Ok(rings)
 }
 
-/// Gives each descriptor its ring, in the order of roles and then of CPUs or threads.
-fn assign(plan: &Plan, descriptors: &mut [Descriptor]) -> Vec<Slot> {
+/// One try, with rings of at most `cap` bytes. The inner error is that of a mapping.
+fn map_and_share<R>(
+    plan: &Plan,
+    descriptors: &mut [Descriptor],
+    cap: usize,
+    mut map: impl FnMut(BorrowedFd<'_>, usize, Role) -> io::Result<R>,
+) -> Result<io::Result<Vec<MappedRing<R>>>> {
+    let (mut rings, mut homeless) = (Vec::new(), Vec::from_iter(descriptors));
+    while !homeless.is_empty() {
+        let is_first_round = rings.is_empty();
+        for slot in assign(
+            plan,
+            homeless.iter_mut().map(|descriptor| &mut **descriptor),
+            rings.len(),
+        ) {
+            match slot.map(plan.sizing.bytes(slot.load, cap), &mut map) {
+                Ok(ring) => rings.push(ring),
+                Err(cause) => return Ok(Err(cause)),
+            }
+        }
+        for descriptor in std::mem::take(&mut homeless) {
+            let owner = &rings[descriptor.ring].descriptors[0];
+            if Arc::ptr_eq(owner, &descriptor.fd) {
+                continue;
+            }
+            match (plan.host.set_output)(&descriptor.fd, owner) {
+                Ok(()) => {}
+                // Before Linux 6.2, a thread's hardware and software events may be unable to share one.
+                Err(cause)
+                    if cause.kind() == io::ErrorKind::InvalidInput
+                        && descriptor.cpu.is_none()
+                        && is_first_round =>
+                {
+                    homeless.push(descriptor)
+                }
+                Err(cause) => {
+                    let name = quoted(&plan.events[descriptor.event].event.name);
+                    return Err(Error::system(
+                        format_args!("share a ring with {name}"),
+                        &cause,
+                    ));
+                }
+            }
+        }
+    }
+    Ok(Ok(rings))
+}
+
+/// Gives each descriptor its ring, numbered from `first` in the order of roles and then of CPUs or threads.
+fn assign<'a>(
+    plan: &Plan,
+    descriptors: impl Iterator<Item = &'a mut Descriptor>,
+    first: usize,
+) -> Vec<Slot> {
     let mut feeders = BTreeMap::<_, Vec<&mut Descriptor>>::new();
     for descriptor in descriptors {
         let key = (
@@ -134,7 +171,7 @@ fn assign(plan: &Plan, descriptors: &mut [Descriptor]) -> Vec<Slot> {
                 .collect(),
         }
     };
-    feeders.into_iter().enumerate().map(slot).collect()
+    (first..).zip(feeders).map(slot).collect()
 }
 
 impl Slot {

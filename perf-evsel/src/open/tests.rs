@@ -270,3 +270,98 @@ fn a_refusal_names_the_blocker() {
     let error = open(|_, _| refuse(libc::ENOSYS), &launch("")).unwrap_err();
     assert!(error.to_string().contains("CONFIG_PERF_EVENTS"), "{error}");
 }
+
+#[test]
+fn an_old_kernel_gets_each_arm_cores_own_event() {
+    require!(PerfEvents);
+    let root = Scratch::new();
+    let devices = "sys/bus/event_source/devices";
+    let mut files = vec![("sys/devices/system/cpu/online".to_owned(), "0")];
+    for (pmu, kind) in [("armv8_cortex_a55", "8"), ("armv8_cortex_a76", "9")] {
+        let own = [
+            ("type", kind),
+            ("cpus", "0"),
+            ("format/event", "config:0-15"),
+            ("events/cpu_cycles", "event=0x0011"),
+            ("events/pc_write_retired", "event=0xc"),
+        ];
+        files.extend(own.map(|(name, text)| (format!("{devices}/{pmu}/{name}"), text)));
+    }
+    for (path, text) in files {
+        fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
+        fs::write(root.join(path), text).unwrap();
+    }
+    let mut host = Host::at(root.path());
+    host.open_event = |attr, site| match attr.kind {
+        Attr::TYPE_HARDWARE if attr.config >> 32 != 0 => refuse(libc::ENOENT),
+        _ if attr.precise_ip() > 0 => refuse(libc::EOPNOTSUPP),
+        _ => accept(attr, site),
+    };
+    for (events, config) in [("", 0x11), ("branches", 0xc)] {
+        let plan = Plan::new(&launch(events), &host).unwrap();
+        let (open, _rings) = plan
+            .open(Some(1), |fd, _, _| {
+                perf_mmap::Ring::forward(&fd, crate::plan::sizing::page_size())
+            })
+            .unwrap();
+        let opened: Vec<_> = open
+            .events()
+            .iter()
+            .map(|event| (event.attr.kind, event.attr.config))
+            .collect();
+        assert_eq!(opened[..2], [(8, config), (9, config)]);
+    }
+}
+
+#[test]
+fn events_that_a_kernel_keeps_apart_get_a_ring_of_their_own() {
+    require!(PerfEvents);
+    let mut request = Request::default();
+    request.events("task-clock:u,page-faults:u,cpu-clock:u");
+    (request.target.tids, request.target.per_thread) = (
+        vec![rustix::thread::gettid().as_raw_nonzero().get() as u32],
+        true,
+    );
+    let mut host = Host::current();
+    // The tracker is opened first, and so has the lowest id. It takes only the next event.
+    host.set_output = |event, owner| {
+        static TRACKER: std::sync::OnceLock<(u64, u64)> = std::sync::OnceLock::new();
+        let ids = (sys::event_id(owner)?, sys::event_id(event)?);
+        let first = *TRACKER.get_or_init(|| ids);
+        if ids.0 == first.0 && ids != first {
+            Err(io::Error::from_raw_os_error(libc::EINVAL))
+        } else {
+            sys::set_output(event, owner)
+        }
+    };
+    let (open, mut rings) = Plan::new(&request, &host)
+        .unwrap()
+        .open(None, |fd, bytes, _| perf_mmap::Ring::forward(&fd, bytes))
+        .unwrap();
+    assert_eq!(
+        open.descriptors
+            .iter()
+            .map(|descriptor| descriptor.ring)
+            .collect::<Vec<_>>(),
+        [0, 0, 1, 1]
+    );
+    open.start().unwrap();
+    let layouts = perf_data::Layouts::new(&open.events());
+    let mut seen = Vec::new();
+    testkit::wait_until("a sample of each event in the second ring", || {
+        use perf_mmap::RingReader;
+        std::hint::black_box(
+            (0..2_000_000).fold(vec![1_u8; 40 << 20].len(), |sum, more| {
+                std::hint::black_box(sum ^ more)
+            }),
+        );
+        let ring = &mut rings[1].mapping;
+        ring.begin_pass().unwrap();
+        let pending = ring.pending().unwrap();
+        seen.extend(
+            perf_data::record::records(pending).filter_map(|record| layouts.event_of(record)),
+        );
+        seen.contains(&1) && seen.contains(&2)
+    });
+    assert!(!seen.contains(&0));
+}

@@ -11,5 +11,5 @@ pub use call_graph::CallGraph;
 pub use clock::Clock;
 pub(crate) use perf_data::CpuList;
 pub use rate::Rate;
-pub(crate) use registers::Arch;
 pub use registers::Registers;
+pub(crate) use registers::{Arch, VECTOR_LENGTH};

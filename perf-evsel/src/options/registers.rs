@@ -21,7 +21,7 @@ const AARCH64: [&str; 33] = [
     "x28", "x29", "lr", "sp", "pc",
 ];
 /// The vector length, on CPUs with SVE.
-const AARCH64_VG: (&str, u64) = ("vg", 1 << 46);
+pub(crate) const VECTOR_LENGTH: u64 = 1 << 46;
 
 /// An instruction set, which decides the names of registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Arch {
         let mut table: Vec<_> = self.general().collect();
         match self {
             Self::X86_64 => table.extend((0..16).map(|n| (X86_64_VECTOR[n], 3 << (32 + 2 * n)))),
-            Self::Aarch64 => table.push(AARCH64_VG),
+            Self::Aarch64 => table.push(("vg", VECTOR_LENGTH)),
             Self::Other => {}
         }
         table

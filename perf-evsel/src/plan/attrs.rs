@@ -6,7 +6,7 @@ use super::{Purpose, Scope, Subject};
 use crate::error::{Error, Result};
 use crate::event::Selected;
 use crate::host::Host;
-use crate::options::{Arch, BranchFilter, CallGraph, Rate, Registers};
+use crate::options::{Arch, BranchFilter, CallGraph, Rate, Registers, VECTOR_LENGTH};
 use crate::request::Sampling;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
@@ -62,16 +62,25 @@ impl Configurer<'_> {
                 self.configure_sampled(event)?;
             }
         }
-        if let [leader, members @ ..] = events {
-            if !members.is_empty() && leader.attr.sample_type().contains(Field::READ) {
-                read_through_leader(&mut leader.attr, members);
+        let sampler = events
+            .iter()
+            .position(|event| !event.cannot_sample)
+            .unwrap_or(0);
+        events.swap(0, sampler);
+        if let [first, others @ ..] = events {
+            if !others.is_empty() && first.attr.sample_type().contains(Field::READ) {
+                read_through(&mut first.attr, others);
+                others
+                    .iter_mut()
+                    .for_each(|other| other.optional_registers = first.optional_registers);
             }
             // The kernel copies a group to a new thread whole, or not at all.
-            let inherits = leader.attr.has(Flag::INHERIT);
-            members
+            let inherits = first.attr.has(Flag::INHERIT);
+            others
                 .iter_mut()
-                .for_each(|member| member.attr.set(Flag::INHERIT, inherits));
+                .for_each(|other| other.attr.set(Flag::INHERIT, inherits));
         }
+        events.swap(0, sampler);
         Ok(())
     }
 
@@ -231,7 +240,12 @@ impl Configurer<'_> {
         match mode {
             None | Some(CallGraph::Off) => return Ok(()),
             Some(CallGraph::FramePointer { max_frames: limit }) => {
-                max_frames = max_frames.or(limit)
+                max_frames = max_frames.or(limit);
+                // A function that calls no other makes no frame, and only this register has its caller.
+                if Arch::CURRENT == Arch::Aarch64 && !event.is_off_cpu {
+                    attr.sample_regs_user |= Arch::CURRENT.registers("lr")?.bits();
+                    sample(attr, Field::REGS_USER, true);
+                }
             }
             Some(CallGraph::Dwarf { stack_bytes }) if self.sampling.unwind => {
                 attr.sample_regs_user |= Arch::CURRENT.registers("")?.bits();
@@ -250,6 +264,10 @@ impl Configurer<'_> {
                 sample(attr, Field::BRANCH_STACK, true);
                 attr.branch_sample_type = BranchFilter::CALL_STACK.bits();
             }
+        }
+        if Arch::CURRENT == Arch::Aarch64 && attr.sample_stack_user != 0 && self.host.has_sve() {
+            event.optional_registers = VECTOR_LENGTH & !attr.sample_regs_user;
+            attr.sample_regs_user |= VECTOR_LENGTH;
         }
         sample(attr, Field::CALLCHAIN, true);
         attr.sample_max_stack = max_frames.unwrap_or(0);
@@ -288,19 +306,27 @@ fn copy_stacks(attr: &mut Attr, stack_bytes: u32) -> Result<()> {
     Ok(())
 }
 
-/// Leader sampling: only the leader takes samples, and they hold every member's count.
-fn read_through_leader(leader: &mut Attr, members: &mut [Selected]) {
-    leader.set_read_format(leader.read_format() | ReadFormat::GROUP);
+/// Only one of a group takes samples, usually its leader, and they hold every member's count.
+fn read_through(sampler: &mut Attr, members: &mut [Selected]) {
+    sampler.set_read_format(sampler.read_format() | ReadFormat::GROUP);
     // Readers subtract successive counts by id, and an inherited copy shares its parent's id.
-    leader.set(Flag::INHERIT, false);
-    for Selected { attr, .. } in members {
+    sampler.set(Flag::INHERIT, false);
+    for Selected {
+        attr,
+        cannot_sample,
+        ..
+    } in members
+    {
+        if *cannot_sample {
+            attr.set_precise_ip(0);
+        }
         attr.sample_period = 0;
         attr.set(Flag::FREQ, false);
-        attr.set(Flag::WRITE_BACKWARD, leader.has(Flag::WRITE_BACKWARD));
-        attr.set_read_format(leader.read_format());
-        sample(attr, leader.sample_type(), true);
-        // Readers take the leader's sample for each member's, so the layouts must agree.
-        attr.sample_regs_user = leader.sample_regs_user;
-        attr.sample_stack_user = leader.sample_stack_user;
+        attr.set(Flag::WRITE_BACKWARD, sampler.has(Flag::WRITE_BACKWARD));
+        attr.set_read_format(sampler.read_format());
+        sample(attr, sampler.sample_type(), true);
+        // Readers take the sampler's sample for each member's, so the layouts must agree.
+        attr.sample_regs_user = sampler.sample_regs_user;
+        attr.sample_stack_user = sampler.sample_stack_user;
     }
 }

@@ -3,6 +3,8 @@
 //! With that on an event of its own, each sampled event's lost count is of samples alone,
 //! and switching one off never hides a mapping.
 
+use std::collections::HashSet;
+
 use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
 
 use super::attrs::{Configurer, sample};
@@ -44,10 +46,18 @@ fn keep_switches_in_flight_recorder(events: &mut [Planned]) {
     let overwrites = |planned: &mut Planned| planned.event.attr.has(Flag::WRITE_BACKWARD);
     if tracker.event.attr.has(Flag::CONTEXT_SWITCH)
         && rest.iter_mut().filter(is_sampled).all(overwrites)
-        && let Some(first) = rest.iter_mut().find(is_sampled)
     {
         tracker.event.attr.set(Flag::CONTEXT_SWITCH, false);
-        first.event.attr.set(Flag::CONTEXT_SWITCH, true);
+        // On a hybrid CPU no one event is on all cores. Two on one would each report every switch.
+        let mut covered = HashSet::new();
+        let mut widest_first: Vec<_> = rest.iter_mut().filter(is_sampled).collect();
+        widest_first.sort_by_key(|planned| std::cmp::Reverse(planned.cpus.len()));
+        for planned in widest_first {
+            if planned.cpus.iter().all(|cpu| !covered.contains(cpu)) {
+                planned.event.attr.set(Flag::CONTEXT_SWITCH, true);
+                covered.extend(planned.cpus.iter().copied());
+            }
+        }
     }
 }
 

@@ -76,6 +76,19 @@ impl Machine {
             .with_pmu("cpu_atom", &core("10", "2-3"))
     }
 
+    /// Like Sapphire Rapids.
+    pub(crate) fn recent_intel() -> Self {
+        Self::server().with_pmu(
+            "cpu",
+            &[
+                ("events/slots", "event=0x00,umask=0x4"),
+                ("events/topdown-retiring", "event=0x00,umask=0x80"),
+                ("events/topdown-be-bound", "event=0x00,umask=0x83"),
+                ("events/mem-loads-aux", "event=0x03,umask=0x82"),
+            ],
+        )
+    }
+
     fn with_pmu(self, name: &str, files: &[(&str, &str)]) -> Self {
         self.with(&format!("sys/bus/event_source/devices/{name}"), files)
     }

@@ -150,3 +150,106 @@ fn the_list_takes_a_kind_a_wildcard_or_a_part() {
     );
     assert_eq!(machine.events(&names("sw").join(",")).len(), software.len());
 }
+
+/// The config of each event, with `*` if it samples and `^` if it leads its group.
+fn roles(events: &[perf_data::Event]) -> String {
+    let mark = |is: bool, mark| if is { mark } else { "" };
+    let role = |event: &perf_data::Event| {
+        let attr = &event.attr;
+        format!(
+            "{}{}{:x}",
+            mark(attr.has(AttrFlags::DISABLED), "^"),
+            mark(attr.sample_period > 0, "*"),
+            attr.config
+        )
+    };
+    events.iter().map(role).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn topdown_metrics_are_led_by_slots_and_read_with_a_third_events_samples() {
+    let machine = Machine::recent_intel();
+    for text in [
+        "{slots,instructions,topdown-retiring}:S",
+        "{instructions,topdown-retiring}:S",
+        "{instructions,cpu/event=0,umask=0x80/,cpu/slots/}:SP",
+    ] {
+        let events = machine.events(text);
+        assert_eq!(roles(&events), "^400 *1 8000", "{text}");
+        let reads_group = |event: &perf_data::Event| {
+            event
+                .attr
+                .read_format()
+                .contains(perf_data::ReadFormat::GROUP)
+                && !event.attr.has(AttrFlags::INHERIT)
+        };
+        assert!(
+            events.iter().all(reads_group) && events[0].attr.precise_ip() == 0,
+            "{text}"
+        );
+    }
+    let cure = "-e '{slots,cycles,topdown-be-bound}:S'";
+    machine.assert_rejects(&[
+        ("topdown-be-bound", cure),
+        ("{slots,topdown-be-bound}:S", cure),
+        ("{slots,cycles,topdown-be-bound}", cure),
+    ]);
+    assert_eq!(
+        roles(&machine.events("{slots,cycles,topdown-be-bound}:S")),
+        "^400 *0 8300"
+    );
+    assert_eq!(roles(&machine.events("slots")), "^*400");
+    assert_eq!(
+        roles(&Machine::server().events("cpu/event=0,umask=0x80/")),
+        "^*8000"
+    );
+}
+
+#[test]
+fn loads_with_their_data_source_are_led_by_the_auxiliary_event() {
+    let with_source = |machine: &Machine, text| {
+        roles(
+            &machine
+                .plan(text, |request| request.sampling.data_addresses = true)
+                .unwrap()
+                .events(),
+        )
+    };
+    let machine = Machine::recent_intel();
+    for text in [
+        "cpu/mem-loads,ldlat=30/P",
+        "{cpu/mem-loads-aux/,cpu/mem-loads/}:P",
+        "{mem-loads,mem-loads-aux}",
+    ] {
+        assert_eq!(with_source(&machine, text), "^*8203 *1cd", "{text}");
+    }
+    assert_eq!(
+        with_source(&machine, "{mem-loads-aux,mem-loads,instructions}:S"),
+        "^8203 *1cd 1"
+    );
+    assert_eq!(roles(&machine.events("mem-loads")), "^*1cd");
+    assert_eq!(with_source(&Machine::server(), "mem-loads"), "^*1cd");
+}
+
+#[test]
+fn a_flight_recorder_has_each_cores_switches_once() {
+    let plan = Machine::hybrid().plan("cycles,instructions", |request| {
+        (request.sampling.overwrite, request.sampling.switch_events) = (true, true)
+    });
+    let mut events = plan.unwrap().events();
+    events.retain(|event| event.attr.has(AttrFlags::CONTEXT_SWITCH));
+    assert_eq!(
+        events.iter().map(|event| &*event.name).collect::<Vec<_>>(),
+        ["cpu_atom/cycles/", "cpu_core/cycles/"]
+    );
+
+    let plan = Machine::hybrid().plan("cpu_core/cycles/,cpu-clock", |request| {
+        (request.sampling.overwrite, request.sampling.switch_events) = (true, true)
+    });
+    let has_switches = plan
+        .unwrap()
+        .events()
+        .into_iter()
+        .map(|event| event.attr.has(AttrFlags::CONTEXT_SWITCH));
+    assert_eq!(Vec::from_iter(has_switches), [false, true, false]);
+}

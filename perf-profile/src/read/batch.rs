@@ -14,6 +14,8 @@ pub(super) struct Facts {
     /// For looking code up.
     pub(super) time: u64,
     pub(super) weight: u64,
+    /// On aarch64, the link register in user space.
+    pub(super) link: Option<u64>,
 }
 
 pub(super) struct Queued {

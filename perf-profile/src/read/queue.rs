@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 /// The bit of `branch_sample_type` by which the branches are the calls that have not returned.
 const BRANCH_CALL_STACK: u64 = 1 << 11;
+const LINK_REGISTER: u32 = 30;
 /// The mark for frames that are neither the kernel's nor the user's, such as a guest's.
 const OTHER_MARK: u64 = -32_i64 as u64;
 
@@ -26,6 +27,7 @@ pub(super) struct Queue<'a, 'f, Send> {
     texts: &'a mut Numbered<Box<[u8]>>,
     /// Takes a batch, and gives an empty one.
     send: Send,
+    is_of_aarch64: bool,
     clock: Clock,
     counters: Counters,
     deferred: Deferred,
@@ -50,6 +52,10 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             filter,
             texts,
             send,
+            is_of_aarch64: survey
+                .code
+                .arch()
+                .is_ok_and(|arch| arch == perf_unwind::Arch::Aarch64),
             clock: survey.code.clock(),
             counters: Counters::default(),
             deferred: Deferred::default(),
@@ -128,6 +134,9 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             thread,
             time,
             weight,
+            link: fields
+                .user_register(LINK_REGISTER)
+                .filter(|_| self.is_of_aarch64),
         };
         if !event.attr.sample_type().contains(SampleType::READ)
             || fields.counters().next().is_none()

@@ -22,6 +22,8 @@ pub(super) struct Worker<'a> {
     keeps_thread_ids: bool,
     walker: Walker,
     maps: RecentMaps,
+    /// A chain with the caller that it had skipped.
+    mended: Vec<u64>,
     placer: Placer<'a>,
 }
 
@@ -60,6 +62,7 @@ impl<'a> Worker<'a> {
             keeps_thread_ids: options.thread_ids,
             walker: Walker::new(survey.code.arch().ok()),
             maps: RecentMaps::default(),
+            mended: Vec::new(),
             placer: Placer {
                 survey,
                 binaries,
@@ -92,6 +95,25 @@ impl<'a> Worker<'a> {
             placer.jitdump = survey.jitdumps.of(pid);
             for sample in samples {
                 let facts = sample.facts;
+                let mut chain = &batch.chains[sample.chain.clone()];
+                if let Some(link) = facts.link.filter(|_| sample.record.is_empty())
+                    && let Some(mark) = chain
+                        .iter()
+                        .position(|&entry| entry == CallChain::USER_MARK)
+                    && let Some(&pc) = chain.get(mark + 1)
+                    && let Some(caller) = self
+                        .walker
+                        .caller_in_link_register(pc, link, facts.time, &mut space)
+                {
+                    self.mended.clear();
+                    self.mended.extend(
+                        chain[..mark + 2]
+                            .iter()
+                            .chain([&caller])
+                            .chain(&chain[mark + 2..]),
+                    );
+                    chain = &self.mended;
+                }
                 let copy = Record::first(&batch.records[sample.record.clone()])
                     .and_then(|record| survey.layouts.stack_sample(record));
                 self.tally.not_unwound += u64::from(
@@ -101,12 +123,7 @@ impl<'a> Worker<'a> {
                 let unwound = copy
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
                     .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
-                placer.place(
-                    &batch.chains[sample.chain.clone()],
-                    unwound.unwrap_or_default(),
-                    maps,
-                    facts.time,
-                );
+                placer.place(chain, unwound.unwrap_or_default(), maps, facts.time);
                 let thread = match self.keeps_thread_ids {
                     true => facts.thread,
                     false => Thread {

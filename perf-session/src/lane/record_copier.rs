@@ -4,6 +4,7 @@ use super::outbox::{Outbox, Slot};
 use crate::chunk::{Chunk, Tally};
 use perf_data::record::{Kind, Record};
 use perf_data::{Layouts, UserStack};
+use perf_evsel::IdAliases;
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub(crate) struct Copying {
     pub(crate) examines_stacks: bool,
     /// By event: whether samples of our own process are unwanted.
     pub(crate) excludes_recorder: Vec<bool>,
+    pub(crate) aliases: IdAliases,
 }
 
 pub(super) struct RecordCopier {
@@ -29,6 +31,8 @@ pub(super) struct RecordCopier {
     full_copies: Cell<u64>,
     /// What the last examined copy showed, which stands for those that follow it.
     lacked_frames: Cell<bool>,
+    /// A ring cannot be written to, so records whose ids must change come by way of this.
+    renumbered: Cell<Vec<u8>>,
 }
 
 impl RecordCopier {
@@ -43,11 +47,24 @@ impl RecordCopier {
             unwanted_pid,
             full_copies: Cell::new(0),
             lacked_frames: Cell::new(false),
+            renumbered: Cell::default(),
         }
     }
 
     /// Takes the whole records at the start of `bytes`, and returns their length.
     pub(super) fn copy(&self, bytes: &[u8], slot: Slot, outbox: &mut Outbox) -> usize {
+        if self.copying.aliases.is_empty() {
+            return self.copy_as_they_are(bytes, slot, outbox);
+        }
+        let mut renumbered = self.renumbered.take();
+        bytes.clone_into(&mut renumbered);
+        self.copying.aliases.apply(&self.layouts, &mut renumbered);
+        let taken = self.copy_as_they_are(&renumbered, slot, outbox);
+        self.renumbered.set(renumbered);
+        taken
+    }
+
+    fn copy_as_they_are(&self, bytes: &[u8], slot: Slot, outbox: &mut Outbox) -> usize {
         let mut rest = bytes;
         outbox.retry_pool();
         loop {

@@ -7,16 +7,21 @@
 //! It can cut a write through the page cache short at any page, but not a direct one.
 
 use crate::chunk::MIN_FILLER_LEN;
-use perf_aio::Batch;
+use perf_aio::{Batch, block_len};
 use perf_data::record::{HEADER_LEN, Kind};
 
-const BLOCK: usize = 4096;
+/// The longest that is whole words.
+const LONGEST_FILLER: usize = 65528;
 
-/// Smaller batches go through the page cache anyway, and padding would be much of their size.
-pub(crate) const SMALLEST_PADDED: usize = 120 << 10;
+/// Smaller batches go through the page cache anyway, or padding would be much of their size.
+pub(crate) fn smallest_padded() -> usize {
+    (120 << 10).max(8 * block_len())
+}
 
 /// The most that the fillers before and after one batch take.
-pub(crate) const MOST_PADDING: usize = 2 * (BLOCK + MIN_FILLER_LEN);
+pub(crate) fn most_padding() -> usize {
+    2 * (block_len() + MIN_FILLER_LEN)
+}
 
 /// Pads a batch that begins on a block boundary to end on one.
 pub(crate) fn fill(batch: &mut Batch) {
@@ -25,37 +30,49 @@ pub(crate) fn fill(batch: &mut Batch) {
 
 /// What has to follow `position` to end on a block boundary.
 pub(crate) fn after(position: u64) -> Vec<u8> {
-    let gap = (position.wrapping_neg() % BLOCK as u64) as usize;
-    match gap {
-        0 => Vec::new(),
-        MIN_FILLER_LEN.. => filler(gap as u16),
-        _ => filler((gap + BLOCK) as u16),
+    up_to_multiple_of(block_len(), position)
+}
+
+fn up_to_multiple_of(block: usize, position: u64) -> Vec<u8> {
+    let gap = (position.wrapping_neg() % block as u64) as usize;
+    match if gap < MIN_FILLER_LEN {
+        gap + block
+    } else {
+        gap
+    } {
+        _ if gap == 0 => Vec::new(),
+        len @ ..=LONGEST_FILLER => filler(len),
+        len => [filler(MIN_FILLER_LEN), filler(len - MIN_FILLER_LEN)].concat(),
     }
 }
 
-fn filler(len: u16) -> Vec<u8> {
-    let mut record = vec![0; len.into()];
+fn filler(len: usize) -> Vec<u8> {
+    let mut record = vec![0; len];
     record[..4].copy_from_slice(&Kind::FILLER.0.to_ne_bytes());
-    record[6..HEADER_LEN].copy_from_slice(&len.to_ne_bytes());
+    record[6..HEADER_LEN].copy_from_slice(&(len as u16).to_ne_bytes());
     record
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chunk::room_for_records;
-    use perf_aio::Pool;
-    use perf_data::record::Record;
+    use perf_data::record::records;
 
     #[test]
-    fn any_fill_of_a_batch_can_be_padded_to_whole_blocks() {
-        let empty = Pool::new(2 * BLOCK, usize::MAX).take().unwrap();
-        for len in (0..=room_for_records(&empty)).step_by(8) {
-            let padding = after(len as u64);
-            assert_eq!((len + padding.len()) % BLOCK, 0);
-            assert!(len + padding.len() <= empty.room() && 2 * padding.len() <= MOST_PADDING);
-            let framed = Record::first(&padding).map_or(0, |record| record.bytes().len());
-            assert_eq!(framed, padding.len());
+    fn whole_fillers_end_on_the_boundary_for_every_size_of_page() {
+        for block in [4 << 10, 16 << 10, 64 << 10] {
+            for position in (0..=block).step_by(8) {
+                let padding = up_to_multiple_of(block, position as u64);
+                let lens: Vec<_> = records(&padding)
+                    .map(|record| record.bytes().len())
+                    .collect();
+                assert_eq!((position + padding.len()) % block, 0);
+                assert_eq!(lens.iter().sum::<usize>(), padding.len());
+                assert!(
+                    lens.iter().all(|&len| len >= MIN_FILLER_LEN)
+                        && padding.len() < block + MIN_FILLER_LEN
+                );
+            }
         }
     }
 }

@@ -52,6 +52,15 @@ pub(crate) struct OutputPolicy {
 }
 
 impl OutputPolicy {
+    /// A pipe has the ids of all events in one record, beside their attrs and names.
+    pub(crate) fn most_ids(format: Format) -> usize {
+        if format == Format::Pipe {
+            7000
+        } else {
+            usize::MAX
+        }
+    }
+
     pub(crate) fn check(format: Format, config: &Config) -> Result<(), Error> {
         if config.rotation.is_some() && format == Format::Pipe {
             return Err(Error::Config(

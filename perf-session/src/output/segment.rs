@@ -1,7 +1,7 @@
 //! The records of the recording that is being written: one file, directory or pipe, complete on
 //! its own. It turns them into batches for the writers, and keeps them within its sizes.
 
-use super::padding::{MOST_PADDING, SMALLEST_PADDED};
+use super::padding::{most_padding, smallest_padded};
 use super::policy::OutputPolicy;
 use super::rounds::Rounds;
 use super::stream::Stream;
@@ -133,9 +133,9 @@ impl Segment {
     ) -> Result<(), Error> {
         self.wrote(sealed);
         let Sizes { rotate_at, limit } = self.sizes;
-        let padded_end = self.len() + (batch.len() + MOST_PADDING) as u64;
+        let padded_end = self.len() + (batch.len() + most_padding()) as u64;
         let pads =
-            self.pads && batch.len() >= SMALLEST_PADDED && padded_end <= limit.min(rotate_at);
+            self.pads && batch.len() >= smallest_padded() && padded_end <= limit.min(rotate_at);
         let pushed = self.streams.edit(stream, |stream, spare, mut closed| {
             if !pads {
                 stream.push(batch, &mut closed);

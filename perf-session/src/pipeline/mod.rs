@@ -61,6 +61,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) events: &'a [Event],
     /// By event: whether samples of our own process are unwanted.
     pub(crate) excludes_recorder: Vec<bool>,
+    pub(crate) aliases: perf_evsel::IdAliases,
     /// For rings that are on no real CPUs: how many lanes to spread them over.
     pub(crate) lanes: Option<usize>,
 }
@@ -166,6 +167,7 @@ impl Pipeline {
                     trim_stacks: config.trim_stacks,
                     examines_stacks: !config.unwind,
                     excludes_recorder: sources.excludes_recorder,
+                    aliases: sources.aliases,
                 },
             },
             tick: policy.tick,

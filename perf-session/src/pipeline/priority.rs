@@ -1,4 +1,5 @@
-//! A lane's priority. It applies to the calling thread alone.
+//! A lane's priority. It applies to the calling thread alone, which is why musl refuses these calls
+//! and they are made directly.
 #![allow(unsafe_code)]
 
 use crate::Error;
@@ -35,7 +36,8 @@ impl Priority {
                 .map_err(Error::system(action));
         }
         // SAFETY: the call takes no pointers.
-        let ordinary = unsafe { libc::sched_getscheduler(0) } == libc::SCHED_OTHER;
+        let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) };
+        let ordinary = policy == libc::SCHED_OTHER.into();
         if ordinary && set_realtime(1).is_ok() {
             return Ok(Self::Borrowed {
                 since: Instant::now(),

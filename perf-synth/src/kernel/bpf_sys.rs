@@ -10,6 +10,8 @@ const BTF_GET_FD_BY_ID: libc::c_int = 19;
 
 /// A loaded program.
 pub(super) struct Program {
+    pub(super) id: u32,
+    pub(super) tag: [u8; 8],
     /// At most 15 bytes, padded with NUL.
     pub(super) name: [u8; 16],
     pub(super) btf_id: u32,
@@ -95,10 +97,79 @@ fn program(id: u32) -> Option<Program> {
         type_id: offsets_and_types[index][1],
     };
     Some(Program {
+        id,
+        tag: info.tag,
         name: info.name,
         btf_id: info.btf_id,
         functions: (0..count as usize).map(function).collect(),
     })
+}
+
+/// An array that `bpf_prog_info` points to: its bit in perf's mask, and the offsets of its pointer,
+/// of its count and, unless the size of an element is fixed, of that.
+struct Array {
+    bit: u8,
+    pointer: usize,
+    count: usize,
+    size: Size,
+}
+
+enum Size {
+    Fixed(usize),
+    At(usize),
+}
+
+/// Machine code, the addresses and lengths of functions, their types, lines, the lines' addresses, and tags.
+#[rustfmt::skip]
+const ARRAYS: [Array; 7] = [
+    Array { bit: 0, pointer: 24, count: 16, size: Size::Fixed(1) },
+    Array { bit: 3, pointer: 112, count: 104, size: Size::Fixed(8) },
+    Array { bit: 4, pointer: 120, count: 108, size: Size::Fixed(4) },
+    Array { bit: 5, pointer: 136, count: 144, size: Size::At(132) },
+    Array { bit: 6, pointer: 152, count: 148, size: Size::At(172) },
+    Array { bit: 7, pointer: 160, count: 168, size: Size::At(176) },
+    Array { bit: 8, pointer: 184, count: 180, size: Size::Fixed(8) },
+];
+
+/// A program's entry in the feature BPF_PROG_INFO, unless the kernel hides its code.
+pub(super) fn description(id: u32) -> Option<Vec<u8>> {
+    type Info = [u8; size_of::<ProgInfo>()];
+    let (fd, mut counts, mut info): (_, Info, Info) =
+        (open(PROG_GET_FD_BY_ID, id)?, [0; _], [0; _]);
+    // SAFETY: all lengths are zero, so the kernel follows no pointer.
+    unsafe { describe(&fd, &mut counts) }?;
+    let mut copy = |at: usize| {
+        info[at..at + 4].copy_from_slice(&counts[at..at + 4]);
+        u32::from_ne_bytes([counts[at], counts[at + 1], counts[at + 2], counts[at + 3]]) as usize
+    };
+    let mut len = 0;
+    let offsets = ARRAYS.map(|array| {
+        let size = match array.size {
+            Size::Fixed(size) => size,
+            Size::At(at) => copy(at),
+        };
+        let offset = len as u64;
+        len += (size * copy(array.count)).next_multiple_of(8);
+        offset
+    });
+    let mut data = vec![0_u8; len];
+    let point = |info: &mut Info, base: u64| {
+        for (array, offset) in ARRAYS.iter().zip(offsets) {
+            info[array.pointer..][..8].copy_from_slice(&(base + offset).to_ne_bytes());
+        }
+    };
+    point(&mut info, data.as_mut_ptr() as u64);
+    // SAFETY: each pointer is to a part of `data` as long as its count and size say.
+    unsafe { describe(&fd, &mut info) }?;
+    let is_hidden = ARRAYS[..2]
+        .iter()
+        .any(|array| info[array.pointer..][..8] == [0; 8] || info[array.count..][..4] == [0; 4]);
+    point(&mut info, 0);
+    let lengths = [info.len() as u32, len as u32]
+        .map(u32::to_ne_bytes)
+        .concat();
+    let mask: u64 = ARRAYS.iter().map(|array| 1 << array.bit).sum();
+    (!is_hidden).then(|| [&lengths[..], &mask.to_ne_bytes(), &info, &data].concat())
 }
 
 /// The type information with this id.

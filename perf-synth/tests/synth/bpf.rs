@@ -97,12 +97,32 @@ fn loaded_programs_get_the_kernels_own_names() {
         encoder().sample(&mut samples, &sample);
         expected.push(format!("{ip:x} {name}"));
     }
+    let mut features = machine.features();
+    machine.describe_bpf_programs(usize::MAX, &mut features, &encoder(), &mut data);
     let directory = Scratch::new();
-    let file = write_recording(
-        &directory,
-        event(),
-        machine.features(),
-        &[data, samples].concat(),
+    let file = write_recording(&directory, event(), features, &[data, samples].concat());
+    assert_eq!(tidy(&testkit::script(&file, &["-F", "ip,sym"])), expected);
+
+    // perf makes these names and addresses from the programs' descriptions and types alone.
+    let header = run(testkit::perf()
+        .args(["report", "--header-only", "-I", "-i"])
+        .arg(&file));
+    for (address, name) in expected
+        .iter()
+        .filter_map(|line| line.split_once(' '))
+        .take(2)
+    {
+        // perf takes another tag than the kernel for a program's first function.
+        let name = &name["bpf_prog_0123456789abcdef".len()..];
+        assert!(
+            header.contains(&format!("{name} addr 0x{address} size ")),
+            "{name} in {header}"
+        );
+    }
+    assert!(
+        testkit::script(file, &["--show-bpf-events"])
+            .matches("PERF_RECORD_BPF_EVENT type 1")
+            .count()
+            >= 2
     );
-    assert_eq!(tidy(&testkit::script(file, &["-F", "ip,sym"])), expected);
 }

@@ -62,6 +62,31 @@ fn full_machine() -> MadeUp {
 fn stock_perf_reads_the_facts() {
     require!(Perf);
     let root = full_machine();
+    for (path, contents) in [
+        (
+            "sys/bus/event_source/devices/cpu_core/caps/branches",
+            "32\n",
+        ),
+        (
+            "sys/bus/event_source/devices/cpu_core/caps/pmu_name",
+            "alderlake_hybrid\n",
+        ),
+        (
+            "sys/bus/event_source/devices/cpu_atom/caps/branches",
+            "16\n",
+        ),
+        (
+            "sys/bus/event_source/devices/amd_ibs/caps/zen4_ibs_extensions",
+            "1\n",
+        ),
+        ("sys/devices/system/memory/block_size_bytes", "8000000\n"),
+        ("sys/devices/system/node/node0/memory0/online", "1\n"),
+        ("sys/devices/system/node/node0/memory_failure/total", "0\n"),
+        ("sys/devices/system/node/node1/memory63/online", "1\n"),
+        ("sys/devices/system/node/node1/memory64/online", "1\n"),
+    ] {
+        root.put(path, contents);
+    }
     let mut data = Vec::new();
     encoder().sample(&mut data, &Sample::default());
     let file = write_recording(&root.0, event(), root.machine().features(), &data);
@@ -84,6 +109,11 @@ fn stock_perf_reads_the_facts() {
         "node1 meminfo : total = 2000 kB, free = 5 kB",
         "pmu mappings: cpu_core = 4, cpu_atom = 10",
         "cpu_atom cpu list : 4-7",
+        "cpu pmu capabilities: branches=32, pmu_name=alderlake_hybrid",
+        "cpu_atom pmu capabilities: branches=16",
+        "amd_ibs pmu capabilities: zen4_ibs_extensions=1",
+        "memory nodes (nr 2, block size 0x8000000):",
+        "1 [256M]: 63-64",
     ] {
         assert!(
             header.contains(&format!("# {expected}")),
@@ -110,6 +140,13 @@ fn the_kernel_map_stops_short_of_the_modules() {
         "ffffffffc0300000+64 [zipped]",
     ];
     assert_eq!(kernel_maps(&root).0, expected);
+
+    // Since Linux 6.4, a size is the sum of parts that lie apart.
+    root.put("proc/modules", MODULES.replace("4096", "3000000"));
+    assert_eq!(
+        kernel_maps(&root).0[1],
+        "ffffffffc0100000+100000 /lib/modules/5.4.0/kernel/snd-hda.ko.xz"
+    );
 
     root.put("proc/sys/kernel/arch", "aarch64")
         .put("proc/kallsyms", KALLSYMS.replace(" _text", " other"));

@@ -1,7 +1,7 @@
 //! Cutting a stream of batches at block boundaries, as direct I/O needs.
 
 use super::job::Job;
-use crate::{BLOCK, Batch, phase_of};
+use crate::{Batch, block_len, phase_of};
 
 /// Below this, a copy into the page cache costs less than a round trip to the disk.
 const MIN_DIRECT_LEN: usize = 120 << 10;
@@ -46,7 +46,10 @@ impl Cutter {
             self.held.clear();
         }
         let position = self.next;
-        let head = (position.max(CACHED_PREFIX).next_multiple_of(BLOCK as u64) - position) as usize;
+        let head = (position
+            .max(CACHED_PREFIX)
+            .next_multiple_of(block_len() as u64)
+            - position) as usize;
         let mut direct = 0..0;
         if !cached && self.policy != Policy::Cached && batch.len() >= head + MIN_DIRECT_LEN {
             batch.align_for(position);

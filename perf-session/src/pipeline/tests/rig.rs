@@ -83,6 +83,7 @@ impl Setup {
         });
         let (handle, messages) = Handle::new();
         let sources = Sources {
+            aliases: Default::default(),
             rings: rings.collect(),
             events: &kernel.events,
             excludes_recorder: Vec::new(),
