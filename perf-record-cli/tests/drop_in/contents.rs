@@ -270,3 +270,37 @@ fn bpf_programs_that_were_loaded_before_get_their_names() {
         );
     }
 }
+
+#[test]
+fn the_code_of_bpf_programs_is_described_unless_that_would_crowd_out_samples() {
+    require!(Perf, Root, Cc);
+    let dir = Scratch::new();
+    compile(&dir, "bpf");
+    for (flags, is_described) in [
+        ("", true),
+        ("--max-size 1G", true),
+        ("--switch-output=1M", false),
+    ] {
+        let run = output(&mut under(
+            "env ./bpf",
+            &recorder(&dir, &format!("{flags} true")),
+        ));
+        if run.status.code() == Some(77) {
+            return testkit::skip("permission to load BPF programs");
+        }
+        succeeded(&run);
+        let path = crate::common::rotated_files(&dir)
+            .pop()
+            .unwrap_or(dir.join("perf.data"));
+        let header = output(
+            testkit::perf()
+                .args(["report", "--header-only", "-I", "-i"])
+                .arg(path),
+        );
+        assert_eq!(
+            String::from_utf8_lossy(&header.stdout).contains("# bpf_prog_info "),
+            is_described,
+            "{flags}"
+        );
+    }
+}

@@ -119,3 +119,33 @@ fn a_ring_below_mmap_flush_does_not_keep_a_reader_from_the_others() {
         std::fs::read(dir.join("perf.data")).is_ok_and(|bytes| bytes.ends_with(&marker))
     });
 }
+
+#[test]
+fn a_pipe_takes_more_descriptors_than_its_header_has_room_for() {
+    testkit::require!(Perf, Root, Tracefs);
+    let threads = 8400 / std::thread::available_parallelism().unwrap().get() as u64 / 2 + 1;
+    for more in ["", "-e cpu-clock -z"] {
+        let dir = testkit::Scratch::new();
+        let mut target =
+            testkit::Gated::spawn(&mut testkit::workload(&format!("threads {threads}")));
+        let flags = format!(
+            "-e {} {more} -o - -p {} sh -c",
+            testkit::NUMBERED_EVENT,
+            target.child.id()
+        );
+        let mut command = crate::common::recorder(&dir, &flags);
+        command
+            .arg("touch started; exec sleep 60")
+            .stdout(std::fs::File::create(dir.join("stream")).unwrap());
+        let mut recorder = testkit::ChildGuard::spawn(&mut command);
+        testkit::wait_until("the recording to start", || dir.join("started").exists());
+        assert!(target.child.wait().success() && recorder.wait().success());
+        let script = testkit::script_stdin(&std::fs::read(dir.join("stream")).unwrap(), &[]);
+        testkit::assert_exactly(&testkit::numbers(&script), 0..threads);
+        let events = &crate::common::check(dir.join("stream"))["events"];
+        assert_eq!(
+            (events.as_array().unwrap().len(), &events[0]["samples"]),
+            (1 + usize::from(!more.is_empty()), &threads.into())
+        );
+    }
+}

@@ -5,10 +5,14 @@ use std::path::PathBuf;
 /// A series of Debian's kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
+    /// Linux 5.10, from Debian 11.
+    V5_10,
     /// Linux 6.1.
     V6_1,
     /// Linux 6.12.
     V6_12,
+    /// Linux 6.12 with pages of 16 KiB, only for aarch64.
+    V6_12Pages16K,
 }
 
 /// A guest's architecture.
@@ -23,6 +27,8 @@ pub enum Arch {
 impl Kernel {
     pub(super) fn series(self) -> &'static str {
         match self {
+            Self::V5_10 => "5.10",
+            Self::V6_12Pages16K => "6.12-16k",
             Self::V6_1 => "6.1",
             Self::V6_12 => "6.12",
         }
@@ -35,7 +41,8 @@ impl Kernel {
 }
 
 impl Arch {
-    pub(super) fn name(self) -> &'static str {
+    /// As in the name of a target or a cross compiler.
+    pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
             Self::Aarch64 => "aarch64",

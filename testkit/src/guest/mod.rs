@@ -24,6 +24,7 @@ use drives::Drive;
 pub struct Guest {
     kernel: Kernel,
     arch: Arch,
+    has_recent_cpu: bool,
     cpus: u32,
     memory_mib: u32,
     kernel_args: Vec<String>,
@@ -61,6 +62,7 @@ impl Guest {
         Self {
             kernel: Kernel::V6_12,
             arch: Arch::X86_64,
+            has_recent_cpu: false,
             cpus: 2,
             memory_mib: 1024,
             kernel_args: Vec::new(),
@@ -79,6 +81,14 @@ impl Guest {
     /// The architecture, for which every [`program`](Self::program) must be built.
     pub fn arch(self, arch: Arch) -> Self {
         Self { arch, ..self }
+    }
+
+    /// On aarch64, a CPU with pointer authentication, SVE and all sizes of page. It is slower to emulate.
+    pub fn recent_cpu(self) -> Self {
+        Self {
+            has_recent_cpu: true,
+            ..self
+        }
     }
 
     /// The number of CPUs, which may exceed the host's.

@@ -76,6 +76,12 @@ fn command(guest: &Guest) -> Command {
             "Nehalem,+rdtscp",
             "console=ttyS0 tsc=reliable no_timer_check",
         ),
+        // The architecture's own algorithm for signatures would take most of the emulator's time.
+        Arch::Aarch64 if guest.has_recent_cpu => (
+            "virt,gic-version=3",
+            "max,pauth-impdef=on,sve-max-vq=2,sme=off,lpa2=off",
+            "console=ttyAMA0",
+        ),
         Arch::Aarch64 => ("virt,gic-version=3", "cortex-a72", "console=ttyAMA0"),
     };
     let kernel = guest.kernel.folder(guest.arch).join("kernel");
