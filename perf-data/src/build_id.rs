@@ -25,6 +25,13 @@ impl BuildId {
         Self { padded, len }
     }
 
+    /// Whether a recording has this id as `recorded`. An older perf stores no length, and so pads
+    /// a short id with zeros.
+    pub fn is_recorded_as(self, recorded: Self) -> bool {
+        let padding = recorded.as_bytes().strip_prefix(self.as_bytes());
+        padding.is_some_and(|padding| padding.iter().all(|&byte| byte == 0))
+    }
+
     /// The id without padding.
     pub fn as_bytes(&self) -> &[u8] {
         &self.padded[..usize::from(self.len)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry, SampleType};
+use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry};
 
 use super::aliases::IdAliases;
 use super::attach::settle;
@@ -84,13 +84,7 @@ impl OpenEvents {
         let mut firsts = vec![None; self.plan.events.len()];
         for &Descriptor { event, id, .. } in of_events {
             let first = *firsts[event].get_or_insert(id);
-            if first != id
-                && !self.plan.events[event]
-                    .event
-                    .attr
-                    .sample_type()
-                    .contains(SampleType::READ)
-            {
+            if first != id && !self.plan.events[event].reads_counters() {
                 self.aliases.add(id, first);
             }
         }

@@ -1,7 +1,5 @@
 //! CPUs that come online while we record. The kernel ends a CPU's own events for good when it goes offline.
 
-use perf_data::SampleType;
-
 use super::changes::Changes;
 use super::opener::{self, Opener};
 use super::{Descriptor, OpenEvents};
@@ -43,7 +41,7 @@ impl OpenEvents {
         if !back.is_empty() {
             let (back, reads) = (
                 CpuList::from_iter(back),
-                self.plan.events.iter().any(reads_counters),
+                self.plan.events.iter().any(Planned::reads_counters),
             );
             let rest = if reads {
                 ", and all since then of the events with :S"
@@ -65,7 +63,8 @@ impl OpenEvents {
     fn reopen(&self, cpu: u32, changes: &mut Changes) -> Result<()> {
         let mut plan = self.plan.clone();
         for group in plan.events.chunk_by_mut(|_, next| next.rank > 0) {
-            let is_fit = !group.iter().any(reads_counters);
+            // Totals would start again from zero, which readers take for a huge step.
+            let is_fit = !group.iter().any(Planned::reads_counters);
             group
                 .iter_mut()
                 .for_each(|planned| planned.cpus.retain(|&other| other == Some(cpu) && is_fit));
@@ -96,9 +95,4 @@ impl OpenEvents {
         changes.reopened.extend(opened);
         Ok(())
     }
-}
-
-/// Its totals would start again from zero, which readers take for a huge step.
-fn reads_counters(planned: &Planned) -> bool {
-    planned.event.attr.sample_type().contains(SampleType::READ)
 }

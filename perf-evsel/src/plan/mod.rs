@@ -7,7 +7,7 @@ pub(crate) mod sizing;
 mod subject;
 pub(crate) mod tracking;
 
-use perf_data::{Attr, AttrFlags};
+use perf_data::{Attr, AttrFlags, SampleType};
 
 pub(crate) use attrs::sample;
 pub use role::Role;
@@ -59,6 +59,11 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
+    /// Whether its samples carry running totals, as with `:S`. Readers subtract those by id.
+    pub(crate) fn reads_counters(&self) -> bool {
+        self.event.attr.sample_type().contains(SampleType::READ)
+    }
+
     pub(crate) fn role(&self) -> Role {
         match self.purpose {
             Purpose::Trigger => Role::Trigger,

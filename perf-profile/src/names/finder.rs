@@ -36,12 +36,6 @@ impl Given<'_> {
     }
 }
 
-/// Whether `found` is the id that a recording has as `recorded`. An older perf pads it with zeros.
-pub(super) fn is_same(found: BuildId, recorded: BuildId) -> bool {
-    let padding = recorded.as_bytes().strip_prefix(found.as_bytes());
-    padding.is_some_and(|padding| padding.iter().all(|&byte| byte == 0))
-}
-
 impl<'a> Finder<'a> {
     pub(crate) fn new(options: &'a Options) -> Result<Self, Error> {
         Self::on(Machine::current(), options)
@@ -171,7 +165,7 @@ impl<'a> Finder<'a> {
         let given = self
             .given
             .iter()
-            .filter(|given| given.id.is_some_and(|found| is_same(found, id)))
+            .filter(|given| given.id.is_some_and(|found| found.is_recorded_as(id)))
             .filter_map(Given::take);
         let system = self
             .machine
@@ -183,7 +177,11 @@ impl<'a> Finder<'a> {
             .chain(more)
             .filter_map(|file| Image::map(&file));
         images
-            .filter(|image| image.build_id().is_some_and(|found| is_same(found, id)))
+            .filter(|image| {
+                image
+                    .build_id()
+                    .is_some_and(|found| found.is_recorded_as(id))
+            })
             .collect()
     }
 

@@ -4,7 +4,7 @@
 //! distances from a known one.
 
 use super::demangle::Demangler;
-use super::finder::{Finder, is_same};
+use super::finder::Finder;
 use super::found::{Answers, Found, Lack, Question};
 use crate::binary::{Code, Kernel, module_name};
 use crate::text::hex;
@@ -121,7 +121,7 @@ impl Kallsyms {
             finder
                 .machine
                 .kernel_build_id(Some(name))
-                .is_some_and(|loaded| is_same(loaded, id))
+                .is_some_and(|loaded| loaded.is_recorded_as(id))
         };
         let with_start = |list: Arc<List>| {
             let first = list.parts.get(name.as_bytes())?.first()?.0;
@@ -164,7 +164,9 @@ impl Kallsyms {
 
 fn may_be_running(kernel: &Kernel, finder: &Finder<'_>) -> bool {
     match (kernel.id, finder.machine.kernel_build_id(None)) {
-        (Some(recorded), running) => running.is_some_and(|running| is_same(running, recorded)),
+        (Some(recorded), running) => {
+            running.is_some_and(|running| running.is_recorded_as(recorded))
+        }
         (None, _) => kernel.is_this_release != Some(false),
     }
 }

@@ -17,13 +17,7 @@ pub(crate) fn of_file(file: &File) -> Option<BuildId> {
 }
 
 pub(super) fn has_id(file: &File, recorded: BuildId) -> bool {
-    of_file(file).is_some_and(|found| is_recorded_as(found, recorded))
-}
-
-/// An older perf stores no length, and so pads a short id with zeros.
-pub(super) fn is_recorded_as(found: BuildId, recorded: BuildId) -> bool {
-    let padding = recorded.as_bytes().strip_prefix(found.as_bytes());
-    padding.is_some_and(|padding| padding.iter().all(|&byte| byte == 0))
+    of_file(file).is_some_and(|found| found.is_recorded_as(recorded))
 }
 
 pub(crate) fn of_image<'a>(image: impl ReadRef<'a>) -> Option<BuildId> {

@@ -45,7 +45,7 @@ impl Machine {
         }
         if mapping.path == b"[vdso]" {
             let image = sys::vdso()?;
-            let is_it = |id| elf::of_image(image).is_some_and(|ours| elf::is_recorded_as(ours, id));
+            let is_it = |id| elf::of_image(image).is_some_and(|ours| ours.is_recorded_as(id));
             return id.is_none_or(is_it).then_some(MappedCode::Vdso(image));
         }
         let file = open::regular(&self.path(text::as_path(mapping.path))).ok()?;
