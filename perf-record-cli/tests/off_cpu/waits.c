@@ -1,6 +1,7 @@
 /* Waits in known ways. Each prints its name and the nanoseconds for which its thread was off the CPU. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -36,7 +37,21 @@ static long now(clockid_t clock) {
     return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-static long off_cpu(void) { return now(CLOCK_MONOTONIC) - now(CLOCK_THREAD_CPUTIME_ID); }
+/* The main thread's time on a CPU. Its CPU clock leaves out what a virtual machine's host takes, though that is no wait. */
+static long on_cpu(void) {
+    static int counter = -1;
+    struct perf_event_attr attr = {
+        .size = sizeof attr, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .exclude_kernel = 1};
+    long nanoseconds;
+    if (counter < 0) counter = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+    if (read(counter, &nanoseconds, sizeof nanoseconds) != sizeof nanoseconds) perror("task-clock"), exit(1);
+    return nanoseconds;
+}
+
+static long off_cpu(void) {
+    long running = on_cpu();
+    return now(CLOCK_MONOTONIC) - running;
+}
 
 #define MEASURED(name, ...) NAMED void name(void) { \
     long before = off_cpu(); __VA_ARGS__; printf(#name " %ld\n", off_cpu() - before); }
