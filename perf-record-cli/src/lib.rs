@@ -9,9 +9,12 @@ mod kernel_time;
 mod live_line;
 mod losses;
 mod mistakes;
+mod perfconfig;
 mod record;
 mod report;
 mod resolve;
+mod run;
+mod shim;
 mod signals;
 mod stacks;
 mod status;
@@ -24,9 +27,9 @@ mod writers;
 pub use perf_aio;
 
 use console::Console;
-use flags::{Parsed, Usage};
 use perf_aio::{AsyncWriter, Destination};
 use record::FAILURE;
+use run::{Run, is_usage};
 use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
@@ -67,31 +70,23 @@ impl Cli {
 
     /// Like [`main`](Self::main), with these arguments, which do not include the program's name.
     pub fn main_with(self, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-        self.run(arguments.into_iter().collect())
-            .unwrap_or_else(|error| {
-                Console::error(format_args!("{error:#}"));
-                ExitCode::from(if is_usage(&error) { BAD_USAGE } else { FAILURE })
-            })
+        let run = Run::prepare(arguments.into_iter().collect(), None, &self.writers);
+        exit_code(run.and_then(Run::carry_out))
     }
+}
 
-    fn run(self, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-        let added = flags::of_environment()?;
-        let outcome = self.run_line([&added[..], &arguments].concat());
-        outcome.map_err(|error| match added.is_empty() || !is_usage(&error) {
-            true => error,
-            false => Usage(format!("{error:#}\nPERF_RECORD_FLAGS adds flags to these")).into(),
-        })
-    }
+/// The `perf-record-shim` program, with these arguments, which do not include the program's name.
+///
+/// It stands in for `perf`. What it does not record itself, the real perf does in this process's place.
+pub fn shim_main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    exit_code(shim::run(&Vec::from_iter(arguments)))
+}
 
-    fn run_line(self, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-        let line = match flags::parse(arguments)? {
-            Parsed::Answer(text) => {
-                return console::print(text.as_bytes()).map(|()| ExitCode::SUCCESS);
-            }
-            Parsed::Line(line) => line,
-        };
-        tools::run(&line, &self.writers).unwrap_or_else(|| record::run(&line, &self.writers))
-    }
+fn exit_code(outcome: anyhow::Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        Console::error(format_args!("{error:#}"));
+        ExitCode::from(if is_usage(&error) { BAD_USAGE } else { FAILURE })
+    })
 }
 
 /// The `perf-view` program, with these arguments, which do not include the program's name.
@@ -101,11 +96,4 @@ pub fn view_main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     Console::new(false, false).say(format_args!("{}: {error:#}", view::NAME));
     ExitCode::from(if is_usage(&error) { BAD_USAGE } else { FAILURE })
-}
-
-fn is_usage(error: &anyhow::Error) -> bool {
-    error.is::<Usage>()
-        || error
-            .downcast_ref()
-            .is_some_and(perf_session::Error::is_usage)
 }

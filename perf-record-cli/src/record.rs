@@ -4,17 +4,19 @@ use crate::console::Console;
 use crate::destination::Place;
 use crate::flags::{CommandLine, Flags};
 use crate::kernel_time::KernelTime;
+use crate::perfconfig::{self, PerfConfig};
 use crate::status::{self, Status};
 use crate::stopping::ends_the_command;
 use crate::watcher::{News, Watcher};
-use crate::writers::Writers;
+use crate::writers::{Choice, Writers};
 use crate::{control, mistakes, report, resolve, signals, view};
 use anyhow::Context;
 use perf_data::Escaped;
-use perf_session::{Ending, Error, Handle, Notice, Session, Workload};
+use perf_session::{Control, Ending, Error, Handle, Notice, Session, Workload};
 use std::collections::VecDeque;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -22,9 +24,30 @@ use std::sync::atomic::Ordering::SeqCst;
 /// perf's exit status for a failure.
 pub(crate) const FAILURE: u8 = 255;
 
-pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitCode> {
+/// All that is settled before anything starts.
+pub(crate) struct Prepared {
+    line: CommandLine,
+    console: Console,
+    control: Option<Control>,
+    place: Place,
+    view: Option<view::Target>,
+    cache: Option<PathBuf>,
+    writer: Choice,
+    session: Session,
+}
+
+/// `cache` takes the place of the configured build-id cache.
+pub(crate) fn prepare(
+    mut line: CommandLine,
+    cache: Option<PathBuf>,
+    writers: &Writers,
+) -> anyhow::Result<Prepared> {
+    let console = Console::new(line.flags.messages.quiet, line.flags.messages.verbose);
+    let mut settings = PerfConfig::read();
+    perfconfig::apply(&mut settings, &mut line, &console)?;
+    let cache = cache.or_else(|| settings.cache(&console));
+    settings.warnings.iter().for_each(|it| console.warn(it));
     let flags = &line.flags;
-    let console = Console::new(flags.messages.quiet, flags.messages.verbose);
     let control = flags
         .steering
         .control
@@ -37,17 +60,41 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
         .map(|out| view::Target::beside(&place.path, out))
         .transpose()?;
     let writer = writers.choose(flags, &console)?;
-    let rotation = resolve::switch_output(flags);
-    if rotation.is_none() && flags.steering.switch_max_files.is_some() {
+    if resolve::switch_output(flags).is_none() && flags.steering.switch_max_files.is_some() {
         console.warn("--switch-max-files has no effect without --switch-output");
     }
     if flags.events.off_cpu_thresh.is_some() && !flags.events.off_cpu {
         console.warn("--off-cpu-thresh has no effect without --off-cpu");
     }
-    if let Some(doubt) = mistakes::doubt(line) {
+    if let Some(doubt) = mistakes::doubt(&line) {
         console.warn(doubt);
     }
-    let mut session = Session::new(resolve::config(line)?)?;
+    let session = Session::new(resolve::config(&line, cache.clone())?)?;
+    Ok(Prepared {
+        line,
+        console,
+        control,
+        place,
+        view,
+        cache,
+        writer,
+        session,
+    })
+}
+
+pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
+    let Prepared {
+        ref line,
+        console,
+        control,
+        place,
+        view,
+        cache,
+        writer,
+        mut session,
+    } = prepared;
+    let flags = &line.flags;
+    let rotation = resolve::switch_output(flags);
     if flags.tools.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
@@ -135,7 +182,7 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
         signals::release();
         files.push_back(summary.path);
         files.retain(|path| path.exists());
-        view::show_recorded(files.into(), &view, &console)
+        view::show_recorded(files.into(), cache, &view, &console)
             .context("the recording is saved, but --view failed")?;
     }
     match (exit, stop_signal) {

@@ -4,9 +4,10 @@ use crate::flags::{CommandLine, Flags, SwitchOutput, Usage};
 use perf_evsel::{CallGraph, Request, Sampling, Target};
 use perf_session::{BuildIdConfig, Config, Delay, OffCpu, Rotation, Synthesis};
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) fn config(line: &CommandLine) -> Result<Config, Usage> {
+pub(crate) fn config(line: &CommandLine, cache: Option<PathBuf>) -> Result<Config, Usage> {
     let Flags {
         output,
         draining,
@@ -53,7 +54,7 @@ pub(crate) fn config(line: &CommandLine) -> Result<Config, Usage> {
         .clone()
         .filter(|delay| *delay != Delay::Until(Duration::ZERO));
     config.synthesis = synthesis(&line.flags);
-    config.build_ids = build_ids(line);
+    config.build_ids = build_ids(line, cache);
     config.command_line = command_line(line);
     Ok(config)
 }
@@ -178,9 +179,10 @@ fn synthesis(flags: &Flags) -> Synthesis {
     synthesis
 }
 
-fn build_ids(line: &CommandLine) -> Option<BuildIdConfig> {
+fn build_ids(line: &CommandLine, cache: Option<PathBuf>) -> Option<BuildIdConfig> {
     let flags = &line.flags.symbols;
     let mut build_ids = BuildIdConfig::default();
+    build_ids.cache = cache;
     build_ids.all = flags.buildid_all;
     build_ids.vmlinux.clone_from(&flags.vmlinux);
     if flags.no_buildid_cache

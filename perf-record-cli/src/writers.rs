@@ -39,6 +39,10 @@ impl Writers {
         self.0.push((name.into(), Arc::new(open)));
     }
 
+    pub(crate) fn added(&self) -> Vec<&str> {
+        self.0.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
     pub(crate) fn choose(&self, flags: &Flags, console: &Console) -> Result<Choice, Usage> {
         let output = &flags.output;
         let in_flight = output.aio.filter(|&writes| writes > 0);

@@ -33,3 +33,20 @@ fn the_recorder_uses_it_by_name() {
     let refusal = run("--writer=evicting -o /dev/null true").stderr;
     assert!(String::from_utf8_lossy(&refusal).contains("this writer needs a regular file"));
 }
+
+#[test]
+fn help_and_completions_offer_it() {
+    let recorder = env!("CARGO_BIN_EXE_evicting-writer");
+    let printed =
+        |command: &mut Command| String::from_utf8(command.output().unwrap().stdout).unwrap();
+    for flags in ["--help", "-h writer", "--generate=zsh", "--generate=fish"] {
+        let text = printed(Command::new(recorder).args(flags.split(' ')));
+        assert!(text.contains("evicting"), "{flags}");
+    }
+    let complete = r#"source <("$0" --generate=bash); function=$(complete -p perf-record | grep -o '_perf[^ ]*')
+        COMP_WORDS=(perf-record --writer e) COMP_CWORD=2; $function perf-record e --writer; echo "${COMPREPLY[@]}""#;
+    assert_eq!(
+        printed(Command::new("bash").args(["-c", complete, recorder])),
+        "evicting\n"
+    );
+}

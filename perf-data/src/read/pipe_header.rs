@@ -60,8 +60,9 @@ impl PipeHeader {
             _ => {
                 let number = take::<u64>(&mut body).and_then(|number| u8::try_from(number).ok());
                 let number = number.ok_or(Cause::Invalid("the number of a feature"))?;
-                // The end marker has no body, and a number that depends on the version of perf.
-                if !body.is_empty() {
+                // perf's end marker has no body, and a number that depends on its version. Ours
+                // is a CPU_DOMAIN_INFO of version 0.
+                if !body.is_empty() && (number, value_at(body, 0)) != (32, Some(0u64)) {
                     features.insert(Feature(number), body.into());
                 }
             }

@@ -11,11 +11,11 @@ use super::salvage::last_boundary;
 use super::{DataWriter, Error, Finished, Format, MAGIC, NOT_BEGUN, Stream, StreamEnd, WRONG_ENDS};
 use crate::header::put_attr;
 use crate::record::{HEADER_LEN, Kind};
-use crate::wire::{MAX_RECORD_LEN, Put, put_record};
+use crate::wire::{MAX_RECORD_LEN, Put, put_record, value_at};
 use crate::{Encoder, Feature, Features, Header};
 
 const PIPE_HEADER_LEN: u64 = 16;
-/// Ends the features. perf fails on any higher number.
+/// Ends the features for perf 6, which fails on any higher number.
 const LAST_FEATURE: Feature = Feature(32);
 /// Some readers fail on these as feature records.
 const NOT_SENT: [Feature; 3] = [
@@ -157,7 +157,7 @@ fn opening(header: &Header) -> Result<Vec<u8>, Error> {
             put_feature(&mut out, feature, body);
         }
     }
-    put_feature(&mut out, LAST_FEATURE, &[]);
+    put_feature(&mut out, LAST_FEATURE, &no_domains(header));
     if let Some(formats) = header.features.get(Feature::TRACING_DATA) {
         put_tracing_data(&mut out, formats);
     }
@@ -168,6 +168,20 @@ fn opening(header: &Header) -> Result<Vec<u8>, Error> {
         }
     }
     Ok(out)
+}
+
+/// To perf 7 the end marker is CPU_DOMAIN_INFO, and it complains unless each CPU has an entry.
+fn no_domains(header: &Header) -> Vec<u8> {
+    let counts = header.features.get(Feature::NRCPUS).unwrap_or_default();
+    let online = value_at::<u32>(counts, 4).unwrap_or(0);
+    // The version of the scheduler's statistics, and the most domains that a CPU has.
+    let mut body = vec![0; 8];
+    if (online as usize) < MAX_RECORD_LEN / 8 - 3 {
+        (0..online).for_each(|cpu| body.put(&[cpu, 0]));
+    } else {
+        body.clear();
+    }
+    body
 }
 
 fn put_events(out: &mut Vec<u8>, header: &Header) -> Result<(), Error> {

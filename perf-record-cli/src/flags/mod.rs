@@ -8,7 +8,7 @@ mod output;
 mod refused;
 mod run;
 mod spelling;
-mod units;
+pub(crate) mod units;
 mod values;
 
 pub(crate) use refused::HEADING as REFUSED;
@@ -87,18 +87,42 @@ pub(crate) enum Parsed {
     Answer(String),
 }
 
-pub(crate) fn definition() -> clap::Command {
-    let mut command = Flags::command();
+/// `added_writers` are those that a program has plugged in.
+fn command(added_writers: &[&str]) -> clap::Command {
+    let command = Flags::command();
+    if added_writers.is_empty() {
+        return command;
+    }
+    let added = added_writers.join(", ");
+    command.mut_args(|flag| match flag.get_help() {
+        Some(help) if flag.get_id() == "writer" => {
+            let help = format!("{help}; added: {added}");
+            flag.help(help)
+        }
+        _ => flag,
+    })
+}
+
+pub(crate) fn definition(added_writers: &[&str]) -> clap::Command {
+    let mut command = command(added_writers);
     command.build();
     command
 }
 
-pub(crate) fn parse(arguments: Vec<OsString>) -> Result<Parsed, Usage> {
-    let definition = definition();
+/// Whether perf would reject these arguments for a flag that only we have.
+pub(crate) fn has_own(arguments: &[OsString]) -> bool {
+    let definition = definition(&[]);
+    let mut own = definition.get_arguments().filter(|flag| is_own(flag));
+    Given::read(&definition, arguments)
+        .is_ok_and(|given| own.any(|flag| given.state(flag.get_id().as_str()).is_some()))
+}
+
+pub(crate) fn parse(arguments: Vec<OsString>, added_writers: &[&str]) -> Result<Parsed, Usage> {
+    let definition = definition(added_writers);
     let given = Given::read(&definition, &arguments)?;
     if !given.help_topics().is_empty() {
         return Ok(Parsed::Answer(help::about(
-            Flags::command(),
+            command(added_writers),
             given.help_topics(),
         )));
     }
@@ -185,7 +209,7 @@ pub(crate) fn of_environment() -> Result<Vec<OsString>, Usage> {
         .split(u8::is_ascii_whitespace)
         .filter(|word| !word.is_empty());
     let words: Vec<_> = words.map(|word| OsString::from_vec(word.into())).collect();
-    let problem = match (!words.is_empty()).then(|| parse(words.clone())) {
+    let problem = match (!words.is_empty()).then(|| parse(words.clone(), &[])) {
         Some(Err(Usage(problem))) => problem,
         Some(Ok(Parsed::Line(line)))
             if !line.flags.command.is_empty() || words.contains(&"--".into()) =>

@@ -60,14 +60,14 @@ pub(super) fn time(text: &str) -> Result<Duration, String> {
 }
 
 /// A time that is in milliseconds unless it has a unit.
-pub(super) fn milliseconds(text: &str) -> Result<Duration, String> {
+pub(crate) fn milliseconds(text: &str) -> Result<Duration, String> {
     match split(text) {
         Some((number, unit)) if unit.is_empty() => time(&format!("{number}ms")),
         _ => time(text),
     }
 }
 
-pub(super) fn number(
+pub(crate) fn number(
     range: RangeInclusive<usize>,
 ) -> impl Fn(&str) -> Result<usize, String> + Clone {
     move |text| {

@@ -5,6 +5,7 @@ use crate::console::{Console, compression_note, megabytes};
 use crate::destination::Place;
 use crate::flags::{CommandLine, Flags, Usage};
 use crate::input::{open_recording, open_source};
+use crate::perfconfig::PerfConfig;
 use crate::stacks;
 use crate::stacks::Reason;
 use crate::writers::Writers;
@@ -13,7 +14,6 @@ use perf_data::read::WholeRecords;
 use perf_data::{Escaped, Format, Layouts};
 use perf_session::perf_unwind::End;
 use perf_session::{Conversion, Converted, StackQuality};
-use perf_synth::BuildIds;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -72,7 +72,9 @@ pub(super) fn run(
     let data = place.open(flags)?.writer;
     let mut conversion = Conversion::new(records).trim_stacks(!flags.samples.no_trim_stacks);
     if flags.samples.unwind && has_stacks {
-        conversion = conversion.unwind(open()?, BuildIds::default_cache())?;
+        let mut settings = PerfConfig::read();
+        conversion = conversion.unwind(open()?, settings.cache(console))?;
+        settings.warnings.iter().for_each(|it| console.warn(it));
     } else if !is_stream && place.format != Format::Directory {
         conversion = conversion.check_rounds(open()?)?;
     }

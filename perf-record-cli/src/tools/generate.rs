@@ -4,13 +4,16 @@ use crate::console;
 use crate::flags::{self, Generate, REFUSED, manual};
 use clap::Command;
 use clap_complete::Shell;
+use perf_aio::WriterKind;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub(super) fn run(what: Generate) -> anyhow::Result<ExitCode> {
-    let (mut definition, mut out) = (flags::definition(), Vec::new());
-    let mut complete =
-        |shell| clap_complete::generate(shell, &mut definition, "perf-record", &mut out);
+pub(super) fn run(what: Generate, added_writers: &[&str]) -> anyhow::Result<ExitCode> {
+    let (definition, mut out) = (flags::definition(added_writers), Vec::new());
+    let mut complete = |shell| {
+        let mut definition = offering_writers(definition.clone(), added_writers);
+        clap_complete::generate(shell, &mut definition, "perf-record", &mut out);
+    };
     match what {
         Generate::Bash => complete(Shell::Bash),
         Generate::Zsh => complete(Shell::Zsh),
@@ -22,8 +25,21 @@ pub(super) fn run(what: Generate) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn offering_writers(definition: Command, added: &[&str]) -> Command {
+    let built_in = WriterKind::ALL.iter().map(|kind| kind.name());
+    let names: Vec<_> = built_in
+        .chain(added.iter().copied())
+        .map(String::from)
+        .collect();
+    definition.mut_args(|flag| match flag.get_id() == "writer" {
+        true => flag.value_parser(names.clone()),
+        false => flag,
+    })
+}
+
 fn man_page(definition: Command, out: &mut Vec<u8>) -> io::Result<()> {
-    let page = clap_mangen::Man::new(definition);
+    // perf has perf-record(1). In a section of its own, ours hides nothing.
+    let page = clap_mangen::Man::new(definition).section("1rs");
     page.render_title(out)?;
     // A flag that is hyphenated or spread across a line can be neither searched for nor copied.
     writeln!(out, ".nh\n.ad l")?;
@@ -44,7 +60,7 @@ fn man_page(definition: Command, out: &mut Vec<u8>) -> io::Result<()> {
     }
     writeln!(
         out,
-        ".SH SEE ALSO\n\\fBperf\\-view \\-\\-help\\fR, \\fBperf\\-report\\fR(1), \\fBperf\\-script\\fR(1), \\fBperf_event_open\\fR(2)"
+        ".SH SEE ALSO\n\\fBperf\\-view \\-\\-help\\fR, \\fBperf\\-record\\fR(1) for perf's own, \\fBperf\\-report\\fR(1), \\fBperf\\-script\\fR(1), \\fBperf_event_open\\fR(2)"
     )
 }
 

@@ -12,8 +12,14 @@ use crate::flags::{CommandLine, Usage};
 use crate::writers::Writers;
 use std::process::ExitCode;
 
-/// Runs the tool that the command line asks for, if it asks for one.
-pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Result<ExitCode>> {
+pub(crate) fn is_asked_for(line: &CommandLine) -> bool {
+    let tools = &line.flags.tools;
+    let inputs = [&tools.check, &tools.repair, &tools.convert, &tools.replay];
+    inputs.iter().any(|it| it.is_some()) || tools.list_events.is_some() || tools.generate.is_some()
+}
+
+/// Runs the tool that the command line asks for.
+pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitCode> {
     let (flags, tools) = (&line.flags, &line.flags.tools);
     let console = Console::new(flags.messages.quiet, flags.messages.verbose);
     let tool: Box<dyn FnOnce() -> anyhow::Result<ExitCode>> = if let Some(path) = &tools.check {
@@ -30,11 +36,10 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
             perf_session::prepare_for_threads()?;
             replay::run(path, line, writers, &console)
         })
-    } else if let Some(pattern) = &tools.list_events {
-        Box::new(|| list_events::run(pattern))
+    } else if let Some(what) = tools.generate {
+        Box::new(move || generate::run(what, &writers.added()))
     } else {
-        let what = tools.generate?;
-        Box::new(move || generate::run(what))
+        Box::new(|| list_events::run(tools.list_events.as_deref().unwrap_or_default()))
     };
     if let Some(word) = flags.command.first() {
         let writes = tools.repair.is_some() || tools.convert.is_some() || tools.replay.is_some();
@@ -43,8 +48,8 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> Option<anyhow::Resul
             false => "takes one value",
         };
         let problem = format!("{word:?} is one word too many; this runs no command, and {cure}");
-        return Some(Err(Usage(problem).into()));
+        return Err(Usage(problem).into());
     }
     crate::signals::survive_file_size_limit();
-    Some(tool())
+    tool()
 }

@@ -31,7 +31,7 @@ pub(super) fn run(
     let (place, writer, config) = (
         Place::choose(flags)?,
         writers.choose(flags, console)?,
-        resolve::config(line)?,
+        resolve::config(line, None)?,
     );
     let mut reader = crate::input::open_recording(input)?;
     let mut records = Vec::new();

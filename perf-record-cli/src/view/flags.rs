@@ -95,7 +95,7 @@ pub(super) struct Flags {
     /// Take names from this binary or debug file, for the recorded binary with its build id
     #[arg(long, value_name = "FILE", help_heading = "Names")]
     pub(super) symbols: Vec<PathBuf>,
-    /// The build-id cache (default $PERF_BUILDID_DIR, or ~/.debug)
+    /// The build-id cache (default $PERF_BUILDID_DIR, buildid.dir in perfconfig, or ~/.debug)
     #[arg(long, value_name = "DIR", help_heading = "Names")]
     pub(super) buildid_dir: Option<PathBuf>,
 }

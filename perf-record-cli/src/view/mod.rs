@@ -10,6 +10,7 @@ pub(crate) use target::Target;
 use crate::console::{self, Console};
 use crate::flags::Usage;
 use crate::input::open_source;
+use crate::perfconfig::PerfConfig;
 use anyhow::{anyhow, bail};
 use clap::Parser;
 use flags::{Flags, Sort};
@@ -54,12 +55,16 @@ pub(crate) fn run(arguments: impl IntoIterator<Item = OsString>) -> anyhow::Resu
             );
         }
     }
+    let mut settings = PerfConfig::read();
+    flags.buildid_dir = flags.buildid_dir.or_else(|| settings.cache(&console));
+    settings.warnings.iter().for_each(|it| warn(&console, it));
     show(&flags, &target, &console)
 }
 
 /// For `--view`.
 pub(crate) fn show_recorded(
     files: Vec<PathBuf>,
+    cache: Option<PathBuf>,
     target: &Target,
     console: &Console,
 ) -> anyhow::Result<()> {
@@ -73,6 +78,7 @@ pub(crate) fn show_recorded(
     });
     let mut flags = Flags::parse_from([NAME]);
     flags.files = files.collect();
+    flags.buildid_dir = cache;
     show(&flags, target, console)
 }
 
@@ -153,9 +159,7 @@ fn options(flags: &Flags, format: Format) -> Options {
     if let Some(time) = flags.time.clone() {
         options = options.time(time);
     }
-    if flags.buildid_dir.is_some() {
-        options = options.cache(flags.buildid_dir.clone());
-    }
+    options = options.cache(flags.buildid_dir.clone());
     flags.symbols.iter().fold(options, Options::symbol_file)
 }
 

@@ -16,14 +16,20 @@ pub const WRITERS: [&str; 4] = ["write", "direct", "mmap", "uring"];
 /// comes first; a later `-o` replaces it.
 pub fn recorder(dir: &Scratch, flags: &str) -> Command {
     let mut command = Command::new(RECORDER);
-    command
-        .current_dir(dir.path())
-        .env("HOME", dir.path())
-        .env_remove("PERF_BUILDID_DIR");
-    command
+    at_home(&mut command, dir)
         .args(["-o", "perf.data"])
         .args(flags.split_whitespace());
     command
+}
+
+/// Makes `dir` the working directory and home, and keeps this machine's settings out.
+pub fn at_home<'a>(command: &'a mut Command, dir: &Scratch) -> &'a mut Command {
+    command
+        .current_dir(dir.path())
+        .env("HOME", dir.path())
+        .env("PERF_CONFIG_NOSYSTEM", "1")
+        .env_remove("PERF_CONFIG")
+        .env_remove("PERF_BUILDID_DIR")
 }
 
 /// Like [`recorder`], launching one of the test kit's workloads.

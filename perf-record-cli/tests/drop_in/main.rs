@@ -19,6 +19,8 @@ mod missing_mounts;
 mod mistakes;
 mod old_sandboxes;
 mod paths;
+mod perfconfig;
+mod presets;
 mod shim;
 mod spelling;
 mod stack_depth;

@@ -220,3 +220,27 @@ fn bash_completes_a_flag() {
     ));
     assert_eq!(completed.clean(), "--call-graph\n");
 }
+
+#[test]
+fn our_man_page_and_perfs_can_both_be_read() {
+    let dir = Scratch::new();
+    std::fs::create_dir(dir.join("man1")).unwrap();
+    std::fs::write(
+        dir.join("man1/perf-record.1rs"),
+        printed_by("--generate=man"),
+    )
+    .unwrap();
+    let title = |words: &[&str]| {
+        let mut man = Command::new("man");
+        // Ours comes first, as ~/.local/share/man does.
+        man.env("MANPATH", format!("{}:", dir.path().display()))
+            .args(words);
+        let page = Printed::from(man.output().ok()?).stdout;
+        page.split_whitespace().next().map(String::from)
+    };
+    if title(&["perf-report"]).as_deref() != Some("PERF-REPORT(1)") {
+        return testkit::skip("perf's man pages");
+    }
+    assert_eq!(title(&["perf-record"]).unwrap(), "PERF-RECORD(1)");
+    assert_eq!(title(&["1rs", "perf-record"]).unwrap(), "perf-record(1rs)");
+}

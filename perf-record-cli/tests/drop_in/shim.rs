@@ -1,6 +1,6 @@
 //! `perf-record-shim` records by itself, and hands all else to the real perf.
 
-use crate::support::assert_has;
+use crate::support::{assert_has, assert_refused, shim};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
@@ -94,4 +94,80 @@ fn the_real_perf_may_run_the_shim_as_its_workload() {
     stat.args(["stat", "-e", "task-clock:u", SHIM, "version"])
         .envs(std::env::var_os("PERF").map(|perf| ("REAL_PERF", perf)));
     assert_has(&Printed::from(output(&mut stat)).stdout, "perf version");
+}
+
+#[test]
+fn what_we_refuse_goes_to_perf_with_one_line_that_says_so() {
+    let (real, dir) = (real_perf(), Scratch::new());
+    for (line, reason) in [
+        ("record --kcore true", "--kcore is not supported"),
+        (
+            "--no-pager record -S -- true",
+            "--snapshot is not supported",
+        ),
+        ("record -e intel_pt// true", "intel_pt"),
+        ("record -e cpu-clock --filter period>9 true", "filter"),
+        (
+            "record --of-the-future true",
+            "unknown flag --of-the-future",
+        ),
+        ("sched record --kcore true", "--kcore is not supported"),
+        ("timechart record --new true", "--new is left to perf"),
+        (
+            "--debugfs-dir /x record true",
+            "--debugfs-dir is left to perf",
+        ),
+    ] {
+        let mut command = shim(&dir, line);
+        let printed = Printed::from(output(command.env("REAL_PERF", real.join("perf"))));
+        assert_eq!(printed.stdout, format!("real|{}|", line.replace(' ', "|")));
+        assert_eq!(
+            (printed.status.code(), printed.stderr.lines().count()),
+            (Some(3), 1)
+        );
+        assert_has(&printed.stderr, "handing over to");
+        assert_has(&printed.stderr, reason);
+
+        assert_refused(command.env_remove("REAL_PERF").env("PATH", ""), 129, reason);
+    }
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn perf_gets_no_line_that_it_must_reject_and_all_that_do_not_record() {
+    let (real, dir) = (real_perf(), Scratch::new());
+    let with_perf = |line| {
+        let mut command = shim(&dir, line);
+        command.env("REAL_PERF", real.join("perf"));
+        command
+    };
+    assert_refused(
+        &mut with_perf("record --fsync --kcore true"),
+        129,
+        "--kcore",
+    );
+    for line in [
+        "sched latency",
+        "sched -i record latency",
+        "sched stats record",
+        "mem record true",
+        "--version",
+    ] {
+        let printed = Printed::from(output(&mut with_perf(line)));
+        assert_eq!(
+            (printed.status.code(), &*printed.stderr),
+            (Some(3), ""),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn perf_keeps_the_control_descriptors_after_a_handover() {
+    let (real, dir) = (perf_script("echo alive >&2"), Scratch::new());
+    let mut command = shim(&dir, "record -o x --control fd:0,2 -e intel_pt// true");
+    assert_has(
+        &Printed::from(output(command.env("REAL_PERF", real.join("perf")))).stderr,
+        "\nalive",
+    );
 }

@@ -156,3 +156,28 @@ pub(crate) fn allowed_cpus() -> Vec<usize> {
         .filter(|&cpu| allowed.is_set(cpu))
         .collect()
 }
+
+/// The shim in `dir`. It fails if it hands over.
+pub(crate) fn shim(dir: &Scratch, words: &str) -> Command {
+    let mut shim = Command::new(env!("CARGO_BIN_EXE_perf-record-shim"));
+    crate::common::at_home(&mut shim, dir);
+    shim.env("REAL_PERF", "/bin/false")
+        .args(words.split_whitespace());
+    shim
+}
+
+/// For each event of the directory's recording, its name and the attrs that say what is sampled.
+pub(crate) fn sampled_events(dir: &Scratch) -> Vec<String> {
+    let listing = perf_in(dir, "evlist -v -i perf.data").stdout;
+    let event = |line: &str| {
+        let (name, fields) = line.split_once(": ")?;
+        let fields = fields.split(", ").filter(|it| it.starts_with("sample_"));
+        let fields: Vec<_> = fields.filter(|it| !it.contains("regs")).collect();
+        (!name.starts_with(['#']) && !name.starts_with("dummy"))
+            .then(|| format!("{name}: {}", fields.join(", ")))
+    };
+    let mut events: Vec<_> = listing.lines().filter_map(event).collect();
+    assert!(!events.is_empty());
+    events.sort();
+    events
+}
