@@ -42,7 +42,7 @@ fn recorded(line: &str, workload: &str) -> Scratch {
     let dir = Scratch::new();
     let mut shim = shim(&dir, &format!("{line} -o perf.data -N --"));
     succeeded(&output(shim.args(testkit::workload_argv(workload))));
-    assert_eq!(check(dir.join("perf.data"))["lost_samples"], 0);
+    assert_eq!(check(dir.join("perf.data"))["lost"], 0);
     dir
 }
 
@@ -79,7 +79,7 @@ fn perf_kmem_counts_every_allocation() {
     let dir = recorded("kmem --page record", "getppid 1 1");
     let allocations =
         crate::support::lines_with(&crate::support::script(&dir, "-F event"), "mm_page_alloc");
-    let summary = perf_in(&dir, "kmem stat --page").stdout.replace(' ', "");
+    let summary = perf_in(&dir, "kmem --page stat").stdout.replace(' ', "");
     assert!(allocations > 0);
     assert_has(&summary, &format!("Totalallocationrequests:{allocations}["));
 }
