@@ -148,6 +148,9 @@ pub struct Sampling {
     pub no_buffering: bool,
     /// Do not sample until told to (`-D`).
     pub start_disabled: bool,
+    /// Let the events of running tasks be on when they are opened, which makes attaching to many
+    /// threads quicker. Read the rings at once, and still call [`start`](crate::OpenEvents::start).
+    pub may_start_when_opened: bool,
     /// Context switch records (`--switch-events`).
     pub switch_events: bool,
     /// Add an event named `offcpu-time` that samples every context switch, and switch records on all

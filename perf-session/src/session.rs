@@ -42,6 +42,7 @@ impl Session {
         let ring_budget = memory::for_rings(&config, limits.memory.spare().as_ref());
         let sampling = &mut config.request.sampling;
         sampling.start_disabled |= config.delay.is_some();
+        sampling.may_start_when_opened = true;
         sampling.ring_budget.get_or_insert(ring_budget);
         let plan = Plan::new(&config.request, &Host::current())?;
         let (handle, messages) = Handle::new();

@@ -19,6 +19,15 @@ impl Host {
         self.status(tid, "Tgid")?.parse().ok()
     }
 
+    pub(crate) fn parent_of(&self, tid: u32) -> Option<u32> {
+        self.status(tid, "PPid")?.parse().ok()
+    }
+
+    /// The id that the last new task got.
+    pub(crate) fn newest_task(&self) -> Option<u32> {
+        self.sysctl("ns_last_pid")
+    }
+
     /// Asks the kernel, which also knows the tasks that `/proc` hides.
     pub(crate) fn has_task(&self, tid: u32) -> bool {
         let task = tid.try_into().ok().and_then(Pid::from_raw);

@@ -214,8 +214,8 @@ impl OpenEvents {
 
     /// Starts the side band, unless the launched command's `exec` will.
     pub fn start_tracking(&self) -> Result<()> {
-        let waits_for_exec = self.plan.records_workload();
-        self.switch(true, |index| index == TRACKER && !waits_for_exec)
+        let starts_itself = self.plan.records_workload() || self.plan.starts_when_opened;
+        self.switch(true, |index| index == TRACKER && !starts_itself)
     }
 
     /// Starts sampling and triggers, unless the launched command's `exec` will. With
@@ -224,7 +224,7 @@ impl OpenEvents {
         self.switch(true, |index| match self.plan.events[index].purpose {
             _ if self.plan.records_workload() => false,
             Purpose::Tracking => false,
-            Purpose::Sampling => !self.plan.start_disabled,
+            Purpose::Sampling => !self.plan.start_disabled && !self.plan.starts_when_opened,
             Purpose::Trigger => true,
         })
     }

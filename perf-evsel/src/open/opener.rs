@@ -8,12 +8,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use perf_data::Attr;
+use perf_data::{Attr, AttrFlags};
 
 use super::refusal::Refusal;
 use super::{Descriptor, Report, diagnose, limit};
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{Plan, Scope};
+use crate::plan::{Plan, Purpose, Scope};
 use crate::sys::{self, Site};
 use crate::text::quoted;
 use perf_data::Escaped;
@@ -116,6 +116,10 @@ impl Opener {
         opened: &mut Vec<Descriptor>,
     ) -> Result<(), Refusal> {
         let planned = &self.plan.events[event];
+        let mut attr = planned.event.attr;
+        if self.plan.starts_when_opened && planned.purpose != Purpose::Trigger {
+            attr.set(AttrFlags::DISABLED, false);
+        }
         for &cpu in &planned.cpus {
             let refusal = |cause| Refusal {
                 event,
@@ -124,7 +128,7 @@ impl Opener {
                 cause,
             };
             let fd = self
-                .open_as(&planned.event.attr, event, (tid, cpu), opened)
+                .open_as(&attr, event, (tid, cpu), opened)
                 .map_err(refusal)?;
             let id = sys::event_id(&fd).map_err(refusal)?;
             opened.push(Descriptor {

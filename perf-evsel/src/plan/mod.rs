@@ -35,6 +35,8 @@ pub struct Plan {
     pub(crate) sizing: Sizing,
     pub(crate) lists_tracker: bool,
     pub(crate) start_disabled: bool,
+    /// All events but triggers are opened switched on.
+    pub(crate) starts_when_opened: bool,
     pub(crate) tracefs: Option<Tracefs>,
     notes: Vec<String>,
 }
@@ -102,7 +104,12 @@ impl Plan {
         let mut events = configurer.with_tracker(sampled, lists_tracker);
         let sizing = Sizing::new(&events, sampling, &mut notes)?;
         events.extend(triggers);
+        // Waits count from a start that the caller chooses.
+        let starts_later = sampling.start_disabled || sampling.off_cpu;
         Ok(Self {
+            starts_when_opened: sampling.may_start_when_opened
+                && subject.scope == Scope::Tasks
+                && !starts_later,
             host: host.clone(),
             subject,
             events,

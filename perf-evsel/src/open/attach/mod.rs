@@ -8,9 +8,12 @@
 //!    them. Close the parent's descriptors, which takes all copies back.
 //! 3. Open the events on each thread that is not covered.
 //! 4. Wait until none of those can still be inside a `clone` that began before.
+//!
+//! With many threads that is slow, so the [`quiet`] way is tried first.
 
 mod births;
 mod family;
+mod quiet;
 pub(super) mod settle;
 mod targets;
 
@@ -31,6 +34,9 @@ use crate::plan::TRACKER;
 /// How long to go on with a target that never holds still, after the first round.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// Giving more descriptors their rings takes so long that running events could fill the first.
+const MOST_STARTED_AT_ONCE: usize = 20_000;
+
 /// Gives the descriptors, task by task, and the processes that they cover.
 pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)> {
     let host = opener.plan.host.clone();
@@ -38,10 +44,22 @@ pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)>
     if let Some(note) = targets.note_on_hidden(&host) {
         opener.report.note(note);
     }
+    let newest = host.newest_task();
+    let threads = targets.list(&host);
+    let needed = threads.len() * opener.descriptors_a_task();
+    opener.plan.starts_when_opened &= needed <= MOST_STARTED_AT_ONCE;
     let inherits = opener.plan.events[TRACKER]
         .event
         .attr
         .has(AttrFlags::INHERIT);
+    if let Some(newest) = newest.filter(|_| inherits && threads.len() >= quiet::WORTH_IT) {
+        limit::reserve(needed, &host)?;
+        if let Some(opened) = quiet::attach(opener, &targets, &threads, newest) {
+            let processes: BTreeSet<_> = opened.iter().map(|(thread, _)| thread.pid).collect();
+            let descriptors = opened.into_iter().flat_map(|(_, descriptors)| descriptors);
+            return Ok((descriptors.collect(), Vec::from_iter(processes)));
+        }
+    }
     let births =
         inherits.then(|| Births::new(&host, &Vec::from_iter(opener.plan.subject.online.iter())));
     let mut attacher = Attacher {
@@ -52,7 +70,7 @@ pub(super) fn attach(opener: &mut Opener) -> Result<(Vec<Descriptor>, Vec<u32>)>
         passed_over: HashSet::new(),
         denial: None,
     };
-    attacher.run(&targets)?;
+    attacher.run(&targets, &threads)?;
     attacher.finish(&targets)
 }
 
@@ -74,9 +92,9 @@ struct Attacher<'a> {
 }
 
 impl Attacher<'_> {
-    fn run(&mut self, targets: &Targets) -> Result<()> {
+    fn run(&mut self, targets: &Targets, threads: &[Thread]) -> Result<()> {
         let watches = self.births.is_some();
-        self.open_all(&targets.list(&self.host))?;
+        self.open_all(threads)?;
         let deadline = Instant::now() + PATIENCE;
         // A listing can skip a thread when another exits, so it takes two to be sure.
         let mut quiet_rounds = 0;
