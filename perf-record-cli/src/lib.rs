@@ -8,6 +8,7 @@ mod input;
 mod kernel_time;
 mod live_line;
 mod losses;
+mod mender;
 mod mistakes;
 mod perfconfig;
 mod record;

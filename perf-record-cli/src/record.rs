@@ -11,7 +11,7 @@ use crate::watcher::{News, Watcher};
 use crate::writers::{Choice, Writers};
 use crate::{control, mistakes, report, resolve, signals, view};
 use anyhow::Context;
-use perf_data::Escaped;
+use perf_data::{Escaped, Format};
 use perf_session::{Control, Ending, Error, Handle, Notice, Session, Workload};
 use std::collections::VecDeque;
 use std::io;
@@ -90,7 +90,7 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
         place,
         view,
         cache,
-        writer,
+        mut writer,
         mut session,
     } = prepared;
     let flags = &line.flags;
@@ -101,6 +101,8 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     if let Some(control) = control {
         session = session.controlled_by(control);
     }
+    let is_directory = place.format == Format::Directory;
+    let mender = is_directory.then(|| writer.start_mender(&place.path, &console));
     let output = place.open(flags)?;
 
     // From here on we change our signal mask and limits, which the workload must not inherit.
@@ -152,6 +154,7 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     };
     news.finished.store(true, SeqCst);
     let mut summary = summary.map_err(|error| mistakes::explain(error, line))?;
+    drop(mender);
     if summary.ending == Ending::Stopped && news.reader_left.load(SeqCst) {
         summary.failure = Some(Error::Write(io::Error::from_raw_os_error(libc::EPIPE)));
     }

@@ -2,11 +2,13 @@
 
 use crate::console::Console;
 use crate::flags::{Flags, Usage};
+use crate::mender::{Ledger, Mender};
 use perf_aio::{AsyncWriter, Destination, WriterKind};
 use perf_compress::Zstd;
 use perf_data::DataWriter;
 use perf_session::Backend;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 type Open = dyn Fn(Destination) -> io::Result<Box<dyn AsyncWriter>> + Send + Sync;
@@ -28,6 +30,7 @@ pub(crate) struct Choice {
     in_flight: Option<usize>,
     window: Option<u64>,
     level: Option<i32>,
+    ledger: Option<Arc<Ledger>>,
 }
 
 impl Writers {
@@ -73,6 +76,7 @@ impl Writers {
             in_flight,
             window: output.mmap_window,
             level,
+            ledger: None,
         })
     }
 
@@ -108,14 +112,29 @@ impl Writers {
 }
 
 impl Choice {
+    /// For a directory. The default writers hardly ever leave half a batch, and so need no mender.
+    pub(crate) fn start_mender(&mut self, directory: &Path, console: &Console) -> Option<Mender> {
+        if !self.named && self.in_flight.is_none() {
+            return None;
+        }
+        let mender = Mender::start(directory).inspect_err(|cause| {
+            console.warn(format_args!(
+                "after a kill, the directory may need --repair: cannot start a process: {cause}"
+            ));
+        });
+        self.ledger = mender.as_ref().ok().map(|it| it.ledger.clone());
+        mender.ok()
+    }
+
     pub(crate) fn backend(self, data: Box<dyn DataWriter>, console: &Console) -> Backend {
         let level = self.level;
         let (console, mut first) = (console.clone(), true);
         let backend = Backend::new(data, move |destination| {
-            self.open(
-                destination,
-                Some(&console).filter(|_| std::mem::take(&mut first)),
-            )
+            let console = Some(&console).filter(|_| std::mem::take(&mut first));
+            match &self.ledger {
+                Some(ledger) => ledger.watch(destination, |it| self.open(it, console)),
+                None => self.open(destination, console),
+            }
         });
         match level {
             Some(level) => backend.compressed(move || Ok(Box::new(Zstd::new(level)?))),

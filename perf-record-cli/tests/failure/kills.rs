@@ -4,7 +4,7 @@ use crate::common::{check, recorder_of, rotated_files, succeeded};
 use crate::support::*;
 use rustix::time::{ClockId, clock_gettime};
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
@@ -53,7 +53,14 @@ fn a_killed_file_opens_with_every_writer() {
 fn a_thousand_killed_files_open() {
     require!(Perf, Root, Tracefs, Cc);
     let kept = kill_files(
-        &each_writer_with(&["", "-z", "--threads --single-file", "--fsync"]),
+        &each_writer_with(&[
+            "",
+            "-z",
+            "--threads --single-file",
+            "--fsync",
+            "--unwind",
+            "--off-cpu",
+        ]),
         950,
     );
     let trickles = each_writer_with(&["", "-z"]);
@@ -123,12 +130,42 @@ fn kill_a_directory(flags: &str, seed: u64) -> bool {
 }
 
 #[test]
-fn a_killed_directory_opens_or_is_mended() {
+fn a_killed_directory_opens_with_every_writer() {
     require!(Perf, Root, Tracefs, Cc);
     let variants = each_writer_with(&["", "-z"]);
     let cases: Vec<_> = variants.iter().zip(0..).collect();
     let whole = in_parallel(2, &cases, |(flags, seed)| kill_a_directory(flags, *seed));
-    assert!(whole.contains(&true));
+    assert_eq!(whole, vec![true; cases.len()], "{variants:?}");
+}
+
+/// A kill seldom hits a write, so this adds the half record that it would leave.
+#[test]
+fn half_a_record_is_cut_off_after_a_kill() {
+    require!(Perf, Root, Tracefs, Cc);
+    let dir = Scratch::new();
+    let flags = "--threads --writer=write --checkpoint=10ms";
+    let victim = Victim::spawn(numbering(&dir, flags, "trickle").stdout(Stdio::null()));
+    let path = dir.join("perf.data");
+    wait_for_samples(&path, 1);
+    victim.0.signal(libc::SIGSTOP);
+    let threads = format!("/proc/{}/task", victim.0.id());
+    wait_until("the recorder to stop", || {
+        let state =
+            |task: fs::DirEntry| fs::read_to_string(task.path().join("stat")).unwrap_or_default();
+        fs::read_dir(&threads)
+            .unwrap()
+            .flatten()
+            .all(|task| state(task).contains(") T "))
+    });
+    let stream = fs::File::options().append(true).open(path.join("data.0"));
+    stream
+        .unwrap()
+        .write_all(b"\x09\0\0\0\0\0\x40\0half")
+        .unwrap();
+    assert!(!tool(&dir, "--check perf.data").status.success());
+    victim.kill();
+    assert_eq!(check(&path)["finished"], false);
+    read_by_all(&path);
 }
 
 /// Kills a recorder that has to fight its workload for the CPUs. Returns whether it left no damage.
@@ -158,7 +195,7 @@ fn killed_directories_nearly_always_open() {
     let by_default = [shares(""), shares("-z")];
     each_writer_with(&[""])
         .iter()
-        .for_each(|flags| _ = shares(flags));
+        .for_each(|flags| assert_eq!(shares(flags), [100; 2]));
     assert!(by_default.as_flattened().iter().all(|&count| count >= 90));
 }
 

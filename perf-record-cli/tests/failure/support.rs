@@ -48,7 +48,7 @@ pub(crate) struct Victim(pub(crate) ChildGuard);
 impl Victim {
     pub(crate) fn spawn(command: &mut Command) -> Self {
         Self(ChildGuard::spawn(
-            command.process_group(0).stderr(Stdio::null()),
+            command.process_group(0).stderr(Stdio::piped()),
         ))
     }
 
@@ -56,6 +56,8 @@ impl Victim {
     pub(crate) fn kill(mut self) {
         self.kill_group();
         assert_eq!(self.0.wait().signal(), Some(libc::SIGKILL));
+        // It ends when a directory's mender has done its work.
+        std::io::copy(self.0.stderr.as_mut().unwrap(), &mut std::io::sink()).unwrap();
     }
 
     fn kill_group(&mut self) {
