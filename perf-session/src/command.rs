@@ -2,6 +2,36 @@
 
 use perf_evsel::ListStyle;
 
+pub(crate) const LONGEST_COMMAND: usize = 4096;
+
+/// Splits what arrives into lines. Of one that is too long, it keeps just enough to show that.
+#[derive(Default)]
+pub(crate) struct Lines {
+    open: Vec<u8>,
+}
+
+impl Lines {
+    /// Returns the line that `byte` ends, if it ends one.
+    pub(crate) fn push(&mut self, byte: u8) -> Option<Vec<u8>> {
+        if byte == b'\n' || byte == 0 {
+            return Some(self.end());
+        }
+        if self.open.len() <= LONGEST_COMMAND {
+            self.open.push(byte);
+        }
+        None
+    }
+
+    pub(crate) fn is_within_a_line(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Takes what has come so far for a whole line.
+    pub(crate) fn end(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.open)
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     Stop,

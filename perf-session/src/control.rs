@@ -1,7 +1,7 @@
 //! perf's `--control` protocol: commands in on one descriptor, acknowledgements out on another.
 
 use crate::Handle;
-use crate::command::{Action, parse};
+use crate::command::{Action, LONGEST_COMMAND, Lines, parse};
 use crate::message::Message;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -13,7 +13,6 @@ use std::time::Duration;
 const ACK: &[u8; 5] = b"ack\n\0";
 /// As long as `ACK`, so that a controller written for perf stays in step.
 const NAK: &[u8; 5] = b"nak\n\0";
-const LONGEST_COMMAND: usize = 4096;
 const MOST_WARNINGS: usize = 5;
 
 /// A command without a line end counts as whole after this silence.
@@ -67,55 +66,38 @@ struct Server<'a> {
 
 impl Server<'_> {
     fn read_commands(&mut self, session_over: BorrowedFd<'_>) -> io::Result<()> {
-        let (mut line, mut buffer) = (Vec::new(), [0; LONGEST_COMMAND]);
+        let (mut lines, mut buffer) = (Lines::default(), [0; LONGEST_COMMAND]);
         loop {
             let mut polled = [self.control.commands.as_fd(), session_over]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            let read = match poll(&mut polled, (!line.is_empty()).then_some(&SILENCE)) {
+            let read = match poll(&mut polled, lines.is_within_a_line().then_some(&SILENCE)) {
                 Ok(_) if !polled[1].revents().is_empty() => return Ok(()),
                 Ok(0) => {
-                    self.obey(&std::mem::take(&mut line));
+                    self.obey(&lines.end());
                     continue;
                 }
                 ready => ready.and_then(|_| rustix::io::read(&self.control.commands, &mut buffer)),
             };
             match read {
                 Ok(0) => {
-                    self.obey(&line);
+                    self.obey(&lines.end());
                     return Ok(());
                 }
                 Ok(len) => {
                     let (flooded, mut obeyed) = (len == buffer.len(), false);
-                    self.obey_whole_lines(&mut line, &buffer[..len], || {
-                        obeyed = true;
-                        if flooded {
+                    for line in buffer[..len].iter().filter_map(|&byte| lines.push(byte)) {
+                        let is_command = self.obey(&line);
+                        obeyed |= is_command;
+                        if is_command && flooded {
                             pause(PAUSE_PER_COMMAND, session_over);
                         }
-                    });
+                    }
                     if flooded || !obeyed {
                         pause(BACK_OFF, session_over);
                     }
                 }
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Err(cause) => return Err(cause.into()),
-            }
-        }
-    }
-
-    fn obey_whole_lines(
-        &mut self,
-        line: &mut Vec<u8>,
-        bytes: &[u8],
-        mut after_command: impl FnMut(),
-    ) {
-        for &byte in bytes {
-            if byte == b'\n' || byte == 0 {
-                if self.obey(line) {
-                    after_command();
-                }
-                line.clear();
-            } else if line.len() <= LONGEST_COMMAND {
-                line.push(byte);
             }
         }
     }
