@@ -1,5 +1,6 @@
 //! Runs trials in turns, each from the same clean state.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
@@ -19,8 +20,9 @@ const OUTPUT: &str = "perf.data";
 /// The recorders, the user who runs them, and a directory to work in.
 pub(crate) struct Lab {
     ours: PathBuf,
-    /// It lies beside our recorder.
+    /// These lie beside our recorder.
     viewer: PathBuf,
+    shim: PathBuf,
     perf: PathBuf,
     dir: Scratch,
     runs: u32,
@@ -40,6 +42,7 @@ impl Lab {
         Ok(Self {
             ours: dir.install(ours),
             viewer: std::path::absolute(ours.with_file_name("perf-view"))?,
+            shim: std::path::absolute(ours.with_file_name("perf-record-shim"))?,
             perf: perf.into(),
             dir,
             runs,
@@ -66,11 +69,20 @@ impl Lab {
 
     /// Runs each trial once, then each again, so that drift in the machine touches all alike.
     pub(crate) fn in_turns<const N: usize>(&self, trials: [Trial; N]) -> Result<[Series; N]> {
+        self.with_at_most(self.runs, trials)
+    }
+
+    /// [`in_turns`](Self::in_turns), for trials that take long.
+    pub(crate) fn with_at_most<const N: usize>(
+        &self,
+        runs: u32,
+        trials: [Trial; N],
+    ) -> Result<[Series; N]> {
         let mut all = trials.each_ref().map(|trial| Series {
             label: trial.label(),
             runs: Vec::new(),
         });
-        for _ in 0..self.runs {
+        for _ in 0..self.runs.min(runs) {
             for (trial, series) in trials.iter().zip(&mut all) {
                 series.runs.push(self.once(trial)?);
             }
@@ -128,6 +140,7 @@ impl Lab {
 
         let census = match reader {
             Some(reader) => reader.join().expect("the reader does not panic")?,
+            None if trial.scene.flags.contains("--switch-output") => Census::default(),
             None if trial.scene.sink == Sink::Disk => Census::of_path(&outputs.join(OUTPUT))?,
             None => Census::default(),
         };
@@ -146,6 +159,7 @@ impl Lab {
             lead_out: exited_at - ended,
             census,
             whole: share_of_whole(&messages),
+            lost_by_kernel: lost_by_kernel(&messages).unwrap_or(0),
         })
     }
 
@@ -155,9 +169,14 @@ impl Lab {
             Workload::Kit(words) => testkit::workload_argv(&format!("timed {words}")),
             Workload::Program(argv) => argv.clone(),
         };
-        let mut argv = match trial.recorder {
+        let as_perf = |program: &Path| {
+            let words = scene.tool.into_iter().chain(["record"]).map(Into::into);
+            [program.into()].into_iter().chain(words).collect()
+        };
+        let mut argv: Vec<OsString> = match trial.recorder {
+            Recorder::Ours if scene.tool.is_some() => as_perf(&self.shim),
             Recorder::Ours => vec![self.ours.clone().into()],
-            Recorder::Perf => vec![self.perf.clone().into(), "record".into()],
+            Recorder::Perf => as_perf(&self.perf),
             Recorder::Absent => Vec::new(),
         };
         if trial.recorder != Recorder::Absent {
@@ -215,6 +234,12 @@ fn share_of_whole(messages: &str) -> Option<f64> {
         .find(|line| line.contains("stacks are whole"))?;
     let percent = line.split_once('%')?.0.rsplit(' ').next()?;
     Some(percent.parse::<f64>().ok()? / 100.0)
+}
+
+/// From our summary with `-v`.
+fn lost_by_kernel(messages: &str) -> Option<u64> {
+    let (before, _) = messages.split_once(" by the kernel itself")?;
+    before.rsplit(' ').next()?.parse().ok()
 }
 
 /// A reader that sleeps through the second half of each second.

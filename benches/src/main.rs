@@ -25,7 +25,7 @@ use crate::report::{Comparison, Report};
 #[derive(Parser)]
 struct Options {
     /// tracepoint, dwarf, overload, pipe, size, startup, exit, memory, attach, system, unwind, stacks,
-    /// build, off-cpu, view, writers or rings; user-ROW to run one as nobody; own or user for a whole group [default: all]
+    /// build, off-cpu, view, flame, always-on, presets, writers or rings; user-ROW to run one as nobody; own or user for a whole group [default: all]
     #[arg(value_name = "ROW")]
     rows: Vec<String>,
     /// Runs of each recorder behind a median
@@ -155,7 +155,7 @@ fn describe_machine(perf: &Path) -> Result<String> {
 }
 
 fn build_recorder() -> Result<PathBuf> {
-    cargo("build --release -p perf-record-cli --bin perf-record --bin perf-view")?;
+    cargo("build --release -p perf-record-cli --bins")?;
     let this = std::env::current_exe()?;
     let target = this
         .ancestors()

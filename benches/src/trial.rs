@@ -38,6 +38,8 @@ pub(crate) struct Scene {
     pub(crate) sink: Sink,
     /// Whether an ordinary user needs capabilities for it.
     pub(crate) privileged: bool,
+    /// The command of perf that records, such as `sched`, if not `record` itself.
+    pub(crate) tool: Option<&'static str>,
 }
 
 impl Scene {
@@ -47,6 +49,7 @@ impl Scene {
             workload: Workload::Kit(workload.into()),
             sink: Sink::Disk,
             privileged: false,
+            tool: None,
         }
     }
 
@@ -126,6 +129,8 @@ pub(crate) struct Run {
     pub(crate) census: Census,
     /// The share of stacks that reach their root, if the recorder says.
     pub(crate) whole: Option<f64>,
+    /// The lost samples that the kernel dropped though the rings had room, if the recorder says.
+    pub(crate) lost_by_kernel: u64,
 }
 
 /// A figure that every run yields.
@@ -146,6 +151,13 @@ impl Measure {
     pub(crate) const LOST: Self = Self::new("Samples lost", Unit::Share, |run| {
         run.census.lost() as f64 / (run.census.kept + run.census.lost()) as f64
     });
+    pub(crate) const LOST_BY_RECORDER: Self =
+        Self::new("The same, without the kernel's own", Unit::Share, |run| {
+            let lost = run.census.lost();
+            lost.saturating_sub(run.lost_by_kernel) as f64 / (run.census.kept + lost) as f64
+        });
+    pub(crate) const CPU_SHARE: Self =
+        Self::new("Share of one CPU", Unit::Share, |run| run.cpu / run.wall);
     pub(crate) const LOST_RECORDS: Self =
         Self::new("Records lost", Unit::Count, |run| run.census.lost() as f64);
     pub(crate) const SIZE: Self = Self::new("Size of the recording", Unit::Bytes, |run| {

@@ -35,6 +35,18 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     warnings
 }
 
+/// For `-v`, since small losses get no warning.
+pub(crate) fn by_cause(summary: &Summary) -> String {
+    let causes = summary.causes;
+    format!(
+        "samples lost: {} in full rings, {} in paused rings, {} in the buffer, {} by the kernel itself",
+        causes.full_ring,
+        causes.paused_ring,
+        causes.full_buffer + causes.short_of_memory + causes.abandoned,
+        causes.kernel
+    )
+}
+
 /// One line for each cause that matters, the largest first.
 fn missing_samples(summary: &Summary, flags: &Flags) -> Vec<String> {
     let (lost, causes) = (summary.lost(), summary.causes);

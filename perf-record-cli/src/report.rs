@@ -58,6 +58,7 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
             Escaped::new(&loss.event)
         ));
     }
+    console.detail(crate::losses::by_cause(summary));
     warnings(summary, flags)
         .into_iter()
         .for_each(|warning| console.warn(warning));

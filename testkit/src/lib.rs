@@ -13,7 +13,7 @@ mod skipping;
 mod stock;
 mod workload;
 
-pub use cgroup::cgroup_hierarchy;
+pub use cgroup::{Cgroup, cgroup_hierarchy};
 pub use fastrand::Rng;
 pub use guest::{Arch, Guest, GuestRun, Kernel};
 pub use needs::Need;

@@ -5,7 +5,7 @@ use testkit::Gated;
 
 use crate::lab::Lab;
 use crate::report::Report;
-use crate::report::Target::{AtLeast, AtMost, Ratio};
+use crate::report::Target::{self, AtLeast, AtMost, Ratio};
 use crate::trial::{Measure, Scene};
 
 /// Without it, perf spends up to a second at exit waiting for its BPF thread.
@@ -75,28 +75,37 @@ pub(super) fn exit(lab: &Lab) -> Result<Report> {
 }
 
 pub(super) fn attach(lab: &Lab) -> Result<Report> {
-    beside_idle(lab, "threads 2000", |pid| {
-        Scene::new(&format!("-p {pid}"), "")
-    })
+    let scene = |pid| Scene::new(&format!("-p {pid}"), "");
+    beside_idle(lab, "threads 2000", scene, Some(Ratio(0.7)))
 }
 
 pub(super) fn system(lab: &Lab) -> Result<Report> {
-    beside_idle(lab, "processes 2000", |_| Scene {
+    let scene = |_| Scene {
         privileged: true,
         ..Scene::new("-a", "")
-    })
+    };
+    beside_idle(lab, "processes 2000", scene, None)
 }
 
 /// The command only sets the duration. A recorder releases it once it is recording, and it ends at once.
-fn beside_idle(lab: &Lab, crowd: &str, scene: impl Fn(u32) -> Scene) -> Result<Report> {
+fn beside_idle(
+    lab: &Lab,
+    crowd: &str,
+    scene: impl Fn(u32) -> Scene,
+    target: Option<Target>,
+) -> Result<Report> {
     let mut idle = Gated::spawn(lab.set_user(&mut testkit::workload(crowd), false));
     let scene = scene(idle.child.id());
     let measured = lab.in_turns([scene.ours(""), scene.perf(PERF_AT_ITS_BEST)]);
     idle.child.wait();
     let [ours, perf] = measured?;
     let mut report = Report::default();
-    for measure in [Measure::START, Measure::WALL] {
-        report.compare(measure, &ours, &perf);
+    let start = report.compare(Measure::START, &ours, &perf);
+    if let Some(target) = target {
+        start
+            .target(target)
+            .headline("Time to attach to 2,000 threads");
     }
+    report.compare(Measure::WALL, &ours, &perf);
     Ok(report)
 }

@@ -2,6 +2,7 @@
 
 mod latency;
 mod sampling;
+mod tracing;
 mod unwinding;
 mod viewing;
 mod waiting;
@@ -41,7 +42,7 @@ const fn case(
     }
 }
 
-static CASES: [Case; 17] = [
+static CASES: [Case; 20] = [
     case(
         "tracepoint",
         sampling::tracepoint,
@@ -131,6 +132,24 @@ static CASES: [Case; 17] = [
         viewing::speed,
         None,
         "`perf-view` on recordings of g++, against `perf script` and `perf report`; and its memory on two deep threads.",
+    ),
+    case(
+        "flame",
+        viewing::flame_graph,
+        None,
+        "From the command to a flame graph, for a build of ten seconds with g++.",
+    ),
+    case(
+        "always-on",
+        unwinding::always_on,
+        None,
+        "`-a -F 99 -z --switch-output=60s` with whole stacks, for 65 s in which half the CPUs are busy.",
+    ),
+    case(
+        "presets",
+        tracing::presets,
+        None,
+        "`sched record` and `kmem record` while 400 processes pass messages.",
     ),
     case(
         "writers",

@@ -26,8 +26,9 @@ pub(super) fn dwarf_scene() -> Scene {
 
 pub(super) fn tracepoint(lab: &Lab) -> Result<Report> {
     let scene = getppid_scene();
-    let [ours, perf, plain, threads] = lab.in_turns([
+    let [ours, floor, perf, plain, threads] = lab.in_turns([
         scene.ours(""),
+        scene.floor(),
         scene.perf(""),
         scene.perf("-B"),
         scene.perf("-B --threads"),
@@ -42,21 +43,29 @@ pub(super) fn tracepoint(lab: &Lab) -> Result<Report> {
         .target(Ratio(0.25));
     report
         .compare(Measure::CPU, &ours, &threads)
-        .target(Ratio(0.5))
+        .target(Ratio(0.35))
         .headline("The same, against -B --threads");
+    report
+        .compare(Measure::ALL_CPU, &ours, &floor)
+        .target(Ratio(3.0));
     report
         .compare(Measure::KEPT, &ours, &perf)
         .target(AtLeast((2 * CALLS_PER_THREAD).into()));
     report
         .compare(Measure::LOST, &ours, &perf)
         .target(AtMost(0.0));
-    add_slowdown(&mut report, lab, &scene, &[&ours, &perf, &plain, &threads])?;
+    add_slowdown(
+        &mut report,
+        lab,
+        &scene,
+        &[&floor, &ours, &perf, &plain, &threads],
+    )?;
     Ok(report)
 }
 
 pub(super) fn dwarf(lab: &Lab) -> Result<Report> {
     let scene = dwarf_scene();
-    let [ours, perf] = lab.in_turns([scene.ours(""), scene.perf("-B")])?;
+    let [ours, floor, perf] = lab.in_turns([scene.ours("-v"), scene.floor(), scene.perf("-B")])?;
     let mut report = Report::default();
     report
         .compare(Measure::CPU, &ours, &perf)
@@ -64,7 +73,14 @@ pub(super) fn dwarf(lab: &Lab) -> Result<Report> {
         .headline("CPU per DWARF sample, against -B");
     report.compare(Measure::KEPT, &ours, &perf);
     report.compare(Measure::LOST, &ours, &perf);
-    add_slowdown(&mut report, lab, &scene, &[&ours, &perf])?;
+    report.compare(Measure::LOST_BY_RECORDER, &ours, &perf);
+    report
+        .compare(Measure::ALL_CPU, &ours, &floor)
+        .target(Ratio(3.0));
+    report
+        .compare(Measure::WORKING, &ours, &perf)
+        .target(Ratio(1.0));
+    add_slowdown(&mut report, lab, &scene, &[&floor, &ours, &perf])?;
     Ok(report)
 }
 
@@ -73,14 +89,10 @@ fn add_slowdown(report: &mut Report, lab: &Lab, scene: &Scene, plain: &[&Series]
     if lab.as_nobody {
         return Ok(());
     }
-    let [alone, floor, ours, perf] = lab.in_turns([
-        scene.alone(),
-        scene.floor(),
-        scene.ours("-z"),
-        scene.perf("-z"),
-    ])?;
+    let [alone, ours, perf] = lab.in_turns([scene.alone(), scene.ours("-z"), scene.perf("-z")])?;
     let unhindered = alone.spread(Measure::WORKING).median;
-    let line = |series: &Series, has_samples: bool| {
+    let line = |series: &Series| {
+        let has_samples = series.spread(Measure::KEPT).median > 0.0;
         let slowdown = Spread::of(series.runs.iter().map(|run| run.working / unhindered - 1.0));
         let cost = |measure| {
             if has_samples {
@@ -97,14 +109,10 @@ fn add_slowdown(report: &mut Report, lab: &Lab, scene: &Scene, plain: &[&Series]
             cost(Measure::LOST),
         ]
     };
-    let recorded = plain
-        .iter()
-        .copied()
-        .chain([&ours, &perf])
-        .map(|series| line(series, true));
-    let lines = [line(&alone, false), line(&floor, false)]
+    let lines = [&[&alone], plain, &[&ours, &perf]]
+        .concat()
         .into_iter()
-        .chain(recorded);
+        .map(line);
     let heads = [
         "Under",
         Measure::WORKING.name,
@@ -136,12 +144,31 @@ pub(super) fn pipe(lab: &Lab) -> Result<Report> {
 }
 
 fn loss(lab: &Lab, scene: &Scene, headline: &'static str) -> Result<Report> {
-    let [ours, perf] = lab.in_turns([scene.ours(""), scene.perf("")])?;
+    // The rings that we take, and no pass for build ids. A pipe cannot have threads.
+    let rings = if lab.as_nobody {
+        "-m 4M"
+    } else {
+        "-m 32M -r 1"
+    };
+    let threads = if scene.sink == Sink::Disk {
+        "--threads"
+    } else {
+        ""
+    };
+    let [ours, perf, best] = lab.in_turns([
+        scene.ours("-v"),
+        scene.perf(""),
+        scene.perf(&format!("-B {rings} {threads}")),
+    ])?;
     let mut report = Report::default();
     report
         .compare(Measure::LOST, &ours, &perf)
         .target(AtMost(TOLERATED_LOSS))
         .headline(headline);
+    report.compare(Measure::LOST, &ours, &best);
+    report
+        .compare(Measure::LOST_BY_RECORDER, &ours, &perf)
+        .target(AtMost(if lab.as_nobody { TOLERATED_LOSS } else { 0.0 }));
     report.compare(Measure::KEPT, &ours, &perf);
     report.compare(Measure::MEMORY, &ours, &perf);
     Ok(report)

@@ -1,11 +1,11 @@
 //! `--unwind`: what it costs, and how whole its stacks are.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use testkit::Scratch;
+use testkit::{Cgroup, Scratch};
 
 use super::sampling::{TOLERATED_LOSS, dwarf_scene, overload_scene, pipe_scene};
 use crate::lab::Lab;
@@ -55,7 +55,7 @@ const REAL_PROGRAMS: [(&str, &str, &str); 8] = [
     ),
 ];
 
-fn shell(script: &str, directory: &Path) -> [OsString; 6] {
+pub(super) fn shell(script: &str, directory: &Path) -> [OsString; 6] {
     let [sh, flag, script, sources] = ["sh", "-c", script, PROGRAMS].map(OsString::from);
     [sh.clone(), flag, script, sh, sources, directory.into()]
 }
@@ -94,11 +94,21 @@ pub(super) fn stacks(lab: &Lab) -> Result<Report> {
 pub(super) fn cost(lab: &Lab) -> Result<Report> {
     let mut report = Report::default();
     let scene = dwarf_scene();
-    let [ours, perf] = lab.in_turns([scene.ours("--unwind"), scene.perf("-B")])?;
+    let [ours, perf, floor, alone] = lab.in_turns([
+        scene.ours("--unwind"),
+        scene.perf("-B"),
+        scene.floor(),
+        scene.alone(),
+    ])?;
     report
         .compare(Measure::CPU, &ours, &perf)
         .target(Ratio(0.5));
     report.compare(Measure::WORKING, &ours, &perf);
+    let [unhindered, least] = [&alone, &floor].map(|it| it.spread(Measure::WORKING).median);
+    report.compare(Measure::WORKING, &ours, &alone);
+    report
+        .compare(Measure::WORKING, &ours, &floor)
+        .target(AtMost(least + 0.05 * unhindered));
 
     for (name, scene) in [
         ("Samples lost, `overload`", overload_scene()),
@@ -122,26 +132,39 @@ pub(super) fn cost(lab: &Lab) -> Result<Report> {
     Ok(report)
 }
 
-/// It is removed when dropped.
-struct Cgroup(PathBuf);
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        testkit::wait_until("the cgroup to empty", || {
-            std::fs::remove_dir(&self.0).is_ok() || !self.0.exists()
-        });
-    }
+/// The events are confined to a cgroup, so that no one else's stack is copied.
+fn own_cgroup() -> Result<Cgroup> {
+    Cgroup::new("bench").context("it needs a writable cgroup hierarchy")
 }
 
-/// The events are confined to the build's cgroup, so that no one else's stack is copied.
-pub(super) fn memory(lab: &Lab) -> Result<Report> {
-    let name = format!("perf-record-bench-{}", std::process::id());
-    let cgroup = Cgroup(
-        testkit::cgroup_hierarchy()
-            .context("it needs a writable cgroup hierarchy")?
-            .join(&name),
+pub(super) fn always_on(lab: &Lab) -> Result<Report> {
+    let cgroup = own_cgroup()?;
+    let threads = std::thread::available_parallelism()?.get().div_ceil(2);
+    let work = format!(r#"echo $$ > "$2/cgroup.procs"; shift 2; exec "$@" deep {threads} 65"#);
+    let argv = shell(&work, cgroup.path()).into_iter();
+    let scene = Scene::of_program(
+        &format!(
+            "-a -e cpu-clock -G {} -F 99 -z --switch-output=60s",
+            cgroup.name()
+        ),
+        argv.chain([testkit::workload_path().into()]),
     );
-    std::fs::create_dir(&cgroup.0)?;
+    let trials = [
+        scene.ours("--unwind"),
+        scene.perf("--call-graph dwarf,32768"),
+    ];
+    let [ours, perf] = lab.with_at_most(3, trials)?;
+    let mut report = Report::default();
+    report
+        .compare(Measure::CPU_SHARE, &ours, &perf)
+        .target(AtMost(0.002));
+    report.compare(Measure::MEMORY, &ours, &perf);
+    Ok(report)
+}
+
+pub(super) fn memory(lab: &Lab) -> Result<Report> {
+    let cgroup = own_cgroup()?;
+    let name = cgroup.name();
     // The build is an orphan, or the compilers' peak memory would count as the recorder's.
     let [short, long] = [1, 10].map(|rounds| {
         let build = format!(
@@ -149,7 +172,7 @@ pub(super) fn memory(lab: &Lab) -> Result<Report> {
             compile() {{ g++ -O1 "$1/regex.cc" -o "$2"; }}
             {{ for round in $(seq {rounds}); do compile "$1" a & compile "$1" b; wait; done & }} | cat"#
         );
-        Scene::of_program(&format!("-a -e cpu-clock -G {name}"), shell(&build, &cgroup.0))
+        Scene::of_program(&format!("-a -e cpu-clock -G {name}"), shell(&build, cgroup.path()))
     });
     let [ours, ours_long] = lab.in_turns([short.ours("--unwind"), long.ours("--unwind")])?;
     let (mut report, longer) = (

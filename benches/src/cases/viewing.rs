@@ -5,11 +5,13 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::unwinding::PROGRAMS;
+use super::unwinding::{PROGRAMS, shell};
 use crate::lab::Lab;
 use crate::report::Report;
 use crate::report::Target::Ratio;
 use crate::trial::{Measure, Recorder, Scene, Series};
+
+const BUILD_SECONDS: f64 = 10.0;
 
 /// Records with our recorder into the lab's directory.
 fn record(
@@ -110,5 +112,38 @@ pub(super) fn speed(lab: &Lab) -> Result<Report> {
         std::fs::remove_file(lab.directory().join(name))?;
         let _ = std::fs::remove_file(lab.directory().join(format!("{name}.old")));
     }
+    Ok(report)
+}
+
+/// From the command to a flame graph, or for perf to the folded stacks that one is drawn from.
+pub(super) fn flame_graph(lab: &Lab) -> Result<Report> {
+    let compile = r#"g++ -O2 -c "$1/regex.cc""#;
+    let once = lab.once(&Scene::of_program("", shell(compile, lab.directory())).alone())?;
+    let rounds = (BUILD_SECONDS / once.wall).round().max(1.0);
+    let build = format!("for round in $(seq {rounds}); do {compile}; done");
+    let by_perf = format!(
+        r#"set -e; "$2" record -q --call-graph dwarf,64000 -o stacks -- sh -c '{build}' sh "$1"
+        "$2" script -F comm,period,ip,sym -i stacks | awk -f "$1/fold.awk" > folded; grep -q 'main;' folded"#
+    );
+    let scene = Scene::of_program("", shell(&build, lab.directory()));
+    let [alone, mut ours, mut perf] = lab.with_at_most(
+        5,
+        [
+            scene.alone(),
+            scene.ours("--unwind --view=flame.svg"),
+            Scene::of_program("", shell(&by_perf, lab.program(Recorder::Perf))).alone(),
+        ],
+    )?;
+    perf.label = "perf record, perf script and awk".into();
+    let mut report = Report::default();
+    report.compare(Measure::WALL, &ours, &alone);
+    let build_time = alone.spread(Measure::WALL).median;
+    for run in ours.runs.iter_mut().chain(&mut perf.runs) {
+        run.wall -= build_time;
+    }
+    report
+        .compare(Measure::WALL.named("Beyond the build's time"), &ours, &perf)
+        .target(Ratio(0.1))
+        .headline("From a build to its flame graph");
     Ok(report)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use testkit::{Printed, ReadBack};
 
 /// The fields that show a numbered call with its thread's name and its symbol.
-pub(crate) const FIELDS: [&str; 2] = ["-F", "trace:comm,ip,sym,trace"];
+pub(crate) const FIELDS: [&str; 3] = ["-G", "-F", "trace:comm,ip,sym,trace"];
 
 /// Each numbered call with the name of its thread. All must resolve to the function that made them.
 #[track_caller]

@@ -3,6 +3,7 @@
 use crate::reading::numbers_of;
 use crate::rig::Rig;
 use std::fs;
+use std::time::Duration;
 use testkit::{assert_exactly, require};
 
 /// What the allocator and the batches in use may add to a warm recorder.
@@ -50,8 +51,24 @@ fn assert_flat(readings: &[Usage]) {
 #[test]
 #[ignore = "a soak"]
 fn a_thousand_rotations_while_processes_come_and_go() {
-    require!(Perf, Tracefs, Cc);
-    let mut rig = Rig::launch("--switch-output -z");
+    rotate_a_thousand_times("");
+}
+
+#[test]
+#[ignore = "a soak"]
+fn a_thousand_rotations_with_unwinding() {
+    rotate_a_thousand_times("--unwind");
+}
+
+#[test]
+#[ignore = "a soak"]
+fn a_thousand_rotations_with_waits() {
+    rotate_a_thousand_times("--off-cpu");
+}
+
+fn rotate_a_thousand_times(flags: &str) {
+    require!(Perf, Root, Tracefs, Cc);
+    let mut rig = Rig::launch(&format!("--switch-output -z {flags}"));
     let mut readings = Vec::new();
     for rotation in 1..=1000 {
         rig.work.request("churn 2 10");
@@ -86,4 +103,33 @@ fn a_flight_recorder_stays_small_without_snapshots() {
     rig.finish();
     assert_flat(&readings);
     assert_eq!(numbers_of("churner", &rig.data()).last(), Some(&399_999));
+}
+
+/// Its own cgroup stands for the machine, so that nobody else's stack is copied.
+#[test]
+#[ignore = "a soak of twenty minutes"]
+fn an_always_on_recorder_stays_flat_while_processes_come_and_go() {
+    require!(Root, Cc);
+    let Some(cgroup) = testkit::Cgroup::new("always-on") else {
+        return testkit::skip("a writable cgroup hierarchy");
+    };
+    let name = cgroup.name();
+    let flags = format!("-a -e cpu-clock -G {name} -F 99 --unwind -z --switch-output=60s");
+    let mut rig = Rig::launch_any(&flags, "gated");
+    let workload = format!("/proc/{0}/task/{0}/children", rig.recorder().id());
+    fs::write(
+        cgroup.path().join("cgroup.procs"),
+        fs::read(workload).unwrap(),
+    )
+    .unwrap();
+    let mut readings = Vec::new();
+    for minute in 1..=20 {
+        while rig.files().len() < minute {
+            rig.work.request("churn 10 1000");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        readings.push(Usage::of(&rig));
+    }
+    assert!(!rig.finish().contains("did not fit"));
+    assert_flat(&readings);
 }

@@ -1,0 +1,42 @@
+//! `perf sched record` and `perf kmem record`, by perf and through the shim.
+
+use anyhow::Result;
+
+use super::sampling::TOLERATED_LOSS;
+use crate::lab::Lab;
+use crate::report::Report;
+use crate::report::Target::AtMost;
+use crate::trial::{Measure, Recorder, Scene};
+
+pub(super) fn presets(lab: &Lab) -> Result<Report> {
+    let mut report = Report::default();
+    for (tool, lost, cpu) in [
+        (
+            "sched",
+            "Samples lost, `sched`",
+            "CPU per kept sample, `sched`",
+        ),
+        (
+            "kmem",
+            "Samples lost, `kmem`",
+            "CPU per kept sample, `kmem`",
+        ),
+    ] {
+        let load = "bench sched messaging -g 10 -l 300"
+            .split(' ')
+            .map(Into::into);
+        let argv = [lab.program(Recorder::Perf).as_os_str().to_owned()]
+            .into_iter()
+            .chain(load);
+        let scene = Scene {
+            tool: Some(tool),
+            ..Scene::of_program("", argv)
+        };
+        let [ours, perf] = lab.in_turns([scene.ours(""), scene.perf("")])?;
+        report
+            .compare(Measure::LOST.named(lost), &ours, &perf)
+            .target(AtMost(TOLERATED_LOSS));
+        report.compare(Measure::CPU.named(cpu), &ours, &perf);
+    }
+    Ok(report)
+}
