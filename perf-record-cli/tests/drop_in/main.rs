@@ -28,3 +28,4 @@ mod support;
 mod targets;
 mod terminal;
 mod tools;
+mod written_commands;

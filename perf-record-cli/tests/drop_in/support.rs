@@ -127,7 +127,9 @@ pub(crate) fn under(wrapper: &str, command: &Command) -> Command {
 pub(crate) fn compile(dir: &Scratch, name: &str) -> PathBuf {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/drop_in/{name}.c"));
     let mut cc = Command::new("cc");
-    cc.args(["-O1", "-no-pie", "-pthread", "-o"])
+    cc.args(["-O1", "-no-pie", "-pthread", "-I"])
+        .arg(dir.path())
+        .arg("-o")
         .arg(dir.join(name))
         .arg(source);
     Printed::from(output(&mut cc)).clean();
