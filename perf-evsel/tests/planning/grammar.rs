@@ -111,6 +111,28 @@ fn features_that_are_left_out_are_refused_by_name() {
 }
 
 #[test]
+fn only_what_perf_would_record_counts_as_unsupported() {
+    let machine = Machine::server();
+    let is_unsupported = |text| machine.plan(text, |_| ()).unwrap_err().is_unsupported();
+    for text in [
+        "intel_pt//u",
+        "intel_pt:u",
+        "{cycles,arm_spe_0/ts_enable=1/}",
+        "cycles/aux-action=pause/",
+        "sched:sched_switch/aux-sample-size=8/",
+        "./hello.o",
+        "cs,duration_time",
+    ] {
+        assert!(is_unsupported(text), "{text}");
+    }
+    for text in ["cycels", "cs/perod=1/", "sched:nothing", "cpu/broken=1/"] {
+        assert!(!is_unsupported(text), "{text}");
+    }
+    let filtered = machine.plan("cycles", |request| _ = request.filter("ip > 1"));
+    assert!(filtered.unwrap_err().is_unsupported());
+}
+
+#[test]
 fn lists_have_limits() {
     let machine = Machine::bare();
     let list = |count| vec!["r1"; count].join(",");
