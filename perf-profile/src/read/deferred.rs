@@ -60,7 +60,7 @@ impl Deferred {
         let [kernel @ .., _, cookie] = chain else {
             return Vec::new();
         };
-        let (ticket, chain) = (
+        let (ticket, mut chain) = (
             (facts.thread.tid, *cookie),
             [kernel, &[CallChain::USER_MARK]].concat(),
         );
@@ -70,7 +70,8 @@ impl Deferred {
             .get(&ticket)
             .or(self.frames.older.get(&ticket))
         {
-            return vec![(facts, [&chain[..], frames].concat())];
+            complete(&mut chain, frames);
+            return vec![(facts, chain)];
         }
         let given_up = self.samples.make_room(chain.len());
         self.samples
@@ -95,7 +96,8 @@ impl Deferred {
         let waiting =
             [&mut self.samples.older, &mut self.samples.newer].map(|held| held.remove(&ticket));
         let mut done: Vec<_> = waiting.into_iter().flatten().flatten().collect();
-        done.iter_mut().for_each(|(_, chain)| chain.extend(&frames));
+        done.iter_mut()
+            .for_each(|(_, chain)| complete(chain, &frames));
         self.frames.make_room(frames.len());
         self.frames.newer.insert(ticket, frames);
         done
@@ -114,4 +116,13 @@ impl Deferred {
             .flatten()
             .collect()
     }
+}
+
+/// A sample from user space has its own address until the frames come, which begin with it too.
+fn complete(chain: &mut Vec<u64>, frames: &[u64]) {
+    let user = chain.iter().position(|&it| it == CallChain::USER_MARK);
+    if let Some(mark) = user.filter(|_| !frames.is_empty()) {
+        chain.truncate(mark + 1);
+    }
+    chain.extend(frames);
 }
