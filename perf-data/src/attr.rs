@@ -147,6 +147,10 @@ bitflags! {
         const TEXT_POKE = 1 << 33;
         /// Reports mappings with their build id.
         const BUILD_ID = 1 << 34;
+        /// Leaves the user frames of a call chain to a later record (Linux 6.19).
+        const DEFER_CALLCHAIN = 1 << 38;
+        /// Reports those frames, in CALLCHAIN_DEFERRED records.
+        const DEFER_OUTPUT = 1 << 39;
         // Newer kernels define more bits, which must survive a round trip.
         const _ = !0;
     }

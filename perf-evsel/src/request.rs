@@ -108,6 +108,11 @@ pub struct Sampling {
     pub all_user: bool,
     /// Virtual data addresses (`-d`).
     pub data_addresses: bool,
+    /// Where in the memory hierarchy the data was found (`--sample-mem-info`). Data addresses imply it.
+    pub data_source: bool,
+    /// Records of mappings that are not executable (`--data-mmap`, `--no-data-mmap`). By default
+    /// they come with data addresses, and with stack copies that the reader unwinds.
+    pub data_maps: Option<bool>,
     /// Physical data addresses (`--phys-data`).
     pub physical_addresses: bool,
     /// The page size at the data address (`--data-page-size`).

@@ -120,6 +120,11 @@ fn sampling(line: &CommandLine) -> Result<Sampling, Usage> {
             "-F and -c both say how often to sample; give one of them".into(),
         ));
     }
+    if events.latency && line.flags.target.all_cpus {
+        return Err(Usage(
+            "--latency is about one program, so it does not work with -a; name a command or use -p, or use --switch-events".into(),
+        ));
+    }
     let mut sampling = Sampling::default();
     sampling.rate = events.freq.or(events.count);
     sampling.strict_freq = events.strict_freq;
@@ -127,7 +132,8 @@ fn sampling(line: &CommandLine) -> Result<Sampling, Usage> {
     sampling.group = events.group;
     sampling.all_user = events.all_user;
     sampling.all_kernel = events.all_kernel;
-    sampling.switch_events = events.switch_events;
+    sampling.switch_events = events.switch_events || events.latency;
+    sampling.data_maps = line.given.state("data_mmap");
     sampling.namespaces = events.namespaces;
     sampling.all_cgroups = events.all_cgroups;
     sampling.stat = events.stat;
@@ -139,6 +145,7 @@ fn sampling(line: &CommandLine) -> Result<Sampling, Usage> {
     sampling.user_callchains = samples.user_callchains;
     sampling.kernel_callchains = samples.kernel_callchains;
     sampling.data_addresses = samples.data;
+    sampling.data_source = samples.sample_mem_info;
     sampling.physical_addresses = samples.phys_data;
     sampling.data_page_size = samples.data_page_size;
     sampling.code_page_size = samples.code_page_size;

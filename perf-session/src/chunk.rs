@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 /// about a shorter filler.
 pub(crate) const MIN_FILLER_LEN: usize = 80;
 
-/// Whole records for one stream: samples, and context switches.
+/// Whole records for one stream: samples, their deferred frames, and context switches.
 pub(crate) struct Chunk {
     pub(crate) stream: usize,
     pub(crate) batch: Batch,

@@ -204,6 +204,7 @@ pub(crate) fn prepare_unwinding(config: &mut Config) -> Result<(), Error> {
         Some(CallGraph::FramePointer {
             max_frames: Some(_),
         }) => Some("a limit on frames"),
+        Some(CallGraph::Deferred { .. }) => Some("--call-graph fp,defer"),
         _ if !config.trim_stacks => Some("--no-trim-stacks"),
         _ if sampling.kernel_callchains => Some("--kernel-callchains"),
         // A sample's time says which mappings it was taken under.

@@ -1,6 +1,7 @@
 //! From `-e` text to the events that it names on one machine.
 
 mod companions;
+mod cpu_term;
 mod modifiers;
 pub(crate) mod names;
 mod resolve;

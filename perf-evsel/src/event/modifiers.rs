@@ -2,11 +2,11 @@
 
 use perf_data::{Attr, AttrFlags};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::text::quoted;
 
-const LETTERS: &str = "ukhpPSDGHIWe";
-const COUNTING_ONLY: &str = "bR";
+/// `b` chooses how perf stat counts. perf record takes it to no effect.
+const LETTERS: &str = "ukhpPSDGHIWeRXb";
 
 /// The modifiers of an event, and those of its group.
 #[derive(Clone, Debug, Default)]
@@ -18,18 +18,11 @@ pub(crate) struct Modifiers {
 impl Modifiers {
     /// Whether `text` could be modifiers, as opposed to the name of a tracepoint.
     pub(crate) fn could_be(text: &str) -> bool {
-        let known = |c| LETTERS.contains(c) || COUNTING_ONLY.contains(c);
-        text.chars().all(known)
+        text.chars().all(|c| LETTERS.contains(c))
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
         let own: String = text.split_whitespace().collect();
-        if let Some(letter) = own.chars().find(|&c| COUNTING_ONLY.contains(c)) {
-            let message = format!(
-                "modifier '{letter}' is not supported: it serves perf stat, not sampling; leave it out"
-            );
-            return Err(Error::new(ErrorKind::Refused, message));
-        }
         if let Some(letter) = own.chars().find(|&c| !LETTERS.contains(c)) {
             return Err(Error::usage(format!(
                 "unknown modifier {letter:?} in {}; the modifiers are {LETTERS}, and their case matters",

@@ -5,7 +5,7 @@ use perf_data::Attr;
 use crate::text::{fold, hex};
 
 /// The terms that any event takes.
-pub(super) const COMMON_TERMS: [&str; 17] = [
+pub(super) const COMMON_TERMS: [&str; 21] = [
     "period",
     "freq",
     "name",
@@ -18,6 +18,10 @@ pub(super) const COMMON_TERMS: [&str; 17] = [
     "no-inherit",
     "overwrite",
     "no-overwrite",
+    "cpu",
+    "ratio-to-prev",
+    "legacy-hardware-config",
+    "legacy-cache-config",
     "config",
     "config1",
     "config2",
@@ -94,6 +98,19 @@ pub(crate) fn generic(name: &str) -> Option<Attr> {
         .or_else(|| among(&SOFTWARE).map(of_kind(Attr::TYPE_SOFTWARE)))
         .or_else(|| cache(&name).map(of_kind(Attr::TYPE_HW_CACHE)))
         .or_else(|| raw(&name).map(of_kind(Attr::TYPE_RAW)))
+}
+
+/// Whether the kernel has a hardware or cache event of this number.
+pub(super) fn is_generic(kind: u32, config: u64) -> bool {
+    let below = |number: u64, table: &[&[&str]]| number < table.len() as u64;
+    match kind {
+        Attr::TYPE_HARDWARE => below(config, &HARDWARE),
+        _ => {
+            below(config & 0xff, &CACHES)
+                && below(config >> 8 & 0xff, &OPERATIONS)
+                && below(config >> 16, &RESULTS)
+        }
+    }
 }
 
 fn raw(name: &str) -> Option<u64> {

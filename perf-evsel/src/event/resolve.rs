@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use perf_data::Attr;
 
 use super::syntax::Written;
-use super::{Modifiers, Selected, names, terms, unknown};
+use super::{Modifiers, Selected, cpu_term, names, terms, unknown};
 use crate::error::{Error, Result};
 use crate::host::{Host, Pmu, Tracefs};
 use crate::text::{fold, lookup, nearest, number, quoted};
@@ -44,6 +44,7 @@ impl<'a> Resolver<'a> {
             [system, name, letters] => self.tracepoints(system, name, letters, written)?,
             _ => return Err(too_many_colons(written, "system:tracepoint:uk")),
         };
+        cpu_term::confine(&mut events, self.host)?;
         for event in &mut events {
             if let Some(name) = event.overrides.name.take() {
                 event.name = name;
@@ -180,6 +181,8 @@ impl<'a> Resolver<'a> {
         letters: &str,
         written: &Written<'_>,
     ) -> Result<Vec<Selected>> {
+        // perf marks a probe on an SDT marker in this way.
+        let system = system.strip_prefix('%').unwrap_or(system);
         let tracefs = self.tracefs()?;
         let found = tracefs.matching(system, name);
         if found.is_empty() {
@@ -254,7 +257,7 @@ fn breakpoint(written: &Written<'_>) -> Result<Selected> {
     };
     let (access, letters) = match written.words[2..] {
         [] => ("rw", ""),
-        [letters] if Modifiers::could_be(letters) && !letters.contains(['R', 'W']) => {
+        [letters] if Modifiers::could_be(letters) && !letters.contains(['R', 'W', 'X']) => {
             ("rw", letters)
         }
         [access] => (access, ""),

@@ -49,11 +49,8 @@ pub(crate) fn select(request: &Request, resolver: &Resolver<'_>) -> Result<Vec<G
     let mut groups: Vec<_> = groups.into_iter().flat_map(split_by_core).collect();
     let sampling = &request.sampling;
     let wants_source = |event: &Selected| {
-        let copies_stacks = matches!(
-            event.overrides.call_graph.or(sampling.call_graph),
-            Some(CallGraph::Dwarf { .. })
-        );
-        sampling.data_addresses || copies_stacks && !sampling.unwind
+        let copies_stacks = matches!(event.overrides.call_graph, Some(CallGraph::Dwarf { .. }));
+        sampling.data_addresses || sampling.data_source || copies_stacks && !sampling.unwind
     };
     for group in &mut groups {
         companions::add_leader(&mut group.events, wants_source)?;
@@ -82,7 +79,7 @@ fn split_by_core(group: Group) -> Vec<Group> {
             cores.push(core);
         }
     }
-    if cores.len() < 2 {
+    if cores.len() < 2 || group.events.iter().any(|event| event.modifiers.has('X')) {
         return vec![group];
     }
     let for_core = |core: &Option<String>| {

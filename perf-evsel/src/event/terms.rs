@@ -24,6 +24,9 @@ pub(crate) struct Overrides {
     pub(crate) branches: Option<Option<BranchFilter>>,
     pub(crate) inherit: Option<bool>,
     pub(crate) overwrite: Option<bool>,
+    /// The value of each `cpu` term.
+    pub(crate) cpus: Vec<String>,
+    pub(crate) ratio_to_previous: Option<f64>,
 }
 
 impl Term<'_> {
@@ -47,6 +50,20 @@ impl Term<'_> {
                 quoted(self.key)
             ))),
         }
+    }
+
+    fn ratio(&self) -> Result<f64> {
+        let text = self.text()?;
+        let ratio = text.parse().ok();
+        ratio
+            .filter(|it: &f64| it.is_finite() && *it > 0.0)
+            .ok_or_else(|| {
+                Error::usage(format!(
+                    "term {} needs a number above 0, such as 0.5, not {}",
+                    quoted(self.key),
+                    quoted(text)
+                ))
+            })
     }
 
     fn text(&self) -> Result<&str> {
@@ -126,7 +143,9 @@ fn apply_one(event: &mut Selected, term: &Term<'_>, pmu: Option<&Pmu>) -> Result
         (None, Some(pmu)) => pmu.field(term.key)?,
         (whole, _) => whole,
     };
-    let field = field.ok_or_else(|| unknown::term(term, pmu))?;
+    let Some(field) = field else {
+        return apply_unless_field(event, term, pmu);
+    };
     field
         .store(&mut event.attr, term.number()?)
         .map_err(|largest| {
@@ -135,6 +154,50 @@ fn apply_one(event: &mut Selected, term: &Term<'_>, pmu: Option<&Pmu>) -> Result
                 "the value of term {key} is too large; the most is {largest:#x}"
             ))
         })
+}
+
+/// Applies one of perf 7's terms, whose names a PMU may have taken for fields of its own.
+fn apply_unless_field(event: &mut Selected, term: &Term<'_>, pmu: Option<&Pmu>) -> Result<()> {
+    match fold(term.key).as_str() {
+        "cpu" => event.overrides.cpus.push(term.text()?.into()),
+        "ratio-to-prev" => event.overrides.ratio_to_previous = Some(term.ratio()?),
+        "legacy-hardware-config" => apply_numbered(event, Attr::TYPE_HARDWARE, term, pmu)?,
+        "legacy-cache-config" => apply_numbered(event, Attr::TYPE_HW_CACHE, term, pmu)?,
+        // perf lists it among the terms, but does not take it by this name either.
+        "raw" => {
+            return Err(Error::usage(
+                "term 'raw' is written as an r and the code, as in cpu/r1a8/",
+            ));
+        }
+        _ => return Err(unknown::term(term, pmu)),
+    }
+    Ok(())
+}
+
+/// Makes it the generic hardware or cache event of the term's number.
+fn apply_numbered(
+    event: &mut Selected,
+    kind: u32,
+    term: &Term<'_>,
+    pmu: Option<&Pmu>,
+) -> Result<()> {
+    let (key, config) = (quoted(term.key), term.number()?);
+    let pmu = pmu.filter(|pmu| pmu.is_core).ok_or_else(|| {
+        Error::usage(format!(
+            "term {key} is for a CPU's own PMU, as in cpu/{}=1/",
+            fold(term.key)
+        ))
+    })?;
+    if !names::is_generic(kind, config) {
+        return Err(Error::usage(format!(
+            "term {key} knows no event {config:#x}; perf_event_open(2) has the numbers"
+        )));
+    }
+    (event.attr.kind, event.attr.config) = (kind, config);
+    if event.core_pmu.is_some() {
+        pmu.claim(&mut event.attr);
+    }
+    Ok(())
 }
 
 /// Applies a term that every event takes, and says whether it was one.
@@ -155,7 +218,7 @@ fn apply_common(own: &mut Overrides, term: &Term<'_>) -> Result<bool> {
         "no-overwrite" => own.overwrite = Some(!term.switch()?),
         // These shape what perf stat, top and trace print. perf record takes them to no effect.
         "percore" | "metric-id" | "nr" => {}
-        key if key.starts_with("aux-") || key.starts_with('@') => {
+        key if key.starts_with("aux-") || key.starts_with('@') || key == "driver-config" => {
             let message = format!(
                 "term {} belongs to AUX tracing, which is not supported; use perf record for it",
                 quoted(term.key)

@@ -42,9 +42,11 @@ const fn feature(part: Part, name: &'static str, since: &'static str, absence: A
 }
 
 #[rustfmt::skip]
-static FEATURES: [Feature; 17] = {
+static FEATURES: [Feature; 19] = {
     use Absence::{Fatal, Noticed, Unnoticed};
     [
+        feature(Part::Flag(Flag::DEFER_CALLCHAIN), "deferring call stacks", "6.19", Noticed),
+        feature(Part::Flag(Flag::DEFER_OUTPUT), "deferring call stacks", "6.19", Noticed),
         feature(Part::InheritedRead, "following new threads with :S", "6.12", Noticed),
         feature(Part::LostCount, "a lost count for each event", "6.0", Unnoticed),
         feature(Part::Flag(Flag::BUILD_ID), "--buildid-mmap", "5.12", Noticed),

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
-use crate::text::{choices, fold, number, quoted};
+use crate::text::{choices, fold, nearest, number, quoted};
 
 /// A record's size is 16 bits, and a stack copy is a multiple of 8 bytes.
 const LARGEST_STACK_COPY: u64 = 65528;
@@ -26,6 +26,12 @@ pub enum CallGraph {
     },
     /// The CPU's last branch record holds the calls.
     Lbr,
+    /// The kernel follows frame pointers as the thread returns to user space, once for all the
+    /// samples since it left, and stores the frames in a record of their own.
+    Deferred {
+        /// The most frames in the sample itself, if fewer than the system's limit.
+        max_frames: Option<u16>,
+    },
 }
 
 impl CallGraph {
@@ -53,6 +59,28 @@ impl CallGraph {
         }
     }
 
+    /// Reads what follows `fp,`: a limit on frames, `defer`, or both.
+    fn frame_pointer(options: &str) -> Result<Self> {
+        let (mut max_frames, mut defers) = (None, false);
+        for option in options.split(',') {
+            match nearest(option, ["defer"]) {
+                Some(word) if fold(option) == word => defers = true,
+                Some(word) => {
+                    return Err(Error::usage(format!(
+                        "unknown option {} of fp; did you mean '{word}'?",
+                        quoted(option)
+                    )));
+                }
+                None if max_frames.is_none() => max_frames = Some(Self::max_frames(option)?),
+                None => return Err(Error::usage("fp takes one number of frames, and 'defer'")),
+            }
+        }
+        Ok(match defers {
+            true => Self::Deferred { max_frames },
+            false => Self::FramePointer { max_frames },
+        })
+    }
+
     /// Reads a limit on the number of frames.
     pub(crate) fn max_frames(text: &str) -> Result<u16> {
         number(text).and_then(|n| n.try_into().ok()).ok_or_else(|| {
@@ -62,7 +90,7 @@ impl CallGraph {
     }
 }
 
-/// Reads `fp[,frames]`, `dwarf[,bytes]`, `lbr` or `no`.
+/// Reads `fp[,frames][,defer]`, `dwarf[,bytes]`, `lbr` or `no`.
 impl FromStr for CallGraph {
     type Err = Error;
 
@@ -70,9 +98,10 @@ impl FromStr for CallGraph {
         let (mode, size) = text.split_once(',').unwrap_or((text, ""));
         match (fold(mode).as_str(), size.trim()) {
             ("fp", "") => Ok(Self::FRAME_POINTER),
-            ("fp", frames) => Ok(Self::FramePointer {
-                max_frames: Some(Self::max_frames(frames)?),
-            }),
+            ("fp", options) => Self::frame_pointer(options),
+            ("dwarf" | "lbr", option) if fold(option) == "defer" => Err(Error::usage(
+                "only frame pointers can be deferred; write fp,defer",
+            )),
             ("dwarf", "") => Ok(Self::DWARF),
             ("dwarf", bytes) => Ok(Self::Dwarf {
                 stack_bytes: Self::stack_bytes(bytes)?,

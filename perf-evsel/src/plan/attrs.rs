@@ -48,8 +48,14 @@ impl Configurer<'_> {
         events: &mut [Selected],
         purpose: Purpose,
     ) -> Result<()> {
+        self.apply_ratios(events)?;
         let waits = purpose == Purpose::Sampling && self.sampling.start_disabled;
         for (rank, event) in events.iter_mut().enumerate() {
+            if self.subject.per_thread && !event.overrides.cpus.is_empty() {
+                return Err(Error::usage(
+                    "--per-thread follows a thread to every CPU, so it does not work with the term 'cpu'; leave out one of them",
+                ));
+            }
             event.modifiers.apply(&mut event.attr, rank == 0);
             event.attr.set(Flag::INHERIT, self.inherits(event));
             // The members of a group run whenever their leader does.
@@ -125,6 +131,9 @@ impl Configurer<'_> {
             attr.sample_period = 0;
         }
         sample(attr, Field::READ, event.modifiers.has('S'));
+        if event.modifiers.has('R') {
+            sample(attr, Field::WEIGHT_STRUCT, true);
+        }
         attr.set(
             Flag::WRITE_BACKWARD,
             own.overwrite.unwrap_or(options.overwrite),
@@ -155,7 +164,11 @@ impl Configurer<'_> {
                 options.sample_cpu || options.raw || self.subject.scope == Scope::System,
             ),
             (Field::RAW, options.raw),
-            (Field::ADDR | Field::DATA_SRC, options.data_addresses),
+            (Field::ADDR, options.data_addresses),
+            (
+                Field::DATA_SRC,
+                options.data_addresses || options.data_source,
+            ),
             (Field::PHYS_ADDR, options.physical_addresses),
             (Field::DATA_PAGE_SIZE, options.data_page_size),
             (Field::CODE_PAGE_SIZE, options.code_page_size),
@@ -239,7 +252,10 @@ impl Configurer<'_> {
         let mut max_frames = own.max_frames;
         match mode {
             None | Some(CallGraph::Off) => return Ok(()),
-            Some(CallGraph::FramePointer { max_frames: limit }) => {
+            Some(
+                CallGraph::FramePointer { max_frames: limit }
+                | CallGraph::Deferred { max_frames: limit },
+            ) => {
                 max_frames = max_frames.or(limit);
                 // A function that calls no other makes no frame, and only this register has its caller.
                 if Arch::CURRENT == Arch::Aarch64 && !event.is_off_cpu {
@@ -253,7 +269,11 @@ impl Configurer<'_> {
                 sample(attr, Field::REGS_USER | Field::STACK_USER, true);
             }
             Some(CallGraph::Dwarf { stack_bytes }) => {
-                copy_stacks(attr, own.stack_bytes.unwrap_or(stack_bytes))?
+                copy_stacks(attr, own.stack_bytes.unwrap_or(stack_bytes))?;
+                // perf 7 has these only for the term, and earlier versions for the flag too.
+                if own.call_graph.is_some() {
+                    sample(attr, Field::ADDR | Field::DATA_SRC, true);
+                }
             }
             Some(CallGraph::Lbr) if attr.branch_sample_type != 0 => {
                 return Err(Error::usage(
@@ -279,6 +299,8 @@ impl Configurer<'_> {
         let is_function_tracer = event.name == "ftrace:function";
         if self.sampling.kernel_callchains || is_function_tracer {
             attr.set(Flag::EXCLUDE_CALLCHAIN_USER, true);
+        } else if matches!(mode, Some(CallGraph::Deferred { .. })) {
+            attr.set(Flag::DEFER_CALLCHAIN, true);
         }
         Ok(())
     }
@@ -298,11 +320,7 @@ fn copy_stacks(attr: &mut Attr, stack_bytes: u32) -> Result<()> {
     attr.sample_regs_user |= Arch::CURRENT.registers(list)?.bits();
     attr.sample_stack_user = stack_bytes;
     attr.set(Flag::EXCLUDE_CALLCHAIN_USER, true);
-    sample(
-        attr,
-        Field::REGS_USER | Field::STACK_USER | Field::ADDR | Field::DATA_SRC,
-        true,
-    );
+    sample(attr, Field::REGS_USER | Field::STACK_USER, true);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod attrs;
 mod off_cpu;
+mod ratio;
 mod role;
 pub(crate) mod sizing;
 mod subject;
@@ -194,6 +195,7 @@ impl Configurer<'_> {
             };
             let cpus: CpuList = self.subject.cpus.iter().filter(serves).collect();
             if cpus.is_empty() {
+                check_placeable(&group, &self.subject.cpus)?;
                 homeless.push(group.events.swap_remove(0));
                 continue;
             }
@@ -229,5 +231,24 @@ impl Configurer<'_> {
             }
         }
         Ok(placed)
+    }
+}
+
+/// A group with no CPU to run on is left out, unless the user's own words put it nowhere.
+fn check_placeable(group: &Group, recorded: &CpuList) -> Result<()> {
+    let confined = |event: &&Selected| !event.overrides.cpus.is_empty();
+    let mut cores = group.events.iter().filter_map(|it| it.core_pmu.as_ref());
+    let first_core = cores.next();
+    if cores.any(|core| Some(core) != first_core) {
+        return Err(Error::usage(
+            "modifier 'X' keeps the events of two kinds of core in one group, which no CPU can count; leave it out",
+        ));
+    }
+    match group.events.iter().find(confined) {
+        Some(event) if first_core.is_none() => Err(Error::usage(format!(
+            "the term 'cpu' leaves {} no CPU; name one of {recorded}, and the same for all of a group",
+            quoted(&event.name)
+        ))),
+        _ => Ok(()),
     }
 }

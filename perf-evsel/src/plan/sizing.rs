@@ -39,7 +39,7 @@ pub(crate) struct Sizing {
     forward: usize,
     overwrite: usize,
     most_in_all: usize,
-    /// Context switch records make the side band as busy as a tracepoint.
+    /// Context switches and deferred frames make the side band as busy as a tracepoint.
     busy_side_band: bool,
     /// The smallest ring that holds the largest sample.
     pub(crate) for_one_sample: usize,
@@ -85,7 +85,11 @@ impl Sizing {
             forward: size(Role::Forward),
             overwrite: size(Role::Overwrite),
             most_in_all: options.ring_budget.unwrap_or(usize::MAX).min(MOST_IN_ALL),
-            busy_side_band: options.switch_events || options.off_cpu,
+            busy_side_band: options.switch_events
+                || options.off_cpu
+                || events
+                    .iter()
+                    .any(|planned| planned.event.attr.has(AttrFlags::DEFER_OUTPUT)),
             // The kernel never fills a ring's last byte.
             for_one_sample: (largest_sample.unwrap_or(0) as usize + 1).next_power_of_two(),
         };

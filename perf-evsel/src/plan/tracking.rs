@@ -10,7 +10,7 @@ use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
 use super::attrs::{Configurer, sample};
 use super::{Planned, Purpose, Scope};
 use crate::event::{Selected, names};
-use crate::options::Rate;
+use crate::options::{CallGraph, Rate};
 
 const ALWAYS: Flag = Flag::MMAP
     .union(Flag::MMAP2)
@@ -23,7 +23,8 @@ const ON_REQUEST: Flag = Flag::MMAP_DATA
     .union(Flag::CONTEXT_SWITCH)
     .union(Flag::NAMESPACES)
     .union(Flag::CGROUP)
-    .union(Flag::BUILD_ID);
+    .union(Flag::BUILD_ID)
+    .union(Flag::DEFER_OUTPUT);
 
 /// An event that does nothing, which any user may open on their own tasks.
 pub(crate) fn dummy() -> Attr {
@@ -39,22 +40,20 @@ pub(super) fn show(tracker: &Attr, listed: &mut Attr) {
     }
 }
 
-/// The tracker's ring is written out all the time, which context switches are too many for.
-fn keep_switches_in_flight_recorder(events: &mut [Planned]) {
+/// The tracker's ring is written out all the time, which the records of this flag are too many for.
+fn keep_in_flight_recorder(events: &mut [Planned], flag: Flag) {
     let [tracker, rest @ ..] = events else { return };
     let is_sampled = |planned: &&mut Planned| planned.purpose == Purpose::Sampling;
     let overwrites = |planned: &mut Planned| planned.event.attr.has(Flag::WRITE_BACKWARD);
-    if tracker.event.attr.has(Flag::CONTEXT_SWITCH)
-        && rest.iter_mut().filter(is_sampled).all(overwrites)
-    {
-        tracker.event.attr.set(Flag::CONTEXT_SWITCH, false);
-        // On a hybrid CPU no one event is on all cores. Two on one would each report every switch.
+    if tracker.event.attr.has(flag) && rest.iter_mut().filter(is_sampled).all(overwrites) {
+        tracker.event.attr.set(flag, false);
+        // On a hybrid CPU no one event is on all cores. Two on one would each write every record.
         let mut covered = HashSet::new();
         let mut widest_first: Vec<_> = rest.iter_mut().filter(is_sampled).collect();
         widest_first.sort_by_key(|planned| std::cmp::Reverse(planned.cpus.len()));
         for planned in widest_first {
             if planned.cpus.iter().all(|cpu| !covered.contains(cpu)) {
-                planned.event.attr.set(Flag::CONTEXT_SWITCH, true);
+                planned.event.attr.set(flag, true);
                 covered.extend(planned.cpus.iter().copied());
             }
         }
@@ -73,7 +72,8 @@ impl Configurer<'_> {
             cpus: self.subject.sites(&self.subject.online),
         };
         events.insert(0, tracker);
-        keep_switches_in_flight_recorder(&mut events);
+        keep_in_flight_recorder(&mut events, Flag::CONTEXT_SWITCH);
+        keep_in_flight_recorder(&mut events, Flag::DEFER_OUTPUT);
         self.add_ids(&mut events[usize::from(!is_listed)..]);
         if !is_listed {
             let trailer = Field::TID | Field::TIME | Field::ID | Field::CPU | Field::IDENTIFIER;
@@ -87,9 +87,7 @@ impl Configurer<'_> {
 
     fn tracker_attr(&self, sampled: &[Planned]) -> Attr {
         let options = self.sampling;
-        let inherits = sampled
-            .iter()
-            .any(|planned| planned.event.attr.has(Flag::INHERIT));
+        let any_has = |flag| sampled.iter().any(|planned| planned.event.attr.has(flag));
         let mut attr = dummy();
         attr.sample_period = match options.rate {
             Some(Rate::Period(period)) => period,
@@ -102,13 +100,21 @@ impl Configurer<'_> {
             Field::CPU,
             options.sample_cpu || self.subject.scope == Scope::System,
         );
-        let reads_data = sampled[0].event.attr.sample_type().contains(Field::ADDR);
-        sample(&mut attr, Field::ADDR | Field::DATA_SRC, reads_data);
+        let of_data = sampled[0].event.attr.sample_type() & (Field::ADDR | Field::DATA_SRC);
+        sample(&mut attr, of_data, true);
+        // A reader that unwinds looks for the tables in mappings that are not executable.
+        let reader_unwinds =
+            matches!(options.call_graph, Some(CallGraph::Dwarf { .. })) && !options.unwind;
+        let needs_data_maps = of_data.contains(Field::ADDR) || reader_unwinds;
         self.hold_back(&mut attr, true);
         let flags = [
             (ALWAYS | Flag::EXCLUDE_GUEST, true),
-            (Flag::INHERIT, inherits),
-            (Flag::MMAP_DATA, reads_data),
+            (Flag::INHERIT, any_has(Flag::INHERIT)),
+            (Flag::DEFER_OUTPUT, any_has(Flag::DEFER_CALLCHAIN)),
+            (
+                Flag::MMAP_DATA,
+                options.data_maps.unwrap_or(needs_data_maps),
+            ),
             (Flag::BPF_EVENT, options.bpf_events.unwrap_or(true)),
             (
                 Flag::CONTEXT_SWITCH,

@@ -99,7 +99,6 @@ fn features_that_are_left_out_are_refused_by_name() {
         ("cs_etm/@sink/", "AUX tracing"),
         ("cycles/aux-output/", "AUX tracing"),
         ("/tmp/hello.bpf.c", "BPF scriptlet"),
-        ("cycles:b", "perf stat"),
         ("duration_time", "perf stat"),
         ("inst_retired.any:p", "cpu/event=0xa8,umask=0x1/"),
         ("cpu/inst_retired.any/", "cpu/event=0xa8,umask=0x1/"),

@@ -6,3 +6,4 @@ mod machine;
 mod options;
 mod pmus;
 mod targets;
+mod terms;

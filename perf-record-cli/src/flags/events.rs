@@ -77,6 +77,12 @@ pub(crate) struct EventFlags {
     /// Record context switches
     #[arg(long)]
     pub(crate) switch_events: bool,
+    /// Record what perf report --latency needs, which is context switches; not with -a
+    #[arg(long)]
+    pub(crate) latency: bool,
+    /// Record mappings that are not executable; -d and --call-graph dwarf imply it
+    #[arg(long)]
+    data_mmap: bool,
     /// Record the namespaces of tasks
     #[arg(long)]
     pub(crate) namespaces: bool,
@@ -97,7 +103,7 @@ pub(crate) struct SampleFlags {
     /// The call stack, by frame pointers unless --call-graph says otherwise
     #[arg(short = 'g')]
     pub(crate) call_stacks: bool,
-    /// The call stack, by fp[,FRAMES], dwarf[,BYTES] or lbr
+    /// The call stack, by fp[,FRAMES][,defer], dwarf[,BYTES] or lbr
     #[arg(long, value_name = "METHOD")]
     pub(crate) call_graph: Option<CallGraph>,
     /// Whole call stacks for any program: copy the stack, unwind it at once, and store only the chain
@@ -115,6 +121,9 @@ pub(crate) struct SampleFlags {
     /// The virtual data address
     #[arg(short, long)]
     pub(crate) data: bool,
+    /// Where in the memory hierarchy the data was found; -d implies it
+    #[arg(long)]
+    pub(crate) sample_mem_info: bool,
     /// The physical data address
     #[arg(long)]
     pub(crate) phys_data: bool,

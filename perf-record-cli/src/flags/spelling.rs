@@ -31,6 +31,9 @@ const OWN: &[&str] = &[
     "writer",
 ];
 
+/// Flags that came after the first release. They take no abbreviation from an earlier one.
+const LATER: &[&str] = &["data-mmap", "latency", "sample-mem-info"];
+
 /// Flags that other tools have, and how the same is done here.
 const ELSEWHERE: &[(&[&str], &str)] = &[
     (
@@ -55,6 +58,10 @@ const ELSEWHERE: &[(&[&str], &str)] = &[
 
 pub(crate) fn is_own(flag: &Arg) -> bool {
     flag.get_long().is_some_and(|long| OWN.contains(&long))
+}
+
+fn is_later(flag: &Arg) -> bool {
+    flag.get_long().is_some_and(|long| LATER.contains(&long))
 }
 
 /// The flags of a command line in their order, without those that were taken back.
@@ -303,9 +310,10 @@ fn find_long<'a>(definition: &'a Command, typed: &str) -> Result<(&'a Arg, bool)
         .iter()
         .filter(|spelling| spelling.text.starts_with(typed))
         .collect();
-    // An exact name wins, then a flag that perf has, then one that is not a negation.
-    let preferences: [&dyn Fn(&Spelling<'_>) -> bool; 3] = [
+    // An exact name wins, then an earlier flag, then one that perf has, then one that is not a negation.
+    let preferences: [&dyn Fn(&Spelling<'_>) -> bool; 4] = [
         &|spelling| spelling.text == typed,
+        &|spelling| !is_later(spelling.flag),
         &|spelling| !is_own(spelling.flag),
         &|spelling| !spelling.negates,
     ];
@@ -345,6 +353,31 @@ fn find_long<'a>(definition: &'a Command, typed: &str) -> Result<(&'a Arg, bool)
                 "--{typed} is ambiguous; it could be {}",
                 names.join(", ")
             )))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn later_flags_change_no_abbreviation_of_an_earlier_one() {
+        let now = crate::flags::definition();
+        let earlier = now.get_arguments().filter(|flag| !is_later(flag));
+        let before = Command::new("before").args(earlier.cloned());
+        let meaning = |definition, typed: &str| {
+            let (flag, negated) = find_long(definition, typed).ok()?;
+            Some((name(flag), negated))
+        };
+        assert_eq!(meaning(&now, "l"), Some(("--list-events".into(), false)));
+        assert_eq!(meaning(&now, "la"), Some(("--latency".into(), false)));
+        for spelling in spellings(&before) {
+            for typed in (1..=spelling.text.len()).map(|len| &spelling.text[..len]) {
+                if let Some(meant) = meaning(&before, typed) {
+                    assert_eq!(meaning(&now, typed), Some(meant), "--{typed}");
+                }
+            }
         }
     }
 }

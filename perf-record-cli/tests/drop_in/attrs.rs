@@ -1,7 +1,7 @@
 //! The same command line gives the same attrs as with stock perf.
 
 use crate::common::{recorder, succeeded};
-use crate::support::{gated, perf_in};
+use crate::support::{assert_refused, gated, is_perf_7, perf_in};
 use std::collections::BTreeSet;
 use testkit::{Scratch, output, require};
 
@@ -67,6 +67,39 @@ const LINES: &[&str] = &[
     "-e sched:sched_wakeup_n* -e cpu-clock",
     "-e mem:0x1000/8:w",
     "-e mem:0x1000:x",
+    "-e cpu-clock:b",
+];
+
+/// What perf 6.1 does not take, and a fact about its events; after a `!`, one that must be false.
+const OF_PERF_7: &[(&str, &str)] = &[
+    ("-e cpu-clock --latency", "context_switch: 1"),
+    ("-e cpu-clock --data-mmap", "mmap_data: 1"),
+    ("-e cpu-clock -d --no-data-mmap", "!mmap_data: 1"),
+    (
+        "-e cpu-clock --call-graph dwarf --no-data-mmap",
+        "!mmap_data: 1",
+    ),
+    ("-e cpu-clock --sample-mem-info", "sample_type: DATA_SRC"),
+    (
+        "-e cpu-clock -C 0 --synth=no --sample-mem-info",
+        "!sample_type: ADDR",
+    ),
+    (
+        "-e cpu-clock -d --no-sample-mem-info",
+        "sample_type: DATA_SRC",
+    ),
+    ("-e cpu-clock --no-buildid-mmap", "!build_id: 1"),
+    ("-e cpu-clock:R", "sample_type: WEIGHT_STRUCT"),
+    ("-e {cpu-clock,faults}:X", "name: faults"),
+    ("-e task-clock/cpu=0/", "name: task-clock/cpu=0/"),
+];
+
+/// perf 6.1 cannot even read these files.
+const DEFERRING: &[&str] = &[
+    "-e cpu-clock --call-graph fp,defer",
+    "-e cpu-clock,faults --call-graph fp,defer -D 1",
+    "-e cpu-clock --call-graph fp,defer --kernel-callchains",
+    "-e cpu-clock --call-graph fp,defer -C 0 --synth=no",
 ];
 
 /// A fact about an event that may be true for only one of the two recorders.
@@ -107,6 +140,36 @@ const DELIBERATE: &[Difference] = &[
         lines: |_| true,
         facts: &["dummy: name: ", "dummy: exclude_"],
         reason: "The tracking event is dummy:u, which any user may open, as in perf 6.12 but not 6.1",
+    },
+    Difference {
+        lines: |line| line.contains("--call-graph dwarf") && !is_perf_7(),
+        facts: &["event: sample_type: ADDR", "event: sample_type: DATA_SRC"],
+        reason: "Unwinding needs neither, and perf 7 leaves them out",
+    },
+    Difference {
+        lines: |line| !line.contains("buildid-mmap") && is_perf_7(),
+        facts: &["event: build_id: 1", "dummy: build_id: 1"],
+        reason: "Build ids go into the header by default, as in perf 6, where every reader finds them",
+    },
+    Difference {
+        lines: |line| !line.contains(":H") && is_perf_7(),
+        facts: &["event: exclude_guest: 1"],
+        reason: "Guests are left out by default, as in perf 6.1, since a file has no names for their code",
+    },
+    Difference {
+        lines: |line| line.contains("--synth=no") && is_perf_7(),
+        facts: &["event: inherit: 1", "dummy: inherit: 1"],
+        reason: "The bit means nothing for an event on a whole CPU, and perf 6.1 sets it",
+    },
+    Difference {
+        lines: |line| line.contains("}:S") && is_perf_7(),
+        facts: &["event: inherit: 1"],
+        reason: "Readers before perf 6.12 would subtract one thread's counts from another's",
+    },
+    Difference {
+        lines: |line| line.contains("defer --kernel-callchains"),
+        facts: &["event: defer_output: 1"],
+        reason: "Without user frames nothing is deferred, and perf 6.1 can then read the file",
     },
     Difference {
         lines: |line| line.contains("mem:"),
@@ -153,7 +216,8 @@ fn attrs_are_those_of_stock_perf() {
     require!(Perf, Root, Tracefs, Cc);
     let idle = gated();
     let mut surprises = Vec::new();
-    for line in LINES {
+    let newer = OF_PERF_7.iter().map(|(line, _)| line).chain(DEFERRING);
+    for line in LINES.iter().chain(newer.filter(|_| is_perf_7())) {
         let flags = format!(
             "-B {} true",
             line.replace("PID", &idle.child.id().to_string())
@@ -189,4 +253,22 @@ fn attrs_are_those_of_stock_perf() {
         }
     }
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
+}
+
+#[test]
+fn the_spellings_of_perf_7_have_their_effect_whichever_perf_reads_them() {
+    require!(Perf, Root);
+    for (line, fact) in OF_PERF_7 {
+        let dir = Scratch::new();
+        succeeded(&output(&mut recorder(&dir, &format!("-B {line} true"))));
+        let (facts, wanted) = (facts(&dir), format!("event: {}", fact.trim_matches('!')));
+        let is_there = facts.iter().any(|(_, found)| *found == wanted);
+        assert_eq!(is_there, !fact.starts_with('!'), "{line}: {facts:?}");
+    }
+    let dir = Scratch::new();
+    assert_refused(
+        &mut recorder(&dir, "--latency -a true"),
+        129,
+        "does not work with -a",
+    );
 }

@@ -74,6 +74,13 @@ pub(crate) fn perf_in(dir: &Scratch, words: &str) -> Printed {
     .into()
 }
 
+/// Whether the perf under test is version 7 or later.
+pub(crate) fn is_perf_7() -> bool {
+    let version = Printed::from(output(testkit::perf().arg("version"))).clean();
+    let major = version.split([' ', '.']).find_map(|it| it.parse().ok());
+    major >= Some(7)
+}
+
 pub(crate) fn lines_with(text: &str, words: &str) -> usize {
     text.lines().filter(|line| line.contains(words)).count()
 }

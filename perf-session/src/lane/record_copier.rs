@@ -109,7 +109,7 @@ impl RecordCopier {
         match record.kind() {
             Kind::SAMPLE => self.take_sample(record, slot, outbox),
             // These come as often as samples do, and name nothing.
-            Kind::SWITCH | Kind::SWITCH_CPU_WIDE => {
+            Kind::SWITCH | Kind::SWITCH_CPU_WIDE | Kind::CALLCHAIN_DEFERRED => {
                 match outbox.chunk_with_room(slot, record.bytes().len()) {
                     Some(chunk) => chunk.batch.extend_from_slice(record.bytes()),
                     None => outbox.drop_side_band(record),

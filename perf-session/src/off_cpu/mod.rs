@@ -49,6 +49,9 @@ pub(crate) fn prepare(config: &mut Config) -> Result<(), Error> {
         Some(CallGraph::Lbr | CallGraph::Off) => {
             return refuse("a call graph other than fp or dwarf; use -g or --unwind");
         }
+        Some(CallGraph::Deferred { .. }) => {
+            return refuse("--call-graph fp,defer, whose frames come only after the wait; use -g");
+        }
         _ if sampling.kernel_callchains => return refuse("--kernel-callchains alone; add -g"),
         _ => config.unwind = true,
     }
