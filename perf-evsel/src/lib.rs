@@ -10,6 +10,7 @@ mod plan;
 mod request;
 mod sys;
 mod text;
+mod vendor;
 
 pub use error::{Error, ErrorKind};
 pub use host::Host;

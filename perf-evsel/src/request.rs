@@ -20,6 +20,7 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Events(String),
+    PfmEvents(String),
     Filter(String),
     ExcludeRecorder,
     Cgroups(String),
@@ -29,6 +30,12 @@ impl Request {
     /// Adds a list of events in perf's syntax (`-e`). With none, the default is CPU cycles.
     pub fn events(&mut self, text: &str) -> &mut Self {
         self.steps.push(Step::Events(text.into()));
+        self
+    }
+
+    /// Adds a list of events in libpfm4's syntax (`--pfm-events`). Planning then loads that library.
+    pub fn pfm_events(&mut self, text: &str) -> &mut Self {
+        self.steps.push(Step::PfmEvents(text.into()));
         self
     }
 

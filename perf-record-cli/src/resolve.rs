@@ -80,6 +80,7 @@ fn request(line: &CommandLine) -> Result<Request, Usage> {
         let text = value.unwrap_or_default().to_string_lossy();
         match id {
             "event" => request.events(&text),
+            "pfm_events" => request.pfm_events(&text),
             "filter" => request.filter(&text),
             "exclude_perf" => request.exclude_recorder(),
             "cgroup" => request.cgroups(&text),

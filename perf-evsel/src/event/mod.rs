@@ -4,6 +4,7 @@ mod companions;
 mod cpu_term;
 mod modifiers;
 pub(crate) mod names;
+mod pfm;
 mod resolve;
 mod select;
 mod syntax;

@@ -13,6 +13,8 @@ const LETTERS: &str = "ukhpPSDGHIWeRXb";
 pub(crate) struct Modifiers {
     own: String,
     group: String,
+    /// libpfm4 has read the event's own, and set the attr.
+    are_in_attr: bool,
 }
 
 impl Modifiers {
@@ -33,12 +35,27 @@ impl Modifiers {
             let message = format!("{} is too precise; the most is 'ppp'", quoted(text));
             return Err(Error::usage(message));
         }
-        let group = String::new();
-        Ok(Self { own, group })
+        Ok(Self {
+            own,
+            ..Self::default()
+        })
     }
 
-    pub(super) fn join_group(&mut self, group: &Self) {
+    pub(super) fn in_attr() -> Self {
+        Self {
+            are_in_attr: true,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn join_group(&mut self, group: &Self) -> Result<()> {
+        if self.are_in_attr && group.own.contains(|c| !"SW".contains(c)) {
+            return Err(Error::usage(
+                "a group in --pfm-events takes only the modifiers S and W; give the others to each event",
+            ));
+        }
         self.group.clone_from(&group.own);
+        Ok(())
     }
 
     /// The event's own letters.
@@ -61,6 +78,9 @@ impl Modifiers {
     }
 
     pub(crate) fn apply(&self, attr: &mut Attr, leads: bool) {
+        if self.are_in_attr {
+            return;
+        }
         if self.names_levels() {
             attr.set(AttrFlags::EXCLUDE_USER, !self.has('u'));
             attr.set(AttrFlags::EXCLUDE_KERNEL, !self.has('k'));

@@ -69,7 +69,7 @@ const CACHES: [&[&str]; 7] = [
     &["LLC", "l2"],
     &["dTLB", "d-tlb", "data-tlb"],
     &["iTLB", "i-tlb", "instruction-tlb"],
-    &["branch", "bpu", "btb", "bpc"],
+    &["branch", "branches", "bpu", "btb", "bpc"],
     &["node"],
 ];
 const OPERATIONS: [&[&str]; 3] = [

@@ -4,11 +4,12 @@ use std::cell::OnceCell;
 
 use perf_data::Attr;
 
-use super::syntax::Written;
-use super::{Modifiers, Selected, cpu_term, names, terms, unknown};
+use super::syntax::{self, Written};
+use super::{Modifiers, Selected, cpu_term, names, pfm, terms, unknown};
 use crate::error::{Error, Result};
 use crate::host::{Host, Pmu, Tracefs};
 use crate::text::{fold, lookup, nearest, number, quoted};
+use crate::vendor::Vendor;
 
 const READ: u32 = 1;
 const WRITE: u32 = 2;
@@ -19,6 +20,7 @@ pub(crate) struct Resolver<'a> {
     pub(super) host: &'a Host,
     hybrid: OnceCell<Vec<Pmu>>,
     tracefs: OnceCell<Tracefs>,
+    vendor: Vendor<'a>,
 }
 
 impl<'a> Resolver<'a> {
@@ -27,6 +29,7 @@ impl<'a> Resolver<'a> {
             host,
             hybrid: OnceCell::new(),
             tracefs: OnceCell::new(),
+            vendor: Vendor::new(host),
         }
     }
 
@@ -54,16 +57,36 @@ impl<'a> Resolver<'a> {
         Ok(events)
     }
 
+    /// One event of `--pfm-events`.
+    pub(super) fn by_pfm(&self, written: &Written<'_>) -> Result<Vec<Selected>> {
+        let mut event = pfm::encode(written.text)?;
+        let pmus = self.host.pmus();
+        if let Some(pmu) = pmus.iter().find(|pmu| pmu.kind == event.attr.kind) {
+            self.tie(&mut event, pmu);
+            event.terms_of = pmu.is_core.then(|| pmu.clone());
+        }
+        self.identify_tracepoint(&mut event)?;
+        Ok(vec![event])
+    }
+
     /// Tells `cycles:u` from `sched:sched_switch`, and from a probe that is named `u`.
     fn two_words(&self, first: &str, second: &str, written: &Written<'_>) -> Result<Vec<Selected>> {
         let as_tracepoint = || self.tracepoints(first, second, "", written);
         let as_named = || self.named(first, second, written);
         if Modifiers::could_be(second) {
+            // Only for a name that is not a probe's either is it worth running perf.
+            if names::generic(first).is_none()
+                && Tracefs::find(self.host).is_some_and(|it| !it.matching(first, second).is_empty())
+                && self.host.pmus().iter().all(|it| it.alias(first).is_none())
+            {
+                return as_tracepoint();
+            }
             return as_named().or_else(|error| as_tracepoint().or(Err(error)));
         }
         // Some tracepoint systems, such as `rb`, could be raw events.
         as_tracepoint().or_else(|error| match names::generic(first) {
             Some(_) => as_named(),
+            None if first.contains('.') => as_named(),
             None if second.len() <= 3 && nearest(first, names::all()).is_some() => as_named(),
             None => Err(error),
         })
@@ -116,16 +139,21 @@ impl<'a> Resolver<'a> {
             .map_or(Vec::new(), |_| self.host.pmus_named(name));
         let is_alias = pmus.is_empty();
         if is_alias {
-            pmus = self.host.pmus();
-            pmus.retain(|pmu| pmu.alias(name).is_some());
-        }
-        if pmus.is_empty() {
-            let complaint = if written.terms.is_some() {
-                unknown::pmu
-            } else {
-                unknown::event
-            };
-            return Err(complaint(name, self.host));
+            pmus = self.having(name, self.host.pmus())?;
+            if pmus.is_empty() {
+                let complaint = match written.terms {
+                    Some(_) => unknown::pmu,
+                    None => unknown::event,
+                };
+                return Err(complaint(name, self.host, &self.vendor));
+            }
+        } else if let Some(term) =
+            syntax::terms(own_terms).find(|it| terms::names_event(it, &pmus[0]))
+        {
+            pmus = self.having(term.key, pmus)?;
+            if pmus.is_empty() {
+                return Err(unknown::event(term.key, self.host, &self.vendor));
+            }
         }
         let all_terms = if is_alias {
             format!("{name},{own_terms}")
@@ -148,11 +176,25 @@ impl<'a> Resolver<'a> {
         pmus.iter().map(on_each).collect()
     }
 
+    /// Those of the PMUs that have an event of this name, in sysfs or else by their vendor's word.
+    fn having(&self, name: &str, mut pmus: Vec<Pmu>) -> Result<Vec<Pmu>> {
+        let has_it = |pmu: &Pmu| pmu.alias(name).is_some();
+        if !pmus.iter().any(has_it) && unknown::could_be_vendors(name, self.host) {
+            self.vendor.teach(name, &mut pmus)?;
+        }
+        pmus.retain(has_it);
+        Ok(pmus)
+    }
+
     fn on_pmu(&self, pmu: &Pmu, name: String) -> Selected {
         let mut event = Selected::new(name, Attr::new(pmu.kind, 0));
+        self.tie(&mut event, pmu);
+        event
+    }
+
+    fn tie(&self, event: &mut Selected, pmu: &Pmu) {
         event.cpus = pmu.cpus.clone();
         event.core_pmu = (pmu.is_core && !self.hybrid().is_empty()).then(|| pmu.name.clone());
-        event
     }
 
     /// A reader needs the format of a tracepoint even if it was given by number.

@@ -1,5 +1,6 @@
 //! Puts events into groups, and binds filters and cgroups to the events before them.
 
+use super::syntax::Written;
 use super::{Modifiers, Resolver, Selected, companions, syntax, unknown};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::CallGraph;
@@ -25,7 +26,7 @@ pub(crate) fn select(request: &Request, resolver: &Resolver<'_>) -> Result<Vec<G
     if !request
         .steps
         .iter()
-        .any(|step| matches!(step, Step::Events(_)))
+        .any(|step| matches!(step, Step::Events(_) | Step::PfmEvents(_)))
     {
         selection.add(DEFAULT_EVENT)?;
         selection.latest().for_each(|event| event.is_default = true);
@@ -33,6 +34,7 @@ pub(crate) fn select(request: &Request, resolver: &Resolver<'_>) -> Result<Vec<G
     for step in &request.steps {
         match step {
             Step::Events(text) => selection.add(text)?,
+            Step::PfmEvents(text) => selection.add_by(Resolver::by_pfm, text)?,
             Step::Filter(text) => selection.filter(text)?,
             Step::ExcludeRecorder => selection.exclude_recorder()?,
             Step::Cgroups(list) => selection.confine(list)?,
@@ -117,6 +119,14 @@ impl<'a> Selection<'a> {
     }
 
     fn add(&mut self, text: &str) -> Result<()> {
+        self.add_by(Resolver::resolve, text)
+    }
+
+    fn add_by(
+        &mut self,
+        resolve: impl Fn(&Resolver<'a>, &Written<'_>) -> Result<Vec<Selected>>,
+        text: &str,
+    ) -> Result<()> {
         if text.len() > LONGEST_LIST {
             return Err(Error::usage(
                 "the event list is longer than 128 KiB; split it over several -e",
@@ -128,7 +138,7 @@ impl<'a> Selection<'a> {
             let shared = Modifiers::parse(item.modifiers)?;
             let mut events = Vec::new();
             for written in &item.events {
-                events.extend(self.resolver.resolve(written)?);
+                events.extend(resolve(self.resolver, written)?);
                 if self.event_count + events.len() > MOST_EVENTS {
                     return Err(Error::usage(format!(
                         "more than {MOST_EVENTS} events; choose fewer"
@@ -138,7 +148,7 @@ impl<'a> Selection<'a> {
             self.event_count += events.len();
             events
                 .iter_mut()
-                .for_each(|event| event.modifiers.join_group(&shared));
+                .try_for_each(|event| event.modifiers.join_group(&shared))?;
             let first = self.groups.len();
             match item.group_name {
                 Some(name) => self.groups.push(Group {

@@ -7,7 +7,7 @@ use super::{Selected, names, unknown};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Field, Pmu};
 use crate::options::{BranchFilter, CallGraph, Rate};
-use crate::text::{fold, number, quoted};
+use crate::text::{fold, nearest, number, quoted};
 
 /// Sampling options that one event sets for itself.
 #[derive(Clone, Debug, Default)]
@@ -98,6 +98,21 @@ pub(super) fn apply(event: &mut Selected, text: &str, pmu: Option<&Pmu>) -> Resu
     others
         .into_iter()
         .try_for_each(|term| apply_one(event, term, pmu))
+}
+
+/// Whether a term can only be the name of an event as vendors write them.
+pub(super) fn names_event(term: &Term<'_>, pmu: &Pmu) -> bool {
+    let is_other_term = || {
+        let mut known = pmu.field_names();
+        known.extend(names::COMMON_TERMS.map(String::from));
+        nearest(term.key, known).is_some()
+            || !matches!(apply_common(&mut Overrides::default(), term), Ok(false))
+    };
+    term.value.is_none()
+        && term.key.contains(['.', '_'])
+        && names::generic(term.key).is_none()
+        && pmu.alias(term.key).is_none()
+        && !is_other_term()
 }
 
 /// Applies `name` if it is an event of this PMU.

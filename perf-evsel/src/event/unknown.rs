@@ -5,6 +5,7 @@ use super::syntax::Term;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, Pmu, Tracefs};
 use crate::text::{choices, fold, nearest, quoted};
+use crate::vendor::{Source, Vendor, pfm};
 
 const SEE_LIST: &str = "--list-events shows what this machine offers";
 const AUX_PMUS: [&str; 5] = ["intel-pt", "intel-bts", "cs-etm", "arm-spe", "hisi-ptt"];
@@ -37,12 +38,53 @@ pub(super) fn refuse_scriptlet(list: &str) -> Result<()> {
     }
 }
 
-fn vendor_event(name: &str, pmu: &str) -> Error {
-    refused(format!(
-        "{} is not in sysfs, and vendor event tables are not built in\n\
-         give its codes, which 'perf list --details' shows: -e {pmu}/event=0xa8,umask=0x1/ or -e r1a8",
-        quoted(name)
-    ))
+/// Whether a name that sysfs lacks is worth looking up. Nearly all of the vendors' have a dot or an
+/// underscore, so one without that is close to a known name is a mistake.
+pub(super) fn could_be_vendors(name: &str, host: &Host) -> bool {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    name.chars().all(is_word)
+        && !TOOL_EVENTS.contains(&&*fold(name))
+        && (name.contains(['.', '_']) || nearest(name, known_names(host)).is_none())
+        && host.pmus().iter().any(|pmu| pmu.is_core)
+}
+
+fn known_names(host: &Host) -> Vec<String> {
+    let mut known = names::all();
+    known.extend(host.pmus().iter().flat_map(Pmu::alias_names));
+    known
+}
+
+/// For a name that looks like a vendor's, and like no other.
+fn vendor_event(name: &str, core: Option<&Pmu>, asked: Option<&Source>) -> Error {
+    let name = quoted(name);
+    let (Some(core), Some(source)) = (core, asked) else {
+        let lack = match core {
+            Some(_) => "",
+            None => "vendor events need hardware counters, and there is no CPU PMU\n",
+        };
+        return Error::usage(format!("unknown event {name}; {lack}{SEE_LIST}"));
+    };
+    let by_code = format!(
+        "give its codes: -e {}/event=0xa8,umask=0x1/ or -e r1a8",
+        core.name
+    );
+    match source {
+        Source::Perf(_) => Error::usage(format!(
+            "unknown event {name}; neither sysfs nor 'perf list' has it for this CPU\n\
+             set REAL_PERF to a newer perf, try --pfm-events, or {by_code}"
+        )),
+        Source::Pfm(_) => Error::usage(format!(
+            "unknown event {name}; neither sysfs nor libpfm4 has it for this CPU\n\
+             install perf, which knows more names, or {by_code}"
+        )),
+        Source::Nobody => {
+            let or_library = if pfm::CAN_LOAD { " or libpfm4" } else { "" };
+            refused(format!(
+                "{name} is not in sysfs, and vendor event names need a working perf{or_library}\n\
+                 install it (on Debian, linux-perf{or_library}), or {by_code}"
+            ))
+        }
+    }
 }
 
 fn with_nearest(what: &str, typed: &str, nearest: Option<String>) -> Error {
@@ -50,7 +92,7 @@ fn with_nearest(what: &str, typed: &str, nearest: Option<String>) -> Error {
     Error::usage(format!("unknown {what} {}; {cure}", quoted(typed)))
 }
 
-pub(super) fn event(name: &str, host: &Host) -> Error {
+pub(super) fn event(name: &str, host: &Host, vendor: &Vendor<'_>) -> Error {
     if TOOL_EVENTS.contains(&&*fold(name)) {
         let name = quoted(name);
         return refused(format!(
@@ -64,13 +106,25 @@ pub(super) fn event(name: &str, host: &Host) -> Error {
             "'{name}' is a PMU; name its event as in {name}/config=1/"
         ));
     }
-    let mut known = names::all();
-    known.extend(pmus.iter().flat_map(Pmu::alias_names));
+    let mut known = known_names(host);
+    if let Some(Source::Perf(entries)) = vendor.asked()
+        && could_be_vendors(name, host)
+    {
+        if let Some(entry) = entries.iter().find(|it| fold(&it.name) == fold(name)) {
+            let cure = match pmus.iter().any(|pmu| entry.is_of(pmu)) {
+                true => "write the name alone",
+                false => "the kernel has none of that name, so it cannot be sampled",
+            };
+            let (name, pmu) = (quoted(name), quoted(&entry.pmu));
+            return Error::usage(format!("{name} is an event of the PMU {pmu}; {cure}"));
+        }
+        known.extend(entries.iter().map(|entry| entry.name.clone()));
+    }
     let tracepoints = || Tracefs::find(host).map_or(Vec::new(), |tracefs| tracefs.names());
     let guess = nearest(name, known).or_else(|| nearest_tracepoint(name, tracepoints()));
     if guess.is_none() && name.contains(['.', '_']) {
         let core = pmus.iter().find(|pmu| pmu.is_core);
-        return vendor_event(name, core.map_or("cpu", |pmu| &pmu.name));
+        return vendor_event(name, core, vendor.asked());
     }
     with_nearest("event", name, guess)
 }
@@ -93,7 +147,7 @@ pub(super) fn tracepoint(system: &str, name: &str, tracefs: &Tracefs) -> Error {
     with_nearest("tracepoint", &typed, guess)
 }
 
-pub(super) fn pmu(name: &str, host: &Host) -> Error {
+pub(super) fn pmu(name: &str, host: &Host, vendor: &Vendor<'_>) -> Error {
     if host.lacks_sysfs() {
         let message = format!(
             "cannot look for the PMU {}: /sys is not mounted\nmount it: sudo mount -t sysfs sysfs /sys",
@@ -109,23 +163,22 @@ pub(super) fn pmu(name: &str, host: &Host) -> Error {
         );
         return Error::new(ErrorKind::Unsupported, message);
     }
-    if name.contains('.') {
-        return event(name, host);
-    }
     let known = pmus.into_iter().map(|pmu| pmu.name).chain(names::all());
-    with_nearest("PMU or event", name, nearest(name, known))
+    match nearest(name, known) {
+        None if name.contains('.') || name.contains('_') && vendor.asked().is_some() => {
+            event(name, host, vendor)
+        }
+        guess => with_nearest("PMU or event", name, guess),
+    }
 }
 
 pub(super) fn term(term: &Term<'_>, pmu: Option<&Pmu>) -> Error {
     let mut known = pmu.map_or(Vec::new(), Pmu::field_names);
     known.extend(names::COMMON_TERMS.map(String::from));
-    if let Some(pmu) = pmu.filter(|_| term.value.is_none()) {
-        if let Some(alias) = nearest(term.key, pmu.alias_names()) {
-            return with_nearest("event", term.key, Some(alias));
-        }
-        if term.key.contains('.') {
-            return vendor_event(term.key, &pmu.name);
-        }
+    if let Some(pmu) = pmu.filter(|_| term.value.is_none())
+        && let Some(alias) = nearest(term.key, pmu.alias_names())
+    {
+        return with_nearest("event", term.key, Some(alias));
     }
     let cure = choices(term.key, known.iter().map(String::as_str));
     Error::usage(format!("unknown term {}; {cure}", quoted(term.key)))

@@ -36,6 +36,7 @@ pub(crate) enum Capability {
 #[derive(Clone, Debug)]
 pub struct Host {
     root: PathBuf,
+    pub(crate) finds_vendor_names: bool,
     pub(crate) open_event: sys::OpenEvent,
     pub(crate) set_output: sys::SetOutput,
 }
@@ -53,13 +54,29 @@ impl Host {
         Self::at("/")
     }
 
-    /// A machine whose `proc` and `sys` are under `root`. Unless that is `/`, nothing gets mounted.
+    /// A machine whose `proc` and `sys` are under `root`. Unless that is `/`, nothing gets mounted,
+    /// and [no program is run](Self::with_vendor_names).
     pub fn at(root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
         Self {
-            root: root.into(),
+            finds_vendor_names: root == Path::new("/"),
+            root,
             open_event: sys::open_event,
             set_output: sys::set_output,
         }
+    }
+
+    /// Whether an event name that sysfs lacks is looked up by running `perf list` (`REAL_PERF`, or
+    /// `perf` in `PATH`), or without a perf by loading libpfm4. By default only this machine does so.
+    #[must_use]
+    pub fn with_vendor_names(mut self, on: bool) -> Self {
+        self.finds_vendor_names = on;
+        self
+    }
+
+    /// Where its `/sys` is, unless that is this machine's.
+    pub(crate) fn made_up_sysfs(&self) -> Option<PathBuf> {
+        (!self.is_current()).then(|| self.path("/sys"))
     }
 
     fn path(&self, path: impl AsRef<Path>) -> PathBuf {

@@ -21,6 +21,8 @@ pub(crate) struct Pmu {
     pub(crate) is_core: bool,
     pub(crate) cpus: Option<CpuList>,
     directory: PathBuf,
+    /// The folded names, and the terms, of events that sysfs does not list.
+    learned: Vec<(String, String)>,
 }
 
 /// An event that a PMU has a name for.
@@ -42,6 +44,7 @@ impl Host {
             is_core: name == "cpu" || core_cpus.is_some(),
             cpus: core_cpus.or_else(|| read_value(&directory.join("cpumask"))),
             directory,
+            learned: Vec::new(),
         })
     }
 
@@ -134,7 +137,18 @@ impl Pmu {
         names
     }
 
+    pub(crate) fn learn(&mut self, name: &str, terms: &str) {
+        self.learned.push((fold(name), terms.into()));
+    }
+
     pub(crate) fn alias(&self, name: &str) -> Option<Alias> {
+        if let Some((_, terms)) = self.learned.iter().find(|(known, _)| *known == fold(name)) {
+            return Some(Alias {
+                terms: terms.clone(),
+                unit: None,
+                scale: None,
+            });
+        }
         let path = self
             .file("events", name)
             .filter(|_| !is_detail(&fold(name)))?;

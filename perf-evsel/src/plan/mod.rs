@@ -77,7 +77,8 @@ impl Planned {
 }
 
 impl Plan {
-    /// Interprets a request. It opens no event, but mounts tracefs if tracepoints need that.
+    /// Interprets a request. It opens no event, but mounts tracefs if tracepoints need that,
+    /// and [runs perf](Host::with_vendor_names) if a vendor's event name does.
     pub fn new(request: &Request, host: &Host) -> Result<Self> {
         let resolver = Resolver::new(host);
         let groups = event::select(request, &resolver)?;

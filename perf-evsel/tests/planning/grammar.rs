@@ -13,6 +13,7 @@ fn names_resolve() {
         ),
         ("branch-misses", "branch-misses 0 5"),
         ("branch-load-misses", "branch-load-misses 3 10005"),
+        ("branches-load", "branches-load 3 5"),
         ("l1-dcache-load-misses", "L1-dcache-load-misses 3 10000"),
         (
             "LLC-stores,dTLB-miss-prefetch",

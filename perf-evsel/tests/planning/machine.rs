@@ -6,28 +6,35 @@ use perf_data::Event;
 use perf_evsel::{Error, Host, Plan, Request};
 use testkit::Scratch;
 
-pub(crate) struct Machine(Scratch);
+pub(crate) struct Machine {
+    root: Scratch,
+    finds_vendor_names: bool,
+}
 
 impl Machine {
     /// Four CPUs, some tracepoints and no PMU.
     pub(crate) fn bare() -> Self {
-        Self(Scratch::new())
-            .with("sys/devices/system/cpu", &[("online", "0-3")])
-            .with(
-                "proc/sys/kernel",
-                &[("perf_event_max_sample_rate", "50000")],
-            )
-            .with(
-                "sys/kernel/tracing/events",
-                &[
-                    ("sched/sched_switch/id", "10"),
-                    ("sched/sched_wakeup/id", "11"),
-                    ("sched/sched_waking/id", "12"),
-                    ("sched/enable", "0"),
-                    ("probe_app/u/id", "13"),
-                    ("xhci-hcd/xhci_urb/id", "14"),
-                ],
-            )
+        let (root, finds_vendor_names) = (Scratch::new(), false);
+        Self {
+            root,
+            finds_vendor_names,
+        }
+        .with("sys/devices/system/cpu", &[("online", "0-3")])
+        .with(
+            "proc/sys/kernel",
+            &[("perf_event_max_sample_rate", "50000")],
+        )
+        .with(
+            "sys/kernel/tracing/events",
+            &[
+                ("sched/sched_switch/id", "10"),
+                ("sched/sched_wakeup/id", "11"),
+                ("sched/sched_waking/id", "12"),
+                ("sched/enable", "0"),
+                ("probe_app/u/id", "13"),
+                ("xhci-hcd/xhci_urb/id", "14"),
+            ],
+        )
     }
 
     pub(crate) fn server() -> Self {
@@ -89,13 +96,22 @@ impl Machine {
         )
     }
 
-    fn with_pmu(self, name: &str, files: &[(&str, &str)]) -> Self {
+    pub(crate) fn with_vendor_names(mut self) -> Self {
+        self.finds_vendor_names = true;
+        self
+    }
+
+    pub(crate) fn sysfs(&self) -> std::path::PathBuf {
+        self.root.join("sys")
+    }
+
+    pub(crate) fn with_pmu(self, name: &str, files: &[(&str, &str)]) -> Self {
         self.with(&format!("sys/bus/event_source/devices/{name}"), files)
     }
 
     pub(crate) fn with(self, folder: &str, files: &[(&str, &str)]) -> Self {
         for (name, text) in files {
-            let path = self.0.join(folder).join(name);
+            let path = self.root.join(folder).join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, format!("{text}\n")).unwrap();
         }
@@ -103,12 +119,15 @@ impl Machine {
     }
 
     pub(crate) fn without(self, folder: &str) -> Self {
-        fs::remove_dir_all(self.0.join(folder)).unwrap();
+        fs::remove_dir_all(self.root.join(folder)).unwrap();
         self
     }
 
     pub(crate) fn host(&self) -> Host {
-        Host::at(self.0.path())
+        match Host::at(self.root.path()) {
+            host if self.finds_vendor_names => host.with_vendor_names(true),
+            host => host,
+        }
     }
 
     /// The plan for launching a command, after `change`.

@@ -7,3 +7,4 @@ mod options;
 mod pmus;
 mod targets;
 mod terms;
+mod vendor;

@@ -41,6 +41,9 @@ pub(crate) struct EventFlags {
     /// Events in perf's syntax; the default is cycles, or a clock where there is no PMU
     #[arg(short, long, value_name = "EVENTS")]
     pub(crate) event: Vec<String>,
+    /// Events in libpfm4's syntax, such as INST_RETIRED:ANY_P:u; needs that library
+    #[arg(long, value_name = "LIST")]
+    pfm_events: Vec<String>,
     /// Keep only those hits of the last -e's tracepoints that pass this filter
     #[arg(long, value_name = "FILTER")]
     filter: Vec<String>,

@@ -29,7 +29,8 @@ pub(crate) const EXAMPLES: [(&str, &str); 6] = [
 pub(crate) const NOTES: [(&str, &str); 4] = [
     (
         "Event syntax",
-        "An event is a name (cycles), a tracepoint or probe (sched:sched_switch, syscalls:*), a raw code \
+        "An event is a name (cycles), a vendor's name that the installed perf or libpfm4 knows \
+         (br_inst_retired.near_taken), a tracepoint or probe (sched:sched_switch, syscalls:*), a raw code \
          (r1a8), PMU terms (cpu/event=0xa8,umask=1/) or a breakpoint (mem:0x1000/8:w). It may have \
          terms of its own (cpu-clock/freq=99,name=slow/) and modifiers from ukhpPSDGHIWeRX (cycles:u). \
          Braces make a group ({cycles,instructions}:S).",

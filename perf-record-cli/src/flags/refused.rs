@@ -31,9 +31,6 @@ pub(super) struct RefusedFlags {
     /// Recording never uses the network; set DEBUGINFOD_URLS for perf report instead
     #[arg(long, value_name = "URLS", num_args = OPTIONAL, require_equals = true)]
     debuginfod: Option<OsString>,
-    /// Vendor event names are known only where sysfs lists them; write the raw event, such as -e cpu/event=0xc0,umask=0x1/
-    #[arg(long, value_name = "EVENTS")]
-    pfm_events: Option<OsString>,
 }
 
 pub(super) fn check(definition: &clap::Command, given: &Given) -> Result<(), Usage> {

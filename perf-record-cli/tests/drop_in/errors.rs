@@ -89,7 +89,6 @@ fn what_is_left_to_perf_is_refused_by_name() {
             ("-m 16,16", "AUX tracing"),
             ("-e scriptlet.c", "BPF"),
             ("-e cpu-clock --filter period>1", "BPF"),
-            ("-e inst_retired.any", "-e cpu/event="),
         ],
     );
 }

@@ -30,4 +30,5 @@ mod targets;
 mod terminal;
 mod terms;
 mod tools;
+mod vendor;
 mod written_commands;

@@ -113,6 +113,7 @@ fn example_of(value: &str) -> &'static str {
         "USER" => "USER",
         "NAMES" => "/",
         "EVENTS" => "syscalls:sys_enter_getppid",
+        "LIST" => "task-clock",
         "FILTER" => "common_pid>0",
         "METHOD" => "fp",
         "CLOCK" => "monotonic",
