@@ -55,12 +55,4 @@ impl Error {
     pub fn is_usage(&self) -> bool {
         matches!(self.kind, ErrorKind::Usage | ErrorKind::Refused)
     }
-
-    /// Whether perf takes the request and this crate leaves it out, as with AUX tracing.
-    ///
-    /// [`Plan::new`](crate::Plan::new) finds all of these. What the machine itself cannot do
-    /// ([`ErrorKind::Unsupported`]) is not among them, since perf would fail too.
-    pub fn is_unsupported(&self) -> bool {
-        self.kind == ErrorKind::Refused
-    }
 }

@@ -1,3 +1,4 @@
+use perf_evsel::ErrorKind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
@@ -113,7 +114,7 @@ fn features_that_are_left_out_are_refused_by_name() {
 #[test]
 fn only_what_perf_would_record_counts_as_unsupported() {
     let machine = Machine::server();
-    let is_unsupported = |text| machine.plan(text, |_| ()).unwrap_err().is_unsupported();
+    let is_refused = |text| machine.plan(text, |_| ()).unwrap_err().kind() == ErrorKind::Refused;
     for text in [
         "intel_pt//u",
         "intel_pt:u",
@@ -123,13 +124,13 @@ fn only_what_perf_would_record_counts_as_unsupported() {
         "./hello.o",
         "cs,duration_time",
     ] {
-        assert!(is_unsupported(text), "{text}");
+        assert!(is_refused(text), "{text}");
     }
     for text in ["cycels", "cs/perod=1/", "sched:nothing", "cpu/broken=1/"] {
-        assert!(!is_unsupported(text), "{text}");
+        assert!(!is_refused(text), "{text}");
     }
     let filtered = machine.plan("cycles", |request| _ = request.filter("ip > 1"));
-    assert!(filtered.unwrap_err().is_unsupported());
+    assert!(filtered.unwrap_err().kind() == ErrorKind::Refused);
 }
 
 #[test]

@@ -26,6 +26,7 @@ const OWN: &[&str] = &[
     "replay-rate",
     "replay-size",
     "single-file",
+    "unwind",
     "version",
     "view",
     "writer",

@@ -72,7 +72,7 @@ fn roff(text: &str) -> String {
 const TABLE_INTRODUCTION: &str = "\
 # Flags
 
-Every flag of `perf record` 6.1 and 6.12 either *works* or is *refused* by name, with exit status 129. Flags marked
+Every flag of `perf record` 6.1 to 7.2 either *works* or is *refused* by name, with exit status 129. Flags marked
 *ours* are additions. [Differences from perf](differences-from-perf.md) has the rest.
 
 This page is the output of `perf-record --generate=markdown`.
