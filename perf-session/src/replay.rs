@@ -138,6 +138,7 @@ impl Replay {
             events: &self.header.events,
             excludes_recorder: Vec::new(),
             lanes: self.lanes,
+            are_tight: false,
         };
         let pipeline = Pipeline::start(
             sources,

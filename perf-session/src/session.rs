@@ -167,6 +167,7 @@ impl Session {
             excludes_recorder: events.excludes_recorder(),
             aliases: events.id_aliases(),
             lanes: None,
+            are_tight: self.plan.has_tight_rings(),
         };
         let pipeline = Pipeline::start(
             sources,

@@ -13,7 +13,7 @@ use perf_data::{Attr, AttrFlags};
 use super::refusal::Refusal;
 use super::{Descriptor, Report, diagnose, limit};
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{Plan, Purpose, Scope};
+use crate::plan::{Plan, Purpose, Role, Scope, sizing};
 use crate::sys::{self, Site};
 use crate::text::quoted;
 use perf_data::Escaped;
@@ -119,6 +119,14 @@ impl Opener {
         let mut attr = planned.event.attr;
         if self.plan.starts_when_opened && planned.purpose != Purpose::Trigger {
             attr.set(AttrFlags::DISABLED, false);
+        }
+        let may_wake = planned.purpose == Purpose::Sampling && planned.role() == Role::Forward;
+        if let Some(bytes) = self
+            .plan
+            .tight_ring
+            .filter(|_| may_wake && attr.wakeup == 0)
+        {
+            attr.wakeup = sizing::samples_a_wake(&attr, bytes);
         }
         for &cpu in &planned.cpus {
             let refusal = |cause| Refusal {

@@ -34,6 +34,8 @@ pub struct Plan {
     pub(crate) subject: Subject,
     pub(crate) events: Vec<Planned>,
     pub(crate) sizing: Sizing,
+    /// The size of the rings, if they are [tight](Self::has_tight_rings).
+    pub(crate) tight_ring: Option<u64>,
     pub(crate) lists_tracker: bool,
     pub(crate) start_disabled: bool,
     /// All events but triggers are opened switched on.
@@ -105,6 +107,7 @@ impl Plan {
         let lists_tracker = subject.scope == Scope::System || sampling.start_disabled || hybrid;
         let mut events = configurer.with_tracker(sampled, lists_tracker);
         let sizing = Sizing::new(&events, sampling, &mut notes)?;
+        let tight_ring = sizing::tight_ring(&events, sampling, host);
         events.extend(triggers);
         // Waits count from a start that the caller chooses.
         let starts_later = sampling.start_disabled || sampling.off_cpu;
@@ -116,11 +119,18 @@ impl Plan {
             subject,
             events,
             sizing,
+            tight_ring,
             lists_tracker,
             start_disabled: sampling.start_disabled,
             tracefs: resolver.into_tracefs(),
             notes,
         })
+    }
+
+    /// Whether the limit on locked memory leaves rings that a busy CPU fills within a few turns of
+    /// the scheduler. They then wake their reader early, which should not delay.
+    pub fn has_tight_rings(&self) -> bool {
+        self.tight_ring.is_some()
     }
 
     /// Warnings for the user, such as a frequency that was lowered.

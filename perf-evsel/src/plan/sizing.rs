@@ -18,6 +18,10 @@ const PASSES_A_SECOND: u64 = 10;
 /// The same for `--unwind`. Its samples are large even at the default rate, and each 8 MiB of ring
 /// adds 2 ms to the start.
 const PASSES_A_SECOND_UNWINDING: u64 = 32;
+/// A ring that fills more often than this is tight: a reader without priority can wait that long for a CPU.
+const TIGHT_FILLS_A_SECOND: u64 = 60;
+/// A tight ring wakes its reader this many times as it fills, and not only when it is half full.
+const WAKES_A_FILL: u64 = 8;
 /// The bytes a second from one CPU whose every tracepoint hit is sampled.
 const FLAT_OUT: u64 = 80_000_000;
 /// About the most samples a second that the kernel takes of a clock or a counter.
@@ -133,6 +137,27 @@ impl Sizing {
         }
         cap
     }
+}
+
+/// The size of each CPU's ring, if the limit on locked memory makes it tight for these events.
+pub(super) fn tight_ring(events: &[Planned], options: &Sampling, host: &Host) -> Option<u64> {
+    let steady = |planned: &Planned| {
+        let attr = &planned.event.attr;
+        Some(samples_a_second(attr)?.min(FASTEST) * sample_bytes(attr))
+    };
+    let forward = events.iter().filter(|it| it.role() == Role::Forward);
+    let needed = forward.filter_map(steady).sum::<u64>() / TIGHT_FILLS_A_SECOND;
+    let cpus = &events[0].cpus;
+    if options.ring_bytes.is_some() || needed <= SMALLEST as u64 || cpus.contains(&None) {
+        return None;
+    }
+    let share = locked_allowance(host)?.checked_div(cpus.len())?;
+    Some(1 << share.max(SMALLEST).ilog2()).filter(|&bytes| bytes < needed)
+}
+
+/// After how many samples an event wakes the reader of a tight ring.
+pub(crate) fn samples_a_wake(attr: &Attr, ring_bytes: u64) -> u32 {
+    (ring_bytes / WAKES_A_FILL / sample_bytes(attr)).max(1) as u32
 }
 
 /// What this process may lock in rings, unless there is no limit. Taking it all costs other

@@ -7,7 +7,7 @@ use crate::lane::LaneRing;
 use crate::ring::Ring;
 use perf_evsel::Role;
 use perf_synth::{Machine, Topology};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::LazyCell;
 use std::sync::Arc;
 
@@ -26,6 +26,9 @@ pub(super) struct Split {
     pub(super) stream_for_each_ring: bool,
     /// So many lanes that run anywhere, whatever the configuration says.
     pub(super) lanes: Option<usize>,
+    /// Unless the configuration places the lanes. A lane on its ring's CPU is held up only
+    /// together with what fills that ring.
+    pub(super) lane_for_each_cpu: bool,
 }
 
 /// Splits `rings` among lanes, and returns those with the number of streams.
@@ -62,6 +65,19 @@ pub(super) fn assign(
                 .unwrap_or_default(),
             cpus: group.affinity,
         });
+    }
+    if split.lane_for_each_cpu && config.threads.is_none() && config.affinity.is_none() {
+        let recorded: FxHashSet<_> = rings.iter().filter_map(|ring| ring.cpu).collect();
+        for cpu in allowed_cpus()
+            .into_iter()
+            .filter(|cpu| recorded.contains(cpu))
+        {
+            lane_of_cpu.insert(cpu, lanes.len());
+            lanes.push(Assignment {
+                cpus: vec![cpu],
+                ..Assignment::default()
+            });
+        }
     }
     lanes.resize_with(
         lanes.len().max(split.lanes.unwrap_or(1)),

@@ -55,6 +55,9 @@ const PLENTY_OF_TASKS: u64 = 32;
 /// How many chunks may be out for each worker: enough that none runs dry while the output writes.
 const CHUNKS_FOR_A_WORKER: usize = 4;
 
+/// With tight rings, this much of the pool is made before the start.
+const WARM_BYTES: usize = 24 << 20;
+
 /// Where the records come from.
 pub(crate) struct Sources<'a> {
     pub(crate) rings: Vec<Ring>,
@@ -64,6 +67,8 @@ pub(crate) struct Sources<'a> {
     pub(crate) aliases: perf_evsel::IdAliases,
     /// For rings that are on no real CPUs: how many lanes to spread them over.
     pub(crate) lanes: Option<usize>,
+    /// Whether the rings fill within milliseconds.
+    pub(crate) are_tight: bool,
 }
 
 /// Running lanes. Dropping it stops them.
@@ -122,9 +127,13 @@ impl Pipeline {
         let spare = limits.memory.spare();
         let affordable = memory::affordable(config, spare.as_ref(), 0);
         let buffer_warning = sizing::snapshot_exceeds_buffer(&rings, config, affordable);
+        let threads_are_scarce = limits
+            .spare_tasks
+            .is_some_and(|spare| spare < PLENTY_OF_TASKS);
         let split = Split {
             stream_for_each_ring: policy.stream_for_each_ring,
             lanes: sources.lanes,
+            lane_for_each_cpu: sources.are_tight && !threads_are_scarce,
         };
         let (assignments, streams) = assign::assign(rings, config, split, &Machine::current())?;
         let wanted_lanes = assignments.len();
@@ -137,7 +146,7 @@ impl Pipeline {
         let warnings = [
             buffer_warning,
             sizing::limit_prevents_rotation(config, batch_len),
-            sizing::fewer_lanes(lanes, wanted_lanes),
+            sizing::fewer_lanes(lanes, wanted_lanes).filter(|_| config.threads.is_some()),
         ];
         warnings
             .into_iter()
@@ -151,6 +160,9 @@ impl Pipeline {
         let shared = Arc::new(shared);
         let mut governor = Governor::new(limits.memory, config);
         governor.apply(spare, &shared);
+        if sources.are_tight && !shared.memory.is_short.load(Relaxed) {
+            warm_up(&shared);
+        }
 
         let stack_bytes = events
             .iter()
@@ -173,9 +185,6 @@ impl Pipeline {
             tick: policy.tick,
             realtime: config.realtime,
         };
-        let threads_are_scarce = limits
-            .spare_tasks
-            .is_some_and(|spare| spare < PLENTY_OF_TASKS);
         let (senders, receiver) = handoff::channel(lanes);
         let mut pipeline = Self {
             receiver,
@@ -331,6 +340,14 @@ impl Pipeline {
         }
         Box::new(Writer::default())
     }
+}
+
+/// A lane with a tight ring has no time to wait for the kernel to find and clear new pages.
+fn warm_up(shared: &Shared) {
+    let pool = &shared.pool;
+    let batches = std::iter::from_fn(|| pool.try_take()).take(WARM_BYTES / pool.batch_len());
+    let _all_at_once = Vec::from_iter(batches);
+    shared.note_batch_taken();
 }
 
 impl Connected {

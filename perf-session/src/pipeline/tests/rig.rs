@@ -88,6 +88,7 @@ impl Setup {
             events: &kernel.events,
             excludes_recorder: Vec::new(),
             lanes: None,
+            are_tight: false,
         };
         let pipeline = Pipeline::start(
             sources,
