@@ -1,6 +1,7 @@
 //! Running processes and their threads.
 
 use std::os::unix::fs::MetadataExt;
+use std::str::FromStr;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -68,9 +69,23 @@ impl Host {
 
     /// The letter that `ps` shows, or `None` once the thread is gone.
     pub(crate) fn state_of(&self, thread: Thread) -> Option<char> {
+        self.stat_field(thread, 3)
+    }
+
+    pub(crate) fn last_cpu_of(&self, thread: Thread) -> Option<usize> {
+        self.stat_field(thread, 39)
+    }
+
+    /// Numbered as in proc_pid_stat(5).
+    fn stat_field<T: FromStr>(&self, thread: Thread, number: usize) -> Option<T> {
         let stat = read(&self.path(format!("/proc/{}/task/{}/stat", thread.pid, thread.tid)))?;
-        // The name before it may itself hold parentheses.
-        stat.rsplit_once(") ")?.1.chars().next()
+        // The name, which is field 2, may itself hold parentheses.
+        stat.rsplit_once(") ")?
+            .1
+            .split(' ')
+            .nth(number - 3)?
+            .parse()
+            .ok()
     }
 
     fn numbered(&self, directory: &str) -> Vec<u32> {

@@ -7,6 +7,8 @@ use std::collections::HashSet;
 use std::panic::resume_unwind;
 use std::thread;
 
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
 use super::settle::{self, Busy};
 use super::targets::Targets;
 use crate::host::{Host, Thread};
@@ -16,7 +18,7 @@ use crate::open::opener::Opener;
 /// With fewer threads, watching their births costs too little to matter.
 pub(super) const WORTH_IT: usize = 64;
 /// The recorder will need as many threads later on, so a limit on tasks has room for them.
-const MOST_SHARES: usize = 4;
+const MOST_HELPERS: usize = 3;
 /// Births are looked for after this many threads, so that a failure wastes little.
 const BETWEEN_LOOKS: usize = 128;
 /// More new ids on the machine than this are not worth looking through.
@@ -39,22 +41,28 @@ pub(super) fn attach(
     };
     // The first settles the attrs.
     let (first, rest) = threads.split_at(1);
-    let mut opened = open_share(opener, first, births).filter(|it| !it.is_empty())?;
-    let plan = &opener.plan;
-    let open = |share| open_share(&mut Opener::settled(plan.clone()).ok()?, share, births);
-    let cpus = thread::available_parallelism().map_or(1, usize::from);
-    let mut shares = rest.chunks(rest.len().div_ceil(cpus.min(MOST_SHARES)));
-    let own = shares.next()?;
-    thread::scope(|scope| {
-        let helpers: Vec<_> = shares
-            .map(|share| thread::Builder::new().spawn_scoped(scope, move || open(share)))
-            .collect();
-        opened.extend(open(own)?);
-        for helper in helpers {
-            opened.extend(helper.ok()?.join().unwrap_or_else(|it| resume_unwind(it))?);
-        }
-        Some(())
+    let mut opened =
+        open_share(opener, first.iter().copied(), births).filter(|it| !it.is_empty())?;
+    let helpers = thread::available_parallelism().map_or(1, |cpus| cpus.get().min(MOST_HELPERS));
+    let mut placed = in_shares(rest, helpers, |share| {
+        Some(Vec::from_iter(
+            share.iter().map(|&it| (host.last_cpu_of(it), it)),
+        ))
     })?;
+    placed.sort_by_key(|&(cpu, _)| cpu);
+    let plan = &opener.plan;
+    opened.extend(in_shares(&placed, helpers, |share| {
+        let (mut opener, allowed) = (
+            Opener::settled(plan.clone()).ok()?,
+            sched_getaffinity(None).ok()?,
+        );
+        let threads = share.chunk_by(|a, b| a.0 == b.0).flat_map(|of_cpu| {
+            move_to(of_cpu[0].0, &allowed);
+            of_cpu.iter().map(|&(_, thread)| thread)
+        });
+        open_share(&mut opener, threads, births)
+    })?);
+    opened.sort_by_key(|(thread, _)| thread.tid);
 
     // A thread that got its id before `newest` may have been too new to be listed.
     let is_known = |it: &Thread| threads.binary_search_by_key(&it.tid, |it| it.tid).is_ok();
@@ -64,21 +72,52 @@ pub(super) fn attach(
     (is_whole && { births }.are_strangers()).then_some(opened)
 }
 
-/// Returns once none of the threads is in a `clone` that began before it had its events.
-fn open_share(opener: &mut Opener, threads: &[Thread], mut births: Newcomers) -> Option<Opened> {
-    let (mut opened, mut busy) = (Vec::with_capacity(threads.len()), Vec::new());
-    for some in threads.chunks(BETWEEN_LOOKS) {
-        for &thread in some {
-            match opener.open_task(Some(thread.tid)) {
-                Ok(descriptors) => opened.push((thread, descriptors)),
-                Err(refusal) if refusal.errno() == libc::ESRCH => continue,
-                Err(_) => return None,
-            }
-            busy.extend(Busy::check(thread, births.host));
+/// Has each of `helpers` threads do a share of the work.
+fn in_shares<T: Sync, R: Send>(
+    items: &[T],
+    helpers: usize,
+    work: impl Fn(&[T]) -> Option<Vec<R>> + Sync,
+) -> Option<Vec<R>> {
+    let work = &work;
+    thread::scope(|scope| {
+        let start = |share| thread::Builder::new().spawn_scoped(scope, move || work(share));
+        let started = Vec::from_iter(items.chunks(items.len().div_ceil(helpers)).map(start));
+        let mut all = Vec::with_capacity(items.len());
+        for helper in started {
+            all.extend(helper.ok()?.join().unwrap_or_else(|it| resume_unwind(it))?);
         }
-        if !births.are_strangers() {
+        Some(all)
+    })
+}
+
+/// Opening an event interrupts the CPU on which its thread last ran, and waits for that. From that
+/// CPU itself it takes a third of the time.
+fn move_to(cpu: Option<usize>, allowed: &CpuSet) {
+    if let Some(cpu) = cpu.filter(|&cpu| cpu < CpuSet::MAX_CPU && allowed.is_set(cpu)) {
+        let mut only = CpuSet::new();
+        only.set(cpu);
+        // From elsewhere it is only slower.
+        let _ = sched_setaffinity(None, &only);
+    }
+}
+
+/// Returns once none of the threads is in a `clone` that began before it had its events.
+fn open_share(
+    opener: &mut Opener,
+    threads: impl Iterator<Item = Thread>,
+    mut births: Newcomers,
+) -> Option<Opened> {
+    let (mut opened, mut busy) = (Vec::new(), Vec::new());
+    for (index, thread) in threads.enumerate() {
+        if index % BETWEEN_LOOKS == 0 && !births.are_strangers() {
             return None;
         }
+        match opener.open_task(Some(thread.tid)) {
+            Ok(descriptors) => opened.push((thread, descriptors)),
+            Err(refusal) if refusal.errno() == libc::ESRCH => continue,
+            Err(_) => return None,
+        }
+        busy.extend(Busy::check(thread, births.host));
     }
     settle::wait_for(busy, births.host, |_| ());
     Some(opened)
