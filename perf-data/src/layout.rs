@@ -178,6 +178,27 @@ impl Layouts {
         }
     }
 
+    /// The process and the time of each leading sample that has the same length as the first. This is
+    /// the quick way through a run of samples, and is empty unless all events have both in one place.
+    #[inline]
+    pub fn like_samples<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = (u32, u64)> + 'a {
+        let places = match (&self.pid, &self.time) {
+            (PerEvent::Same(pid), PerEvent::Same(time)) => pid.sample.zip(time.sample),
+            _ => None,
+        };
+        let (pid_at, time_at) = places.unwrap_or_default();
+        let first = Record::first(bytes).filter(|_| places.is_some());
+        let (bytes, len) = first.map_or((&[][..], HEADER_LEN), |it| (bytes, it.bytes().len()));
+        // With a fixed stride, the processor need not wait for one header to find the next.
+        bytes.chunks_exact(len).map_while(move |record| {
+            let is_alike = value_at(record, 0) == Some(Kind::SAMPLE.0)
+                && value_at(record, 6) == Some(len as u16);
+            value_at(record, pid_at.into())
+                .zip(value_at(record, time_at.into()))
+                .filter(|_| is_alike)
+        })
+    }
+
     /// The process in a sample or a trailer.
     #[inline]
     pub fn pid(&self, record: Record<'_>) -> Option<u32> {

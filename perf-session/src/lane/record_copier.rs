@@ -97,7 +97,17 @@ impl RecordCopier {
                 last_pid = pid;
             }
             tally.count(self.layouts.time(sample));
-            rest = &rest[sample.bytes().len()..];
+            let len = sample.bytes().len();
+            let alike = self
+                .layouts
+                .like_samples(rest)
+                .skip(1)
+                .take_while(|it| Some(it.0) == pid);
+            rest = &rest[len..];
+            for (_, time) in alike {
+                tally.count(Some(time));
+                rest = &rest[len..];
+            }
         }
         let run = &fitting[..fitting.len() - rest.len()];
         chunk.batch.extend_from_slice(run);
