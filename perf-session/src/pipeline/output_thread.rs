@@ -1,6 +1,6 @@
 //! The thread of the sequencer and the output: the only one that all lanes share.
 
-use super::priority::thread_cpu_time;
+use super::priority::{Urgency, thread_cpu_time};
 use crate::delivery::Delivery;
 use crate::error::Error;
 use crate::handle::Handle;
@@ -77,11 +77,13 @@ fn relay_deliveries(output: &mut UnpublishedOutput, shared: &Shared) -> Result<E
         is_live,
     } = output;
     let (mut inbox, mut is_busy) = (VecDeque::new(), false);
+    let (mut urgency, pool) = (Urgency::new(), &shared.pool);
     loop {
         let mut deadline = match relay.turn()? {
             Turn::Moved => continue,
             Turn::FinishedDelivery => {
                 receiver.handled();
+                urgency.review(pool.in_use() * pool.batch_len(), pool.cap_bytes());
                 continue;
             }
             Turn::Idle(deadline) => deadline,

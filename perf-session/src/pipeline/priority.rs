@@ -1,8 +1,9 @@
-//! A lane's priority. It applies to the calling thread alone, which is why musl refuses these calls
+//! The priorities of lanes and of the output. Each applies to the calling thread alone, which is why musl refuses these calls
 //! and they are made directly.
 #![allow(unsafe_code)]
 
 use crate::Error;
+use rustix::process::getpriority_process;
 use rustix::time::{ClockId, clock_gettime};
 use std::io;
 use std::time::{Duration, Instant};
@@ -12,6 +13,8 @@ const REVIEW_PERIOD: Duration = Duration::from_millis(100);
 
 /// The least that the kernel grants.
 const SHORTEST_TURN: Duration = Duration::from_micros(100);
+
+const LEAST_NICE: i32 = -20;
 
 pub(super) enum Priority {
     /// The user chose it, or we may not change it.
@@ -35,9 +38,7 @@ impl Priority {
                 .map(|()| Self::Fixed)
                 .map_err(Error::system(action));
         }
-        // SAFETY: the call takes no pointers.
-        let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) };
-        let ordinary = policy == libc::SCHED_OTHER.into();
+        let ordinary = is_ordinary();
         if ordinary && set_realtime(1).is_ok() {
             return Ok(Self::Borrowed {
                 since: Instant::now(),
@@ -73,6 +74,40 @@ impl Priority {
     }
 }
 
+/// The output's priority. Among hundreds of busy threads, its fair share of a CPU is too little even
+/// to hand batches to a disk. So it takes more while the pool fills, where it may.
+pub(super) struct Urgency {
+    /// None once it is clear that we may not change it.
+    usual_nice: Option<i32>,
+    is_raised: bool,
+}
+
+impl Urgency {
+    pub(super) fn new() -> Self {
+        Self {
+            usual_nice: getpriority_process(None).ok().filter(|_| is_ordinary()),
+            is_raised: false,
+        }
+    }
+
+    pub(super) fn review(&mut self, used_bytes: usize, cap_bytes: usize) {
+        let is_urgent = used_bytes > cap_bytes / if self.is_raised { 32 } else { 8 };
+        if let Some(usual) = self.usual_nice.filter(|_| is_urgent != self.is_raised) {
+            self.is_raised = is_urgent;
+            // The workers that it starts must not inherit that.
+            let nice = if is_urgent { LEAST_NICE } else { usual };
+            if set_turns(nice, Duration::ZERO, libc::SCHED_FLAG_RESET_ON_FORK).is_err() {
+                self.usual_nice = None;
+            }
+        }
+    }
+}
+
+fn is_ordinary() -> bool {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) == libc::SCHED_OTHER.into() }
+}
+
 /// Priority 0 is the ordinary scheduler.
 fn set_realtime(priority: u8) -> io::Result<()> {
     let policy = if priority == 0 {
@@ -98,25 +133,55 @@ fn set_realtime(priority: u8) -> io::Result<()> {
 /// Anyone may ask for shorter turns on the CPU, which since Linux 6.12 come sooner after a
 /// wake-up. The thread's share stays the same, and older kernels ignore the wish.
 fn shorten_turns() {
-    let Ok(nice) = rustix::process::getpriority_process(None) else {
-        return;
-    };
+    if let Ok(nice) = getpriority_process(None) {
+        let _ = set_turns(nice, SHORTEST_TURN, 0);
+    }
+}
+
+/// A `turn` of zero is the kernel's default.
+fn set_turns(nice: i32, turn: Duration, flags: libc::c_int) -> io::Result<()> {
     let wish = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
         sched_policy: libc::SCHED_OTHER as u32,
-        sched_flags: 0,
+        sched_flags: flags as u64,
         sched_nice: nice,
         sched_priority: 0,
-        sched_runtime: SHORTEST_TURN.as_nanos() as u64,
+        sched_runtime: turn.as_nanos() as u64,
         sched_deadline: 0,
         sched_period: 0,
     };
     // SAFETY: the kernel reads `size` bytes of `wish`, which outlives the call.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0) };
+    match unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 pub(super) fn thread_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime)
         .try_into()
         .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_output_has_priority_only_while_the_pool_fills_and_keeps_it_to_itself() {
+        let nice = || getpriority_process(None).unwrap();
+        let (usual, mut urgency) = (nice(), Urgency::new());
+        urgency.review(10, 256);
+        assert_eq!(nice(), usual);
+        urgency.review(64, 256);
+        if urgency.usual_nice.is_none() {
+            return testkit::skip("CAP_SYS_NICE");
+        }
+        assert_eq!(nice(), LEAST_NICE);
+        assert_eq!(std::thread::spawn(nice).join().unwrap(), 0);
+        urgency.review(10, 256);
+        assert_eq!(nice(), LEAST_NICE);
+        urgency.review(2, 256);
+        assert_eq!(nice(), usual);
+    }
 }
