@@ -143,13 +143,13 @@ static CASES: [Case; 20] = [
         "always-on",
         unwinding::always_on,
         None,
-        "`-a -F 99 -z --switch-output=60s` with whole stacks, for 65 s in which half the CPUs are busy.",
+        "`-a -F 99 -z --switch-output=60s` with whole stacks, for a minute in which half the CPUs are busy.",
     ),
     case(
         "presets",
         tracing::presets,
         None,
-        "`sched record` and `kmem record` while 400 processes pass messages.",
+        "`sched record` while 400 threads yield to one another, and `kmem record` while 400 processes pass messages.",
     ),
     case(
         "writers",

@@ -10,27 +10,29 @@ use crate::trial::{Measure, Recorder, Scene};
 
 pub(super) fn presets(lab: &Lab) -> Result<Report> {
     let mut report = Report::default();
-    for (tool, lost, cpu) in [
+    let load = "bench sched messaging -g 10 -l 300"
+        .split(' ')
+        .map(Into::into);
+    let messages = [lab.program(Recorder::Perf).as_os_str().to_owned()]
+        .into_iter()
+        .chain(load);
+    for (tool, scene, lost, cpu) in [
         (
             "sched",
+            Scene::new("", "yield 400 2000"),
             "Samples lost, `sched`",
             "CPU per kept sample, `sched`",
         ),
         (
             "kmem",
+            Scene::of_program("", messages),
             "Samples lost, `kmem`",
             "CPU per kept sample, `kmem`",
         ),
     ] {
-        let load = "bench sched messaging -g 10 -l 300"
-            .split(' ')
-            .map(Into::into);
-        let argv = [lab.program(Recorder::Perf).as_os_str().to_owned()]
-            .into_iter()
-            .chain(load);
         let scene = Scene {
             tool: Some(tool),
-            ..Scene::of_program("", argv)
+            ..scene
         };
         let [ours, perf] = lab.in_turns([scene.ours(""), scene.perf("")])?;
         report

@@ -140,20 +140,30 @@ fn own_cgroup() -> Result<Cgroup> {
 pub(super) fn always_on(lab: &Lab) -> Result<Report> {
     let cgroup = own_cgroup()?;
     let threads = std::thread::available_parallelism()?.get().div_ceil(2);
-    let work = format!(r#"echo $$ > "$2/cgroup.procs"; shift 2; exec "$@" deep {threads} 65"#);
-    let argv = shell(&work, cgroup.path()).into_iter();
-    let scene = Scene::of_program(
-        &format!(
-            "-a -e cpu-clock -G {} -F 99 -z --switch-output=60s",
-            cgroup.name()
-        ),
-        argv.chain([testkit::workload_path().into()]),
+    let flags = format!(
+        "-a -e cpu-clock -G {} -F 99 -z --switch-output=60s",
+        cgroup.name()
     );
+    let [short, long] = [7, 67].map(|seconds| {
+        let work = format!(r#"echo $$ > "$2/cgroup.procs"; exec "$3" deep {threads} {seconds}"#);
+        let argv = shell(&work, cgroup.path()).into_iter();
+        Scene::of_program(&flags, argv.chain([testkit::workload_path().into()]))
+    });
+    lab.once(&short.ours("--unwind"))?;
+    let copies = "--call-graph dwarf,32768";
     let trials = [
-        scene.ours("--unwind"),
-        scene.perf("--call-graph dwarf,32768"),
+        short.ours("--unwind"),
+        long.ours("--unwind"),
+        short.perf(copies),
+        long.perf(copies),
     ];
-    let [ours, perf] = lab.with_at_most(3, trials)?;
+    let [our_start, mut ours, perfs_start, mut perf] = lab.with_at_most(2, trials)?;
+    // What is left is one minute, with its rotation, of a recorder that has long been running.
+    for (whole, start) in [(&mut ours, our_start), (&mut perf, perfs_start)] {
+        for (run, start) in whole.runs.iter_mut().zip(start.runs) {
+            (run.cpu, run.wall) = (run.cpu - start.cpu, run.wall - start.wall);
+        }
+    }
     let mut report = Report::default();
     report
         .compare(Measure::CPU_SHARE, &ours, &perf)

@@ -18,6 +18,9 @@ const PASSES_A_SECOND: u64 = 10;
 /// The same for `--unwind`. Its samples are large even at the default rate, and each 8 MiB of ring
 /// adds 2 ms to the start.
 const PASSES_A_SECOND_UNWINDING: u64 = 32;
+/// At a low rate, a ring of stack copies holds half a second's worth, up to this size. Otherwise
+/// every few samples would wake the reader, which costs more than they do.
+const FOR_SLOW_COPIES: u64 = 2 << 20;
 /// A ring that fills more often than this is tight: a reader without priority can wait that long for a CPU.
 const TIGHT_FILLS_A_SECOND: u64 = 60;
 /// A tight ring wakes its reader this many times as it fills, and not only when it is half full.
@@ -188,7 +191,12 @@ fn for_data_rate(events: &[Planned], role: Role, options: &Sampling) -> usize {
         Role::Forward if options.unwind => PASSES_A_SECOND_UNWINDING,
         _ => PASSES_A_SECOND,
     };
-    let bytes = ((steady + burst) / passes).clamp(SMALLEST as u64, LARGEST as u64);
+    let copies_stacks = events.iter().any(|it| it.event.attr.sample_stack_user > 0);
+    let least = match role {
+        Role::Forward if copies_stacks => (steady / 2).clamp(SMALLEST as u64, FOR_SLOW_COPIES),
+        _ => SMALLEST as u64,
+    };
+    let bytes = ((steady + burst) / passes).clamp(least, LARGEST as u64);
     (bytes as usize).next_power_of_two()
 }
 
