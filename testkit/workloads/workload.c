@@ -117,11 +117,6 @@ NAMED void *deep_thread(void *index) { descend(DEPTH); return index; }
 
 static int bats[2][2];
 
-static void *yielding_thread(void *unused) {
-    for (long i = 0; i < calls; i++) sched_yield();
-    return unused;
-}
-
 NAMED void *rally_thread(void *index) {
     long me = (long)index;
     char ball = 0;
@@ -290,7 +285,6 @@ NAMED int run(int argc, char **argv) {
     else if (IS("range", 2, 2)) call_numbered(ARG(1, 0), ARG(2, 0));
     else if (IS("gated", 0, 0)) gated();
     else if (IS("split", 0, 1)) split_outer(ARG(1, 100));
-    else if (IS("yield", 2, 2)) calls = ARG(2, 0), on_threads(ARG(1, 0), yielding_thread);
     else if (IS("ping-pong", 1, 1)) ping_pong(ARG(1, 0));
     else if (IS("grandchild", 1, 99)) grandchild(argv);
     else if (IS("churn", 2, 3)) churn(0, ARG(1, 0), ARG(2, 0), ARG(3, 0));

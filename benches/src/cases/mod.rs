@@ -149,7 +149,7 @@ static CASES: [Case; 20] = [
         "presets",
         tracing::presets,
         None,
-        "`sched record` while 400 threads yield to one another, and `kmem record` while 400 processes pass messages.",
+        "`sched record` while 100 pairs of threads pass a byte back and forth, and `kmem record` while 400 processes pass messages.",
     ),
     case(
         "writers",

@@ -16,10 +16,17 @@ pub(super) fn presets(lab: &Lab) -> Result<Report> {
     let messages = [lab.program(Recorder::Perf).as_os_str().to_owned()]
         .into_iter()
         .chain(load);
+    let hundred = r#"for pair in $(seq 100); do "$0" ping-pong 5000 & done; wait"#;
+    let rallies = [
+        "sh".as_ref(),
+        "-c".as_ref(),
+        hundred.as_ref(),
+        testkit::workload_path().as_os_str(),
+    ];
     for (tool, scene, lost, cpu) in [
         (
             "sched",
-            Scene::new("", "yield 400 2000"),
+            Scene::of_program("", rallies),
             "Samples lost, `sched`",
             "CPU per kept sample, `sched`",
         ),

@@ -364,7 +364,7 @@ mod tests {
 
     #[test]
     fn later_flags_change_no_abbreviation_of_an_earlier_one() {
-        let now = crate::flags::definition();
+        let now = crate::flags::definition(&[]);
         let earlier = now.get_arguments().filter(|flag| !is_later(flag));
         let before = Command::new("before").args(earlier.cloned());
         let meaning = |definition, typed: &str| {

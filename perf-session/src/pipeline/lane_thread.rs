@@ -1,7 +1,7 @@
 //! A lane's thread: it sleeps after every pass.
 
 use super::assign::Assignment;
-use super::priority::Priority;
+use super::priority::{Priority, Urgency};
 use super::wait::Waiter;
 use crate::affinity::Pinning;
 use crate::delivery::Delivery;
@@ -26,6 +26,7 @@ pub(super) struct LanePlan {
     pub(super) shared: Arc<Shared>,
     pub(super) settings: Settings,
     pub(super) tick: Duration,
+    pub(super) urgency: Arc<Urgency>,
     pub(super) realtime: Option<u8>,
 }
 
@@ -52,7 +53,8 @@ pub(super) fn spawn(
         let mut lane = Lane::new(index, rings, plan.settings, shared.clone(), sender);
         drop(report);
         let passes = || {
-            run(&mut lane, index, waiter, priority, &shared).map_err(Error::system("read a ring"))
+            run(&mut lane, index, waiter, priority, &plan.urgency, &shared)
+                .map_err(Error::system("read a ring"))
         };
         if let Err(error) = panics::caught(passes) {
             shared.handle.tell(Message::Failed(error));
@@ -71,6 +73,7 @@ fn run(
     index: usize,
     mut waiter: Waiter,
     mut priority: Priority,
+    urgency: &Urgency,
     shared: &Shared,
 ) -> io::Result<()> {
     let mut next = AfterPass::Wait;
@@ -86,6 +89,8 @@ fn run(
         let slept = shared.now() - asleep;
         next = lane.pass(wake)?;
         priority.review();
+        let pool = &shared.pool;
+        urgency.review(pool.in_use() * pool.batch_len(), pool.cap_bytes());
         if matches!(next, AfterPass::Rest | AfterPass::RetrySoon) {
             thread::sleep(SHORTEST_SLEEP.saturating_sub(slept));
         }

@@ -86,6 +86,7 @@ pub(crate) struct Pipeline {
     receiver: Receiver<Delivery>,
     lanes: Lanes,
     policy: OutputPolicy,
+    urgency: Arc<priority::Urgency>,
     /// The most threads for workers, and as many for writers.
     most_helpers: usize,
     lane_of_stream: Vec<usize>,
@@ -183,6 +184,7 @@ impl Pipeline {
                 },
             },
             tick: policy.tick,
+            urgency: Arc::default(),
             realtime: config.realtime,
         };
         let (senders, receiver) = handoff::channel(lanes);
@@ -195,6 +197,7 @@ impl Pipeline {
                 threads: Vec::new(),
             },
             policy,
+            urgency: plan.urgency.clone(),
             most_helpers: if threads_are_scarce {
                 0
             } else {
@@ -230,7 +233,7 @@ impl Pipeline {
     ) -> Result<Connected, Error> {
         let (waits, extractor) = self.waits.take().unzip();
         let shared = &self.lanes.shared;
-        let (go, thread) = output_thread::spawn(shared.clone())?;
+        let (go, thread) = output_thread::spawn(shared.clone(), self.urgency.clone())?;
         let mut new_compressor = backend.new_compressor;
         let compressor = new_compressor.as_mut().map(|new| new()).transpose()?;
         let mut work = Work::default();

@@ -34,17 +34,19 @@ pub(super) type OutputThread = JoinHandle<Result<Summary, Error>>;
 /// Starts the thread, which waits to be sent its output.
 pub(super) fn spawn(
     shared: Arc<Shared>,
+    urgency: Arc<Urgency>,
 ) -> Result<(mpsc::Sender<UnpublishedOutput>, OutputThread), Error> {
     let (go, output) = mpsc::channel();
     let guard = ExitGuard(shared.handle.clone());
     let body = move || {
         let _guard = guard;
-        panics::caught(|| {
+        let write = || {
             Ok(output
                 .recv()
                 .map(|output| run(output, &shared))
                 .unwrap_or_default())
-        })
+        };
+        urgency.during(|| panics::caught(write))
     };
     let thread = thread::Builder::new().name("output".into()).spawn(body);
     Ok((go, thread.map_err(Error::no_thread)?))
@@ -77,13 +79,11 @@ fn relay_deliveries(output: &mut UnpublishedOutput, shared: &Shared) -> Result<E
         is_live,
     } = output;
     let (mut inbox, mut is_busy) = (VecDeque::new(), false);
-    let (mut urgency, pool) = (Urgency::new(), &shared.pool);
     loop {
         let mut deadline = match relay.turn()? {
             Turn::Moved => continue,
             Turn::FinishedDelivery => {
                 receiver.handled();
-                urgency.review(pool.in_use() * pool.batch_len(), pool.cap_bytes());
                 continue;
             }
             Turn::Idle(deadline) => deadline,

@@ -1,11 +1,12 @@
-//! The priorities of lanes and of the output. Each applies to the calling thread alone, which is why musl refuses these calls
+//! The priorities of lanes and of the output. Each applies to one thread alone, which is why musl refuses these calls
 //! and they are made directly.
 #![allow(unsafe_code)]
 
 use crate::Error;
-use rustix::process::getpriority_process;
+use rustix::process::{Pid, getpriority_process};
 use rustix::time::{ClockId, clock_gettime};
 use std::io;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long a lane may keep a CPU from others before it is looked at.
@@ -75,31 +76,44 @@ impl Priority {
 }
 
 /// The output's priority. Among hundreds of busy threads, its fair share of a CPU is too little even
-/// to hand batches to a disk. So it takes more while the pool fills, where it may.
-pub(super) struct Urgency {
-    /// None once it is clear that we may not change it.
-    usual_nice: Option<i32>,
+/// to hand batches to a disk. So the lanes, which do get a CPU, raise it while the pool fills.
+#[derive(Default)]
+pub(super) struct Urgency(Mutex<Option<Raisable>>);
+
+struct Raisable {
+    thread: Pid,
+    usual_nice: i32,
     is_raised: bool,
 }
 
 impl Urgency {
-    pub(super) fn new() -> Self {
-        Self {
-            usual_nice: getpriority_process(None).ok().filter(|_| is_ordinary()),
+    /// Lets the calling thread be raised while it does `work`.
+    pub(super) fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        let set = |to| *self.0.lock().unwrap_or_else(PoisonError::into_inner) = to;
+        let nice = getpriority_process(None).ok().filter(|_| is_ordinary());
+        set(nice.map(|usual_nice| Raisable {
+            thread: rustix::thread::gettid(),
+            usual_nice,
             is_raised: false,
-        }
+        }));
+        let result = work();
+        set(None);
+        result
     }
 
-    pub(super) fn review(&mut self, used_bytes: usize, cap_bytes: usize) {
-        let is_urgent = used_bytes > cap_bytes / if self.is_raised { 32 } else { 8 };
-        if let Some(usual) = self.usual_nice.filter(|_| is_urgent != self.is_raised) {
-            self.is_raised = is_urgent;
+    pub(super) fn review(&self, used_bytes: usize, cap_bytes: usize) {
+        let Ok(mut state) = self.0.try_lock() else {
+            return;
+        };
+        // Without the privilege, there is no use in trying again.
+        state.take_if(|it| {
+            let is_urgent = used_bytes > cap_bytes / if it.is_raised { 32 } else { 8 };
+            let nice = if is_urgent { LEAST_NICE } else { it.usual_nice };
             // The workers that it starts must not inherit that.
-            let nice = if is_urgent { LEAST_NICE } else { usual };
-            if set_turns(nice, Duration::ZERO, libc::SCHED_FLAG_RESET_ON_FORK).is_err() {
-                self.usual_nice = None;
-            }
-        }
+            let flags = libc::SCHED_FLAG_RESET_ON_FORK;
+            std::mem::replace(&mut it.is_raised, is_urgent) != is_urgent
+                && set_turns(Some(it.thread), nice, Duration::ZERO, flags).is_err()
+        });
     }
 }
 
@@ -134,12 +148,12 @@ fn set_realtime(priority: u8) -> io::Result<()> {
 /// wake-up. The thread's share stays the same, and older kernels ignore the wish.
 fn shorten_turns() {
     if let Ok(nice) = getpriority_process(None) {
-        let _ = set_turns(nice, SHORTEST_TURN, 0);
+        let _ = set_turns(None, nice, SHORTEST_TURN, 0);
     }
 }
 
 /// A `turn` of zero is the kernel's default.
-fn set_turns(nice: i32, turn: Duration, flags: libc::c_int) -> io::Result<()> {
+fn set_turns(thread: Option<Pid>, nice: i32, turn: Duration, flags: libc::c_int) -> io::Result<()> {
     let wish = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
         sched_policy: libc::SCHED_OTHER as u32,
@@ -151,7 +165,14 @@ fn set_turns(nice: i32, turn: Duration, flags: libc::c_int) -> io::Result<()> {
         sched_period: 0,
     };
     // SAFETY: the kernel reads `size` bytes of `wish`, which outlives the call.
-    match unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0) } {
+    match unsafe {
+        libc::syscall(
+            libc::SYS_sched_setattr,
+            Pid::as_raw(thread),
+            &raw const wish,
+            0,
+        )
+    } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
@@ -170,18 +191,22 @@ mod tests {
     #[test]
     fn the_output_has_priority_only_while_the_pool_fills_and_keeps_it_to_itself() {
         let nice = || getpriority_process(None).unwrap();
-        let (usual, mut urgency) = (nice(), Urgency::new());
-        urgency.review(10, 256);
-        assert_eq!(nice(), usual);
-        urgency.review(64, 256);
-        if urgency.usual_nice.is_none() {
-            return testkit::skip("CAP_SYS_NICE");
-        }
-        assert_eq!(nice(), LEAST_NICE);
-        assert_eq!(std::thread::spawn(nice).join().unwrap(), 0);
-        urgency.review(10, 256);
-        assert_eq!(nice(), LEAST_NICE);
-        urgency.review(2, 256);
-        assert_eq!(nice(), usual);
+        let (usual, urgency) = (nice(), Urgency::default());
+        let after = |used| {
+            std::thread::scope(|scope| drop(scope.spawn(|| urgency.review(used, 256))));
+            nice()
+        };
+        urgency.during(|| {
+            assert_eq!(after(10), usual);
+            if after(64) == usual && !testkit::Need::Root.check() {
+                return;
+            }
+            assert_eq!(
+                (after(10), std::thread::spawn(nice).join().unwrap()),
+                (LEAST_NICE, 0)
+            );
+            assert_eq!(after(2), usual);
+        });
+        assert_eq!(after(64), usual);
     }
 }
