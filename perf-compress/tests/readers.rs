@@ -32,6 +32,7 @@ fn assert_readable(level: i32, batches: &[Vec<(usize, bool)>]) {
     attr.sample_period = 1;
     attr.set_sample_type(SampleType::TID | SampleType::TIME | SampleType::RAW);
     let mut features = Features::default();
+    features.cpu_counts(8, 8);
     features.compression(level, 1, compressors[0].description().max_inflated_len);
     let header = Header::new(vec![Event::new(attr, "cpu-clock", vec![1])], features);
 

@@ -16,7 +16,9 @@ use testkit::{Need, ReadBack, Scratch};
 #[track_caller]
 fn assert_repairs_to(input: &Path, count: u64) -> Repaired {
     let output = input.with_extension("repaired");
-    let repaired = repair(open(input), &output, |_| Features::default()).unwrap();
+    let mut supplied = Features::default();
+    supplied.cpu_counts(8, 8);
+    let repaired = repair(open(input), &output, |_| supplied).unwrap();
     assert_eq!((repaired.samples, repaired.bytes), (count, len(&output)));
     let report = report(&output);
     assert_eq!(

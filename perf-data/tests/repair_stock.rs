@@ -5,7 +5,6 @@ mod read_fixtures;
 use std::path::Path;
 use std::process::Command;
 
-use perf_data::Features;
 use perf_data::read::repair;
 use read_fixtures::*;
 use testkit::{Gated, NUMBERED_EVENT, ReadBack, Scratch, require};
@@ -89,7 +88,9 @@ fn killed_recordings_are_mended_with_and_without_formats() {
         testkit::assert_numbered(&output, 0..1000);
         assert_eq!(ReadBack::file(&output).samples[NUMBERED_EVENT], 1000);
 
-        let repaired = repair(open(&input), &output, |_| Features::default()).unwrap();
+        let mut others = features.clone();
+        others.remove(perf_data::Feature::TRACING_DATA);
+        let repaired = repair(open(&input), &output, |_| others).unwrap();
         assert!(
             repaired
                 .unrecovered

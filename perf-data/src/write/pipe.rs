@@ -173,14 +173,14 @@ fn opening(header: &Header) -> Result<Vec<u8>, Error> {
 /// To perf 7 the end marker is CPU_DOMAIN_INFO, and it complains unless each CPU has an entry.
 fn no_domains(header: &Header) -> Vec<u8> {
     let counts = header.features.get(Feature::NRCPUS).unwrap_or_default();
-    let online = value_at::<u32>(counts, 4).unwrap_or(0);
+    let fits = |online: &u32| (1..MAX_RECORD_LEN as u32 / 8 - 3).contains(online);
+    let Some(online) = value_at(counts, 4).filter(fits) else {
+        // It would fail on a wrong body, but only complains of none.
+        return Vec::new();
+    };
     // The version of the scheduler's statistics, and the most domains that a CPU has.
     let mut body = vec![0; 8];
-    if (online as usize) < MAX_RECORD_LEN / 8 - 3 {
-        (0..online).for_each(|cpu| body.put(&[cpu, 0]));
-    } else {
-        body.clear();
-    }
+    (0..online).for_each(|cpu| body.put(&[cpu, 0]));
     body
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn header() -> Header {
     );
     attr.set(AttrFlags::SAMPLE_ID_ALL, true);
     let mut features = Features::default();
-    features.hostname(b"box");
+    features.hostname(b"box").cpu_counts(8, 8);
     Header::new(
         vec![
             Event::new(attr, "even", vec![10]),

@@ -36,7 +36,7 @@ pub(crate) fn attr(fields: SampleType) -> Attr {
 
 pub(crate) fn header() -> Header {
     let mut features = Features::default();
-    features.hostname(b"early").arch(b"x86_64");
+    features.hostname(b"early").arch(b"x86_64").cpu_counts(8, 8);
     let event = |name, id| Event::new(attr(SampleType::empty()), name, vec![id]);
     Header::new(vec![event("even", 10), event("odd", 11)], features)
 }

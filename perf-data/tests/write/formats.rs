@@ -214,7 +214,10 @@ fn tracepoints_are_decoded_from_a_pipe_and_from_a_killed_file() {
         vec![Event::new(attr, "demo:tick", vec![1])],
         Features::default(),
     );
-    header.features.tracing_data(tracing_data());
+    header
+        .features
+        .tracing_data(tracing_data())
+        .cpu_counts(8, 8);
     let raw = [&77_u16.to_ne_bytes()[..], &[0; 6], &123_u32.to_ne_bytes()].concat();
     let mut records = Vec::new();
     let mut sample = Sample::new(0, 0, 0, 1);

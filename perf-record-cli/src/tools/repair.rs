@@ -3,8 +3,9 @@
 use crate::console::{Console, megabytes};
 use crate::flags::{Flags, Usage};
 use perf_data::read::repair;
-use perf_data::{Attr, Event, Features};
+use perf_data::{Attr, Event, Feature, Features};
 use perf_evsel::Host;
+use perf_synth::Machine;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -35,10 +36,13 @@ pub(super) fn run(input: &Path, flags: &Flags, console: &Console) -> anyhow::Res
     Ok(ExitCode::SUCCESS)
 }
 
-/// A killed stock perf leaves no features, and a reader needs these two.
+/// A killed stock perf leaves no features, and a reader needs these three.
 pub(super) fn features_of_this_machine(events: &[Event]) -> Features {
     let mut features = Features::default();
     features.arch(rustix::system::uname().machine().to_bytes());
+    if let Some(counts) = Machine::current().features().remove(Feature::NRCPUS) {
+        features.insert(Feature::NRCPUS, counts);
+    }
     let ids: Vec<_> = events
         .iter()
         .filter(|event| event.attr.kind == Attr::TYPE_TRACEPOINT)

@@ -91,7 +91,9 @@ fn record_is_ours_in_any_disguise() {
 fn the_real_perf_may_run_the_shim_as_its_workload() {
     require!(Perf, PerfEvents);
     let mut stat = Command::new(SHIM);
-    stat.args(["stat", "-e", "task-clock:u", SHIM, "version"])
+    // perf adds to PATH, and behind a wrapper script that can lead to a program that does not start.
+    let path = format!("PATH={}", std::env::var("PATH").unwrap());
+    stat.args(["stat", "-e", "task-clock:u", "env", &path, SHIM, "version"])
         .envs(std::env::var_os("PERF").map(|perf| ("REAL_PERF", perf)));
     assert_has(&Printed::from(output(&mut stat)).stdout, "perf version");
 }
@@ -145,6 +147,11 @@ fn perf_gets_no_line_that_it_must_reject_and_all_that_do_not_record() {
         &mut with_perf("record --fsync --kcore true"),
         129,
         "--kcore",
+    );
+    assert_refused(
+        &mut with_perf("record --unwind --bogus true"),
+        129,
+        "--bogus",
     );
     for line in [
         "sched latency",

@@ -45,7 +45,19 @@ fn buildid_list_and_archive_find_the_binaries() {
     let entry = format!("{} {}", id.trim(), workload_path().display());
     assert_has(&perf_in(&dir, "buildid-list -i perf.data").clean(), &entry);
 
-    let archived = perf_in(&dir, "archive");
+    // It is a script that runs `perf`, which must be the same one.
+    let scripts = perf_in(&dir, "--exec-path").clean();
+    if let Some(perf) = std::env::var_os("PERF") {
+        std::os::unix::fs::symlink(perf, dir.join("perf")).unwrap();
+    }
+    let archived = perf_in(
+        &dir,
+        &format!(
+            "--exec-path={}:{} archive",
+            dir.path().display(),
+            scripts.trim()
+        ),
+    );
     if archived.stderr.contains("is not a perf-command") {
         return testkit::skip("perf archive");
     }
@@ -98,7 +110,11 @@ fn inject_resolves_the_names_of_javascript_functions() {
             .success()
     );
     assert_has(
-        &perf_in(&dir, "script -i jit.data -F ip,sym --max-stack 1").stdout,
+        &perf_in(
+            &dir,
+            "script -i jit.data -F ip,sym --max-stack 1 --no-inline",
+        )
+        .stdout,
         "fibonacci",
     );
 }

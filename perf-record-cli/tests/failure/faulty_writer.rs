@@ -87,10 +87,9 @@ fn replay() -> Replay {
         let sample = Sample::new(7, 7, 0x1000, time);
         Encoder::new(&attr).sample(&mut records, &sample);
     }
-    let header = Header::new(
-        vec![Event::new(attr, "cpu-clock", vec![1])],
-        Features::default(),
-    );
+    let mut features = Features::default();
+    features.cpu_counts(8, 8);
+    let header = Header::new(vec![Event::new(attr, "cpu-clock", vec![1])], features);
     Replay::new(header, &records).rings(1, 0)
 }
 

@@ -116,7 +116,7 @@ fn kill_a_directory(flags: &str, seed: u64) -> bool {
     let bytes = if flags.contains("-z") {
         20 << 10
     } else {
-        2 << 20
+        4 << 20
     };
     let flags = format!("--threads --checkpoint=40ms {flags}");
     kill_flood(&dir, &flags, bytes, Duration::from_millis(60), &mut rng);

@@ -32,8 +32,10 @@ fn stacks(recording: &Path, home: &Path) -> Vec<(String, Vec<Frame>)> {
     let frame = |line: &str| {
         let (address, rest) = line.trim().split_once(' ').unwrap();
         let (symbol, binary) = rest.rsplit_once(" (").unwrap();
+        // perf 7 gives a signal handler's return address as it is. perf 6.1 takes one off, as for a call.
+        let is_unadjusted = symbol == "__restore_rt";
         Frame {
-            address: u64::from_str_radix(address, 16).unwrap(),
+            address: u64::from_str_radix(address, 16).unwrap() - u64::from(is_unadjusted),
             symbol: symbol.into(),
             binary: binary.trim_end_matches(')').into(),
         }

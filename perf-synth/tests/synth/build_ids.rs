@@ -174,9 +174,9 @@ fn the_kernels_own_records_tell_a_reused_inode() {
     require!(Perf, Cc, PerfEvents);
     let home = Scratch::new();
     let path = program(&home, "tool", FIRST);
-    let words = ["record", "-qBN", "--no-bpf-event", "-e", "dummy:u", "-o"];
+    let words = "record -qBN --no-bpf-event --no-buildid-mmap -e dummy:u -o";
     run(testkit::perf()
-        .args(words)
+        .args(words.split(' '))
         .arg(home.join("perf.data"))
         .arg(&path));
     let file = fs::read(home.join("perf.data")).unwrap();

@@ -52,10 +52,13 @@ pub(crate) fn mappings(bytes: &[u8]) -> Vec<Mapping<'_>> {
 pub(crate) fn write_recording(
     directory: &Scratch,
     event: Event,
-    features: Features,
+    mut features: Features,
     records: &[u8],
 ) -> PathBuf {
     let path = directory.join("perf.data");
+    if features.get(perf_data::Feature::NRCPUS).is_none() {
+        features.cpu_counts(8, 8);
+    }
     let mut recording = Recording::create(&path, &Header::new(vec![event], features)).unwrap();
     recording.append(records).unwrap();
     recording.finish(&Features::default()).unwrap();

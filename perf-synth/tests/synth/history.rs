@@ -86,6 +86,8 @@ impl World {
         // So few ids that they are soon used again.
         let id = self.rng.u32(2..14);
         let is_free = threads.iter().all(|&(pid, tid)| pid != id && tid != id);
+        // perf 7 shares no mappings with a thread that is born after its leader's exit.
+        let has_leader = threads.contains(&(pid, pid));
         match self.rng.u8(..16) {
             0 | 1 if is_free => self.fork(Task {
                 pid: id,
@@ -93,7 +95,7 @@ impl World {
                 ppid: pid,
                 ptid: tid,
             }),
-            2 if is_free => self.fork(Task {
+            2 if is_free && has_leader => self.fork(Task {
                 pid,
                 tid: id,
                 ppid: pid,
