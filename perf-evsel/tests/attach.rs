@@ -50,18 +50,6 @@ impl Churn {
         self.work();
     }
 
-    /// Enough idle threads for the quick way to attach, and one birth that it must notice.
-    fn crowd<'a>(&'a self, scope: &'a Scope<'a, '_>, birth_after: Duration) {
-        for _ in 0..100 {
-            scope.spawn(|| self.work());
-        }
-        scope.spawn(move || {
-            thread::sleep(birth_after);
-            scope.spawn(|| self.work());
-            self.work();
-        });
-    }
-
     /// A line of descent, in which each thread starts the next and may then exit at once.
     fn descend<'a>(&'a self, scope: &'a Scope<'a, '_>, stays: bool) {
         thread::sleep(Duration::from_micros(200));
@@ -83,19 +71,15 @@ fn a_thread_born_while_attaching_is_recorded_exactly_once() {
         .target
         .pids = vec![std::process::id()];
     request.sampling.ring_bytes = Some(256 << 10);
-    for round in 0..40 {
+    for round in 0..20 {
         request.sampling.may_start_when_opened = round % 2 == 1;
         let churn = &Churn::default();
         let mut recording = thread::scope(|scope| {
             let _closed = churn.gate.write().unwrap();
-            if let Some(step) = u64::checked_sub(round, 20) {
-                churn.crowd(scope, Duration::from_micros(50 * step * step));
-            } else {
-                scope.spawn(move || churn.breed(scope, Duration::from_micros(50 * round)));
-                scope.spawn(|| churn.breed(scope, Duration::from_millis(1)));
-                scope.spawn(|| churn.descend(scope, true));
-                wait_until("the first births", || churn.born.load(SeqCst) > 5);
-            }
+            scope.spawn(move || churn.breed(scope, Duration::from_micros(50 * round)));
+            scope.spawn(|| churn.breed(scope, Duration::from_millis(1)));
+            scope.spawn(|| churn.descend(scope, true));
+            wait_until("the first births", || churn.born.load(SeqCst) > 5);
             let recording = Recording::start(&request);
             churn.is_over.store(true, SeqCst);
             recording

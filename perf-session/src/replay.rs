@@ -138,7 +138,7 @@ impl Replay {
             events: &self.header.events,
             excludes_recorder: Vec::new(),
             lanes: self.lanes,
-            are_tight: false,
+            pace: crate::pipeline::Pace::Easy,
         };
         let pipeline = Pipeline::start(
             sources,

@@ -6,7 +6,7 @@ use crate::limits::Limits;
 use crate::message::Message;
 use crate::off_cpu::{self, Waits};
 use crate::output::OutputPolicy;
-use crate::pipeline::{Pipeline, Running, Sources};
+use crate::pipeline::{Pace, Pipeline, Running, Sources};
 use crate::prelude::Subject;
 use crate::ring::Ring;
 use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload, memory, panics};
@@ -167,7 +167,11 @@ impl Session {
             excludes_recorder: events.excludes_recorder(),
             aliases: events.id_aliases(),
             lanes: None,
-            are_tight: self.plan.has_tight_rings(),
+            pace: match self.plan.has_tight_rings() {
+                true if events.may_have_realtime_threads() => Pace::TightBesideRealtime,
+                true => Pace::Tight,
+                false => Pace::Easy,
+            },
         };
         let pipeline = Pipeline::start(
             sources,

@@ -76,6 +76,14 @@ impl Host {
         self.stat_field(thread, 39)
     }
 
+    pub(crate) fn is_realtime(&self, thread: Thread) -> bool {
+        let policy = self.stat_field(thread, 41);
+        matches!(
+            policy,
+            Some(libc::SCHED_FIFO | libc::SCHED_RR | libc::SCHED_DEADLINE)
+        )
+    }
+
     /// Numbered as in proc_pid_stat(5).
     fn stat_field<T: FromStr>(&self, thread: Thread, number: usize) -> Option<T> {
         let stat = read(&self.path(format!("/proc/{}/task/{}/stat", thread.pid, thread.tid)))?;

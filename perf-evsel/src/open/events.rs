@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry};
+use rustix::process::{Resource, getrlimit};
 
 use super::aliases::IdAliases;
 use super::attach::settle;
@@ -202,6 +203,15 @@ impl OpenEvents {
     /// The processes that have recorded threads, in ascending order; none for whole CPUs.
     pub fn processes(&self) -> Vec<u32> {
         self.processes.clone()
+    }
+
+    /// Whether a recorded thread can keep a CPU from an ordinary thread, or may come to.
+    pub fn may_have_realtime_threads(&self) -> bool {
+        let host = &self.plan.host;
+        let mut threads = self.processes.iter().flat_map(|&pid| host.threads_of(pid));
+        self.plan.scope() == Scope::System
+            || getrlimit(Resource::Rtprio).current != Some(0)
+            || threads.any(|thread| host.is_realtime(thread))
     }
 
     /// For each of the [`events`](Self::events), whether the caller should drop the samples of

@@ -49,7 +49,8 @@ struct Descriptor {
 }
 
 impl Plan {
-    /// Opens the events, switched off, and has `map` map their rings.
+    /// Opens the events, and has `map` map their rings. They are switched off, unless they
+    /// [may start when opened](crate::Sampling::may_start_when_opened).
     ///
     /// `workload` is the launched command, which must not have called `exec` yet. It should be
     /// forked before this call, which may raise the limit on descriptors.

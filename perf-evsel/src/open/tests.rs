@@ -365,3 +365,16 @@ fn events_that_a_kernel_keeps_apart_get_a_ring_of_their_own() {
     });
     assert!(!seen.contains(&0));
 }
+
+#[test]
+fn only_events_that_read_no_counters_start_when_opened() {
+    let starts = |events| {
+        let mut request = crate::Request::default();
+        request.events(events).target.pids = vec![std::process::id()];
+        request.sampling.may_start_when_opened = true;
+        Plan::new(&request, &crate::Host::current())
+            .unwrap()
+            .starts_when_opened
+    };
+    assert!(starts("{cpu-clock,faults}") && !starts("{cpu-clock,faults}:S"));
+}

@@ -109,8 +109,11 @@ impl Plan {
         let sizing = Sizing::new(&events, sampling, &mut notes)?;
         let tight_ring = sizing::tight_ring(&events, sampling, host);
         events.extend(triggers);
-        // Waits count from a start that the caller chooses.
-        let starts_later = sampling.start_disabled || sampling.off_cpu;
+        // Waits count from a start that the caller chooses. And the first sample of an event that
+        // reads counters would be given all that they counted before there was a ring.
+        let starts_later = sampling.start_disabled
+            || sampling.off_cpu
+            || events.iter().any(Planned::reads_counters);
         Ok(Self {
             starts_when_opened: sampling.may_start_when_opened
                 && subject.scope == Scope::Tasks

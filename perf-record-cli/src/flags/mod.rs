@@ -113,8 +113,11 @@ pub(crate) fn definition(added_writers: &[&str]) -> clap::Command {
 pub(crate) fn has_own(arguments: &[OsString]) -> bool {
     let definition = definition(&[]);
     let mut own = definition.get_arguments().filter(|flag| is_own(flag));
-    Given::read(&definition, arguments)
-        .is_ok_and(|given| own.any(|flag| given.state(flag.get_id().as_str()).is_some()))
+    // The flags up to the first that cannot be read.
+    let mut starts = (0..=arguments.len()).rev().map(|len| &arguments[..len]);
+    starts
+        .find_map(|start| Given::read(&definition, start).ok())
+        .is_some_and(|given| own.any(|flag| given.state(flag.get_id().as_str()).is_some()))
 }
 
 pub(crate) fn parse(arguments: Vec<OsString>, added_writers: &[&str]) -> Result<Parsed, Usage> {

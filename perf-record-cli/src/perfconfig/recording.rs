@@ -60,8 +60,13 @@ fn call_graph(
     let modes = for_all.iter().chain(&for_record);
     let modes = modes.map(|mode| mode.parse(str::parse::<CallGraph>));
     let mut method = modes.collect::<Result<Vec<_>, _>>()?.pop();
+    let suits_waits = matches!(
+        method,
+        Some(CallGraph::FramePointer { .. } | CallGraph::Dwarf { .. })
+    );
+    let rules_it_out = line.flags.events.off_cpu && !suits_waits;
     let samples = &mut line.flags.samples;
-    let why_unused = match samples.call_graph.is_some() || samples.unwind {
+    let why_unused = match samples.call_graph.is_some() || samples.unwind || rules_it_out {
         true => Some(A_FLAG_WINS),
         false => (!samples.call_stacks).then_some("it only chooses what -g does"),
     };

@@ -1,6 +1,6 @@
 //! What `perf sched record` and its kin mean as flags of `perf record`.
 //!
-//! perf's `-m 1024` is left out: our rings follow the data rate, and are no smaller.
+//! perf's `-m 1024` is left out: our rings follow the data rate, and are larger on most machines.
 
 use crate::perfconfig::PerfConfig;
 use perf_evsel::{Host, list_events};

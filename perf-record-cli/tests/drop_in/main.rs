@@ -9,6 +9,7 @@ mod attrs;
 mod blockers;
 mod cgroups;
 mod contents;
+mod crowds;
 mod deferred;
 mod errors;
 mod events;

@@ -194,6 +194,9 @@ fn verbose_shows_what_came_from_where() {
     assert_has(&messages, ":5: record.aio = 2 (unused: a flag wins)");
     assert_has(&messages, "dwarf (unused: it only chooses what -g does)");
     assert_has(&messages, "writer: write");
+    let dir = home_with("[record]\ncall-graph = lbr");
+    let messages = succeeded(&output(&mut ours(&dir, "-v --dry-run --off-cpu -g")));
+    assert_has(&messages, "lbr (unused: a flag wins)");
 }
 
 #[test]

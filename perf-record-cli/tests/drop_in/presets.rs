@@ -89,10 +89,12 @@ fn perf_lock_and_timechart_read_theirs() {
     require!(Perf, Root, Tracefs, Cc);
     let dir = Scratch::new();
     let contended = "lock record -o perf.data -N perf bench sched messaging -p -g 2 -l 200";
-    succeeded(&output(&mut shim(&dir, contended)));
-    let report = perf_in(&dir, "lock report -t -F contended");
-    let report = report.stdout + &report.stderr;
-    assert_has(&report, "sched-messaging");
+    // Whether a lock is contended is up to chance.
+    assert!((0..10).any(|_| {
+        succeeded(&output(&mut shim(&dir, contended)));
+        let report = perf_in(&dir, "lock report -t -F contended");
+        (report.stdout + &report.stderr).contains("sched-messaging")
+    }));
 
     let dir = recorded("timechart record --", "split 20");
     assert!(perf_in(&dir, "timechart -o chart.svg").status.success());

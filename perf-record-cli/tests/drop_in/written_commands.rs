@@ -25,7 +25,12 @@ fn stage() -> Scratch {
     let work = testkit::workload_path().display();
     for (name, body) in [
         ("program", format!("sleep 0.1; exec {work} split 20")),
-        ("server", format!("{work} split 20; exec sync server")),
+        (
+            "server",
+            format!(
+                "{work} split 20; sync server; until ls before.data.2* 2>&1; do sleep 0.05; done"
+            ),
+        ),
         // Running the tests and installing are not for a test to do.
         (
             "cargo",

@@ -26,8 +26,8 @@ pub(super) struct Split {
     pub(super) stream_for_each_ring: bool,
     /// So many lanes that run anywhere, whatever the configuration says.
     pub(super) lanes: Option<usize>,
-    /// Unless the configuration places the lanes. A lane on its ring's CPU is held up only
-    /// together with what fills that ring.
+    /// Unless the configuration places the lanes. When a virtual machine's host holds up
+    /// a CPU, that CPU's ring then stands still together with its lane.
     pub(super) lane_for_each_cpu: bool,
 }
 

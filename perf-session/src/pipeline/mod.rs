@@ -67,8 +67,17 @@ pub(crate) struct Sources<'a> {
     pub(crate) aliases: perf_evsel::IdAliases,
     /// For rings that are on no real CPUs: how many lanes to spread them over.
     pub(crate) lanes: Option<usize>,
-    /// Whether the rings fill within milliseconds.
-    pub(crate) are_tight: bool,
+    pub(crate) pace: Pace,
+}
+
+/// How soon the rings fill.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pace {
+    Easy,
+    /// Within milliseconds.
+    Tight,
+    /// The same, but a lane that is pinned to its ring's CPU might never get that CPU.
+    TightBesideRealtime,
 }
 
 /// Running lanes. Dropping it stops them.
@@ -134,7 +143,7 @@ impl Pipeline {
         let split = Split {
             stream_for_each_ring: policy.stream_for_each_ring,
             lanes: sources.lanes,
-            lane_for_each_cpu: sources.are_tight && !threads_are_scarce,
+            lane_for_each_cpu: sources.pace == Pace::Tight && !threads_are_scarce,
         };
         let (assignments, streams) = assign::assign(rings, config, split, &Machine::current())?;
         let wanted_lanes = assignments.len();
@@ -161,7 +170,7 @@ impl Pipeline {
         let shared = Arc::new(shared);
         let mut governor = Governor::new(limits.memory, config);
         governor.apply(spare, &shared);
-        if sources.are_tight && !shared.memory.is_short.load(Relaxed) {
+        if sources.pace != Pace::Easy && !shared.memory.is_short.load(Relaxed) {
             warm_up(&shared);
         }
 

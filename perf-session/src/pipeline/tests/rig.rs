@@ -88,7 +88,7 @@ impl Setup {
             events: &kernel.events,
             excludes_recorder: Vec::new(),
             lanes: None,
-            are_tight: false,
+            pace: crate::pipeline::Pace::Easy,
         };
         let pipeline = Pipeline::start(
             sources,
