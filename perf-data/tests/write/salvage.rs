@@ -52,7 +52,7 @@ fn record_under_limit(path: &Path, room: u64) {
 
 #[test]
 fn a_size_limit_at_every_byte_leaves_all_that_fitted() {
-    const TABLE_LEN: u64 = 3 * 16;
+    const TABLE_LEN: u64 = 4 * 16;
     let trailer_len = TABLE_LEN - 16 + late_len();
     let rooms = 0..TAIL_LEN + trailer_len + 2;
     // The limit holds for the whole process, and its signal must be ignored.
@@ -86,7 +86,7 @@ fn a_size_limit_at_every_byte_leaves_all_that_fitted() {
             "with room for {room}"
         );
         assert!(is_conventional(&path), "with room for {room}");
-        if [0, 47, 48, 100, 777, TAIL_LEN].contains(&room) {
+        if [0, 63, 64, 100, 777, TAIL_LEN].contains(&room) {
             assert_perf_reads(&path, 1..=kept);
         }
     }
@@ -142,7 +142,7 @@ fn a_full_disk_leaves_all_that_fitted() {
             .unwrap();
         assert_eq!(finished.failure.unwrap().kind(), ErrorKind::StorageFull);
         let (head, given_up) = match format {
-            Format::File => (disk.join("out"), 32 + late_len()),
+            Format::File => (disk.join("out"), 48 + late_len()),
             _ => (disk.join("out/data"), 0),
         };
         assert!(is_conventional(head));
