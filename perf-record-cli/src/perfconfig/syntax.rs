@@ -21,7 +21,11 @@ pub(super) struct Mistake {
 /// The entries up to the first mistake, where perf stops too.
 pub(super) fn parse(text: &[u8]) -> (Vec<Entry>, Option<Mistake>) {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let mut lines = (1..).zip(text.split(|&byte| byte == b'\n'));
+    let lines = text.split(|&byte| byte == b'\n').flat_map(|line| {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        line.split(|&byte| byte == b'\r')
+    });
+    let mut lines = (1..).zip(lines);
     let (mut entries, mut section) = (Vec::new(), String::new());
     while let Some((line, text)) = lines.next() {
         let mut more = lines.by_ref().map(|(_, text)| text);
@@ -71,7 +75,6 @@ fn folded(name: &[u8]) -> String {
 }
 
 fn bytes_of(line: &[u8]) -> Peekable<Copied<slice::Iter<'_, u8>>> {
-    let line = line.strip_suffix(b"\r").unwrap_or(line);
     line.iter().copied().peekable()
 }
 
@@ -132,6 +135,7 @@ mod tests {
             "[record]\r\n\tbuild-id=no-cache\r\n\r\n",
             "\u{feff}# team\n[ Record ] ; all\n  Build_ID   =   \"no-cache\"  # why",
             "[record] build-id = no-\\\r\ncache",
+            "# team\r[record]\rbuild-id = no-cache\r",
             "record.build-id = no-cache",
         ] {
             assert_eq!(pairs(text), ["record.build-id=no-cache"], "{text:?}");

@@ -100,13 +100,15 @@ pub(crate) fn wait_for_samples(path: &Path, count: u64) {
 pub(crate) fn read_by_all(path: &Path) -> Vec<u64> {
     let script = testkit::script(path, &["-G", "-F", "trace:comm,event,trace,ip,sym"]);
     let mut numbers = testkit::numbers(&script);
-    for line in script.lines() {
+    // perf leaves an empty line after a wait.
+    let lines = || script.lines().filter(|line| !line.is_empty());
+    for line in lines() {
         assert!(
             line.contains("workload") && !line.contains("[unknown]"),
             "{line}"
         );
     }
-    let count = script.lines().count() as u64;
+    let count = lines().count() as u64;
     assert_eq!(samples(&check(path)), count);
     if path.is_file() {
         assert_eq!(ReadBack::file(path).total_samples(), count);
