@@ -27,7 +27,9 @@ pub(crate) fn calls(path: &Path) -> Vec<(u64, String)> {
     let program = testkit::workload_path();
     let lists_program = if path.is_file() {
         let second = ReadBack::file(path);
-        assert_eq!(second.total_samples(), script.lines().count() as u64);
+        // perf leaves an empty line after a wait.
+        let samples = script.lines().filter(|line| !line.is_empty());
+        assert_eq!(second.total_samples(), samples.count() as u64);
         second.build_ids.contains_key(program)
     } else {
         let list = perf_says(&["buildid-list"], path);
