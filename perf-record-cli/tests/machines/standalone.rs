@@ -73,6 +73,7 @@ fn records_and_views_alone(programs: &Path) {
 }
 
 #[test]
+#[ignore = "not in the quick set"]
 fn the_static_build_needs_no_other_file() {
     testkit::require!(Root, Cc);
     // The documented command, without the optimiser.
