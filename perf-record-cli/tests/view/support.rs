@@ -123,7 +123,7 @@ pub(crate) fn weight_of(stacks: &Weights, part: &str) -> u64 {
 fn own_key(thread: &str, function: &str) -> String {
     let is_nameless = function.contains("+0x")
         || function.ends_with("@plt")
-        || ["_init", "_fini"].contains(&function);
+        || ["_init", "_fini", ".plt"].contains(&function);
     format!(
         "{thread};{}",
         if is_nameless { "[unknown]" } else { function }
