@@ -19,7 +19,7 @@ pub use guest::{Arch, Guest, GuestRun, Kernel};
 pub use needs::Need;
 pub use nobody::{NOBODY, as_nobody, as_nobody_with_perfmon};
 pub use numbered::{GETPPID_EVENT, NUMBERED_EVENT, assert_exactly, assert_numbered, numbers};
-pub use process::{ChildGuard, PATIENCE, output, wait_timeout, wait_until};
+pub use process::{ChildGuard, PATIENCE, output, stop, wait_timeout, wait_until};
 pub use scratch::{Scratch, Tmpfs, names};
 #[cfg(feature = "second-reader")]
 pub use second_reader::ReadBack;

@@ -31,6 +31,19 @@ pub fn wait_timeout(child: &mut Child, limit: Duration) -> ExitStatus {
     status
 }
 
+/// Sends SIGSTOP to a process, and returns once every thread has stopped.
+#[track_caller]
+pub fn stop(process: Pid) {
+    rustix::process::kill_process(process, Signal::STOP).expect("signal the process");
+    wait_until("the process to stop", || {
+        let tasks = std::fs::read_dir(format!("/proc/{process}/task"));
+        tasks.expect("list its threads").flatten().all(|task| {
+            let status = std::fs::read(task.path().join("status")).unwrap_or_default();
+            String::from_utf8_lossy(&status).contains("\nState:\tT")
+        })
+    });
+}
+
 /// Like [`Command::output`] with no stdin, but kills the child and panics after [`PATIENCE`].
 #[track_caller]
 pub fn output(command: &mut Command) -> Output {
@@ -77,17 +90,7 @@ impl ChildGuard {
     /// Sends SIGSTOP, and returns once every thread has stopped.
     #[track_caller]
     pub fn stop(&self) {
-        self.signal(Signal::STOP.as_raw());
-        wait_until("the child to stop", || {
-            let tasks = std::fs::read_dir(format!("/proc/{}/task", self.id()));
-            tasks
-                .expect("list the child's threads")
-                .flatten()
-                .all(|task| {
-                    let status = std::fs::read(task.path().join("status")).unwrap_or_default();
-                    String::from_utf8_lossy(&status).contains("\nState:\tT")
-                })
-        });
+        stop(Pid::from_child(&self.0));
     }
 
     /// Sends SIGCONT.

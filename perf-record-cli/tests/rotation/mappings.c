@@ -8,7 +8,7 @@
 //   deep                       works eight calls deep, and exits
 //   run PROGRAM ARGS...        forks a child that works and then runs the program
 //
-// The first four then print "ready", and work now and then until their input ends.
+// The first four then print the pid that carries on, and work now and then until their input ends.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <poll.h>
@@ -63,7 +63,7 @@ static int has_input(int milliseconds) {
 }
 
 static void announce(void) {
-    puts("ready");
+    printf("%d\n", getpid());
     fflush(stdout);
 }
 

@@ -1,6 +1,7 @@
 //! Programs with many mappings: files hold those that their samples need, and no dead ones.
 
 use crate::common::{check, recorder, rotated_files, succeeded};
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,8 @@ fn compile(dir: &Scratch) -> PathBuf {
 
 struct Run {
     recorder: ChildGuard,
+    /// The process that keeps working, if the recorder takes snapshots of it.
+    snapshotted: Option<Pid>,
     program: PathBuf,
     dir: Scratch,
 }
@@ -40,9 +43,10 @@ impl Run {
         BufReader::new(recorder.stdout.take().unwrap())
             .read_line(&mut line)
             .unwrap();
-        assert_eq!(line, "ready\n");
+        let worker = Pid::from_raw(line.trim().parse().unwrap()).unwrap();
         Self {
             recorder,
+            snapshotted: flags.contains("--overwrite").then_some(worker),
             program,
             dir,
         }
@@ -52,8 +56,15 @@ impl Run {
     fn rotate(&self) -> PathBuf {
         let count = rotated_files(&self.dir).len();
         std::thread::sleep(std::time::Duration::from_millis(300));
+        // A sample that meets a snapshot's paused ring is lost, and perf would warn of it.
+        if let Some(worker) = self.snapshotted {
+            testkit::stop(worker);
+        }
         self.recorder.signal(libc::SIGUSR2);
         wait_until("a file", || rotated_files(&self.dir).len() > count);
+        if let Some(worker) = self.snapshotted {
+            kill_process(worker, Signal::CONT).unwrap();
+        }
         rotated_files(&self.dir).remove(count)
     }
 
