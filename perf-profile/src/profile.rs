@@ -63,6 +63,7 @@ impl Profile {
     }
 
     /// From the first to the last sample of each recording, summed, within the chosen span of time.
+    /// A wait counts from its start.
     pub fn duration(&self) -> Option<Duration> {
         self.duration
     }

@@ -314,3 +314,18 @@ fn changed_bytes_give_a_profile_or_an_error() {
     }
     assert!((100..500).contains(&shown), "{shown}");
 }
+
+#[test]
+fn a_recording_lasts_from_the_start_of_its_first_wait() {
+    let waits = event("offcpu-time", Attr::TYPE_SOFTWARE, 10, S::empty(), 2);
+    let header_after = |id| {
+        let mut made_up = MadeUp::new(vec![clock(), waits.clone()]);
+        made_up.time = 9_000_000_000;
+        made_up.sample(id, 2_000_000_000, &[USER, PROGRAM], &[]);
+        let mut table = Vec::new();
+        Table::new(&made_up.read(), &[]).write(&mut table).unwrap();
+        String::from_utf8(table).unwrap()
+    };
+    assert!(header_after(2).contains("perf.data: 2.00 s, 1 sample, "));
+    assert!(header_after(1).contains("perf.data: 0 ns, 1 sample, "));
+}

@@ -11,7 +11,7 @@ pub(super) fn of_profile(profile: &Profile) -> String {
         profile
             .duration
             .map(|length| duration(length.as_nanos() as u64)),
-        Some(format!("{samples} samples")),
+        Some(samples_text(samples)),
         Some(match profile.lost {
             0 => "none lost".into(),
             lost => format!("{lost} lost"),
@@ -37,9 +37,9 @@ pub(super) fn of_view(view: &View<'_>) -> String {
     let total = view.total();
     match view.base.as_ref().map(|base| base.total()) {
         None => format!(
-            "{name}: {} in {} samples",
+            "{name}: {} in {}",
             view.amount(total),
-            view.samples()
+            samples_text(view.samples())
         ),
         Some(0) => format!("{name}: from nothing to {}", view.amount(total)),
         Some(base) => format!(
@@ -49,4 +49,8 @@ pub(super) fn of_view(view: &View<'_>) -> String {
             share(total, base) - 100.0
         ),
     }
+}
+
+fn samples_text(count: u64) -> String {
+    format!("{count} sample{}", if count == 1 { "" } else { "s" })
 }

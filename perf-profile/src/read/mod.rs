@@ -91,7 +91,7 @@ impl Profile {
             let left_out = reading.count(index, source, &survey)?;
             survey.warn_of_unreadable_samples(left_out);
             lost = lost.saturating_add(survey.lost);
-            if let Some(span) = survey.span {
+            if let Some(span) = survey.time_covered() {
                 duration = Some(
                     reading
                         .filter

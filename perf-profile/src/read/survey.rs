@@ -5,12 +5,13 @@ use super::kernel_map::{KernelMap, KernelRecords};
 use super::threads::{ThreadNames, ThreadRecords};
 use crate::binary::Binaries;
 use crate::error::Error;
+use crate::event::Event;
 use crate::options::Options;
 use crate::source::Source;
 use crate::text::Numbered;
 use perf_data::read::{Cause, Report, check_each};
 use perf_data::record::Kind;
-use perf_data::{BuildId, Escaped, Feature, Header, Layouts};
+use perf_data::{BuildId, Escaped, Feature, Header, Layouts, SampleFields};
 use perf_stacks::{History, RecordedCode};
 use rustc_hash::FxHashMap;
 use std::time::SystemTime;
@@ -34,6 +35,8 @@ pub(super) struct Survey {
     pub(super) samples: u64,
     pub(super) lost: u64,
     pub(super) span: Option<Span>,
+    /// When the earliest wait began. Its sample is stamped with its end.
+    first_wait: u64,
     pub(super) warnings: Vec<String>,
     name: String,
 }
@@ -51,6 +54,9 @@ impl Survey {
         let (mut threads, mut kernel) = (ThreadRecords::default(), KernelRecords::default());
         let mut jitdumps = Jitdumps::default();
         let (mut samples, mut span) = (0_u64, None::<Span>);
+        let mut events = reader.header().events.iter().cloned().enumerate();
+        let waits = events.find(|(_, event)| Event::new(event).is_wait);
+        let mut first_wait = u64::MAX;
         let report = check_each(&mut reader, |record, layouts| {
             let stored = layouts.time(record);
             if record.kind() == Kind::SAMPLE {
@@ -62,6 +68,12 @@ impl Survey {
                     span = Some(span.map_or((time, time), |(first, last)| {
                         (first.min(time), last.max(time))
                     }));
+                    if let Some((index, event)) = &waits
+                        && layouts.event_of(record) == Some(*index)
+                        && let Some(wait) = SampleFields::parse(&event.attr, record)
+                    {
+                        first_wait = first_wait.min(time.saturating_sub(wait.period));
+                    }
                 }
                 return;
             }
@@ -100,12 +112,19 @@ impl Survey {
             samples,
             lost: report.lost,
             span,
+            first_wait,
             name: Escaped::path(source.name()).to_string(),
             code,
             header,
         };
         survey.warn_of_gaps(&report);
         Ok(survey)
+    }
+
+    /// The span of its samples, with the waits that they stand for.
+    pub(super) fn time_covered(&self) -> Option<Span> {
+        let (first, last) = self.span?;
+        Some((first.min(self.first_wait), last))
     }
 
     /// Whether a second opening found the same recording. A pipe may announce more events later.

@@ -145,10 +145,10 @@ fn wall_time_is_running_and_waiting_together() {
         weight_of(&in_user_space, ";wait_for_database;"),
         weight_of(&waiting, ";wait_for_database;")
     );
-    // On a busy machine, preempted functions push the sleeping one itself out of the table.
-    let table = view(&dir, "--waiting").stdout;
+    // On a busy machine, preempted functions fill the first rows.
+    let table = view(&dir, "--waiting -n 0").stdout;
     assert!(
-        table.contains("\nwaiting: ") && table.contains(" serve_request\n"),
+        table.contains("\nwaiting: ") && table.contains(" wait_for_database\n"),
         "{table}"
     );
 }
