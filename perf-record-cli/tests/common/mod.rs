@@ -98,3 +98,12 @@ pub fn size(path: &Path) -> u64 {
         Err(_) => path.metadata().map_or(0, |metadata| metadata.len()),
     }
 }
+
+/// A flag for rings that outlast a host's pause of one virtual CPU, for stack copies that must all
+/// be kept. Only root may lock that much.
+pub(crate) fn roomy_rings() -> &'static str {
+    match rustix::process::geteuid().is_root() {
+        true => "-m 16M",
+        false => "",
+    }
+}

@@ -2,7 +2,14 @@
 
 use crate::common::{check, succeeded};
 use crate::support::{assert_has, perf_in, sampled_events, shim};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use testkit::{Scratch, output, require};
+
+/// The presets record the whole machine, so one test's flood of events can overflow another's rings.
+fn whole_machine() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[test]
 fn the_events_are_those_that_perf_records() {
@@ -49,6 +56,7 @@ fn recorded(line: &str, workload: &str) -> Scratch {
 #[test]
 fn perf_sched_sees_every_sleep() {
     require!(Perf, Root, Tracefs, Cc);
+    let _turn = whole_machine();
     let dir = Scratch::new();
     std::fs::copy("/bin/sleep", dir.join("napper")).unwrap();
     std::fs::write(
@@ -71,6 +79,7 @@ fn perf_sched_sees_every_sleep() {
 #[test]
 fn perf_kmem_counts_every_allocation() {
     require!(Perf, Root, Tracefs, Cc);
+    let _turn = whole_machine();
     let dir = recorded("kmem record", "getppid 1 1");
     assert_has(
         &perf_in(&dir, "kmem stat --caller").stdout,
@@ -87,6 +96,7 @@ fn perf_kmem_counts_every_allocation() {
 #[test]
 fn perf_lock_and_timechart_read_theirs() {
     require!(Perf, Root, Tracefs, Cc);
+    let _turn = whole_machine();
     let dir = Scratch::new();
     let contended = "lock record -o perf.data -N perf bench sched messaging -p -g 2 -l 200";
     // Whether a lock is contended is up to chance.

@@ -94,6 +94,8 @@ fn the_readme() {
     let (dir, target) = (stage(), gated());
     let lines = blocks("README.md", "sh").concat();
     assert!(lines.lines().count() >= 8);
+    // The first command does the same, which from a cold disk can outlast our patience.
+    Command::new("du").args(["-s", "/usr"]).output().unwrap();
     for line in lines.lines() {
         let line = line.replace("1234", &target.child.id().to_string());
         let command = line.split('#').next().unwrap();

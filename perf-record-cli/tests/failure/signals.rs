@@ -98,7 +98,9 @@ fn the_command_gets_its_time_after_an_interrupt_and_a_termination() {
         sleep(Duration::from_millis(600));
         std::fs::write(dir.join("go"), "").unwrap();
         assert_eq!(recording.wait().code(), Some(3), "{pause}");
-        assert_eq!(seen(&dir), "INT\nTERM\n");
+        // A shell may run one trap in the middle of another.
+        let seen = seen(&dir);
+        assert!(matches!(&*seen, "INT\nTERM\n" | "TERM\nINT\n"), "{seen}");
     }
 }
 

@@ -86,10 +86,14 @@ fn threads_that_were_asleep_before_have_their_time_and_their_stack() {
 fn a_size_limit_leaves_room_for_the_open_waits() {
     require!(Perf, Root, Cc);
     let dir = built(NO_FRAME_POINTERS);
-    // The file is filled by CPU samples, and then by waits.
+    // The file is filled by CPU samples, and then by waits. Large stack copies could overflow
+    // the ring, and a loss drops the open waits.
     for (flags, work) in [
         ("", ":"),
-        ("-e dummy --off-cpu-thresh 0", "./waits ping 200"),
+        (
+            "-e dummy --off-cpu-thresh 0 --call-graph dwarf,4096",
+            "./waits ping 200",
+        ),
     ] {
         let script = format!(
             "exec 2>&-; ./waits deadlock > ready & trap 'kill $!; exit' TERM; sleep 0.3; while :; do {work}; done"

@@ -137,8 +137,9 @@ static void all(void) {
     printf("waits %ld\n", now(CLOCK_MONOTONIC) - began);
 }
 
-NAMED void *first_then_second(void *unused) { take(&first); nap(20000); take(&second); __asm__ volatile(""); return unused; }
-NAMED void second_then_first(void) { take(&second); start(first_then_second); nap(40000); dprintf(1, "ready\n"); take(&first); __asm__ volatile(""); }
+static volatile int has_first;
+NAMED void *first_then_second(void *unused) { take(&first); has_first = 1; nap(20000); take(&second); __asm__ volatile(""); return unused; }
+NAMED void second_then_first(void) { take(&second); start(first_then_second); do nap(40000); while (!has_first); dprintf(1, "ready\n"); take(&first); __asm__ volatile(""); }
 
 static void *pong(void *unused) {
     for (char byte; read(ends[0], &byte, 1) > 0;) write(back[1], &byte, 1);

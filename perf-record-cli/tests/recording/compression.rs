@@ -28,10 +28,11 @@ fn every_spelling_gives_its_level() {
             .expect(&messages);
         assert!(ratio > 3.0, "{messages}");
         let script = testkit::script(dir.join("perf.data"), &["--header"]);
-        assert!(
-            script.contains(&format!("Zstd, level = {level}, ratio = {}", ratio.round())),
-            "{flag}"
-        );
+        // The printed ratio is itself rounded, to three decimals.
+        let has_ratio = |ratio: f64| {
+            script.contains(&format!("Zstd, level = {level}, ratio = {}", ratio.round()))
+        };
+        assert!(has_ratio(ratio) || has_ratio(ratio - 0.0005), "{flag}");
         testkit::assert_exactly(&testkit::numbers(&script), 0..3000);
     }
 }

@@ -68,8 +68,12 @@ fn each_kind_of_input_becomes_a_plain_file() {
                 let ours = std::mem::replace(&mut command, testkit::perf());
                 command
                     .current_dir(&dir)
-                    .args(["record", "-N", "--no-bpf-event"])
-                    .args(ours.get_args());
+                    .args(["record", "-N", "--no-bpf-event"]);
+                // An overwrite ring is read only at the end, and not at all below the flush size.
+                if flags != "--overwrite" {
+                    command.args(testkit::DRAIN_AT_EXIT);
+                }
+                command.args(ours.get_args());
             }
             let (output, input) = (testkit::output(&mut command), dir.join("perf.data"));
             succeeded(&output);

@@ -52,7 +52,8 @@ pub(crate) fn build(script: &str) -> Scratch {
 }
 
 fn record(dir: &Scratch, flags_and_command: &str) -> String {
-    let flags = format!("--unwind -e cpu-clock:u -F 2000 {flags_and_command}");
+    let rings = crate::common::roomy_rings();
+    let flags = format!("--unwind -e cpu-clock:u -F 2000 {rings} {flags_and_command}");
     succeeded(&testkit::output(&mut recorder(dir, &flags)))
 }
 

@@ -39,9 +39,12 @@ pub(crate) fn run(dir: &Scratch, words: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// Without `-e`, it samples the clock, so that weights mean the same where there are hardware counters.
 #[track_caller]
 pub(crate) fn record(dir: &Scratch, flags_and_command: &str) -> Vec<u8> {
-    let output = testkit::output(&mut recorder(dir, flags_and_command));
+    let has_event = flags_and_command.split(' ').any(|word| word == "-e");
+    let event = if has_event { "" } else { "-e task-clock" };
+    let output = testkit::output(&mut recorder(dir, &format!("{event} {flags_and_command}")));
     succeeded(&output);
     output.stdout
 }
