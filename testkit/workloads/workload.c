@@ -95,10 +95,11 @@ NAMED void call_numbered(long first, long count) {
 NAMED void *getppid_thread(void *index) { call_getppid(calls); return index; }
 NAMED void *numbered_thread(void *index) { call_numbered((long)index * calls, calls); return index; }
 
-NAMED void heavy(void) { burn(3 * MILLION); }
-NAMED void light(void) { burn(MILLION); }
-NAMED void split_inner(void) { heavy(); light(); }
-NAMED void split_outer(long rounds) { while (rounds--) split_inner(); }
+NAMED void heavy(long steps) { burn(3 * steps); }
+NAMED void light(long steps) { burn(steps); }
+NAMED void split_inner(long steps) { heavy(steps); light(steps); }
+/* Rounds of one length can fall into step with the sampling clock, which skews the split. */
+NAMED void split_outer(long rounds) { while (rounds--) split_inner(MILLION / 2 + random() % MILLION); }
 
 NAMED void spin(long until_ns, long rounds) {
     while (rounds-- > 0 || now_ns() < until_ns) burn(MILLION);
