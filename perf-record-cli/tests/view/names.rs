@@ -27,7 +27,7 @@ fn inlined_functions_have_frames_unless_they_are_turned_off() {
             weight_of(&with, ";parse_request;checksum;") > weight_of(&with, ";parse_request;") / 2,
             "{flags}"
         );
-        assert_eq!(weight_of(&without, "checksum"), 0);
+        assert_eq!(weight_of(&without, ";checksum;"), 0);
         assert_eq!(
             weight_of(&with, ";parse_request;"),
             weight_of(&without, ";parse_request;")
@@ -55,7 +55,10 @@ fn a_rebuilt_program_is_named_from_the_cache_and_never_from_the_new_build() {
             assert_eq!(folded(&dir, "--buildid-dir moved"), before);
         }
         let after = folded(&dir, "--symbols new");
-        assert_eq!(weight_of(&after, "_request"), 0, "{flags}");
+        // Whole names, since an interrupt can add the kernel's blk_update_request.
+        for name in [";serve_request;", ";parse_request;", ";wrong_request;"] {
+            assert_eq!(weight_of(&after, name), 0, "{flags}: {name}");
+        }
         assert!(weight_of(&after, ";shop+0x") > 0 && lacks(&dir, "", "shop"));
         assert!(
             view(&dir, "--symbols new")
