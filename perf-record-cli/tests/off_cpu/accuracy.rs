@@ -19,10 +19,12 @@ fn each_function_and_each_thread_has_its_time() {
         let (measured, messages) = record(&dir, &format!("{flags} -e task-clock ./waits all"));
         // The program takes time that a virtual machine's host kept for waiting, but it is no switch.
         let stolen = stolen_nanoseconds() - stolen_before;
-        let assert_near = |what, recorded: u64, measured: u64, percent| {
-            println!("{what}: {recorded} of {measured} ns, {stolen} stolen");
-            let excused = measured.saturating_sub(recorded).min(stolen);
-            assert_near(what, recorded + excused, measured, percent);
+        let assert_near = |what: &str, recorded: u64, name: &str, percent| {
+            let expected = measured[name];
+            println!("{what}: {recorded} of {expected} ns, {stolen} stolen");
+            let recorded = less_switching(recorded, &measured, name);
+            let excused = expected.saturating_sub(recorded).min(stolen);
+            assert_near(what, recorded + excused, expected, percent);
         };
         assert!(!messages.contains("waits are left out"), "{messages}");
         let samples = samples(dir.join("perf.data"));
@@ -35,24 +37,19 @@ fn each_function_and_each_thread_has_its_time() {
             "on_disk",
             "crowded",
         ] {
-            assert_near(
-                name,
-                sum(&samples, |it| it.waits_in(name)),
-                measured[name],
-                5,
-            );
+            assert_near(name, sum(&samples, |it| it.waits_in(name)), name, 5);
         }
         let main = samples[0].pid;
         assert_near(
             "the main thread",
             sum(&samples, |it| it.tid == main),
-            measured["waits"],
+            "waits",
             2,
         );
         assert_near(
             "a busy thread",
             sum(&samples, |it| it.comm == "in_turn"),
-            measured["in_turn"],
+            "in_turn",
             2,
         );
 
@@ -61,7 +58,7 @@ fn each_function_and_each_thread_has_its_time() {
                 it.waits_in(name) && it.frames[0] == "[preempted]"
             })
         };
-        assert_near("preempted", preempted("crowded"), measured["crowded"], 5);
+        assert_near("preempted", preempted("crowded"), "crowded", 5);
         assert!(preempted("long_sleep") < measured["long_sleep"] / 10);
 
         let second = ReadBack::file(dir.join("perf.data"));
@@ -121,6 +118,7 @@ fn it_combines_with_the_other_options() {
         let samples: Vec<_> = files.iter().flat_map(samples).collect();
         for name in ["long_sleep", "short_sleeps"] {
             let recorded = sum(&samples, |it| it.waits_in(name) && it.comm == "waits");
+            let recorded = less_switching(recorded, &measured, name);
             assert_near(&format!("{flags}: {name}"), recorded, measured[name], 5);
         }
         let script = testkit::script(&files[0], &["--show-switch-events", "-F", "event"]);
@@ -162,7 +160,7 @@ fn whole_cpus_leave_out_the_idle_task_and_the_recorder() {
             let recorded = sum(&samples, |it| it.waits_in(name) && is_of(it, "program"));
             assert_near(
                 &target,
-                recorded,
+                less_switching(recorded, &measured, name),
                 if has_it { measured[name] } else { 0 },
                 5,
             );

@@ -1,4 +1,4 @@
-/* Waits in known ways. Each prints its name and the nanoseconds for which its thread was off the CPU. */
+/* Waits in known ways. Each prints its name, the nanoseconds for which its thread was off the CPU, and how often it left. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -53,8 +54,18 @@ static long off_cpu(void) {
     return now(CLOCK_MONOTONIC) - running;
 }
 
+static long switches(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+static void report(const char *name, long nanoseconds, long switches_before) {
+    printf("%s %ld\n%s.switches %ld\n", name, nanoseconds, name, switches() - switches_before);
+}
+
 #define MEASURED(name, ...) NAMED void name(void) { \
-    long before = off_cpu(); __VA_ARGS__; printf(#name " %ld\n", off_cpu() - before); }
+    long switched = switches(), before = off_cpu(); __VA_ARGS__; report(#name, off_cpu() - before, switched); }
 
 static cpu_set_t allowed;
 static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER;
@@ -113,7 +124,7 @@ static void *in_turn(void *unused) {
         for (long end = now(CLOCK_THREAD_CPUTIME_ID) + 3000000; now(CLOCK_THREAD_CPUTIME_ID) < end;) {}
         nap(4000);
     }
-    printf("in_turn %ld\n", now(CLOCK_MONOTONIC) - began);
+    report("in_turn", now(CLOCK_MONOTONIC) - began, 0);
     return unused;
 }
 
@@ -134,7 +145,7 @@ static void all(void) {
     start(rival);
     crowded();
     is_over = 1;
-    printf("waits %ld\n", now(CLOCK_MONOTONIC) - began);
+    report("waits", now(CLOCK_MONOTONIC) - began, 0);
 }
 
 static volatile int has_first;
