@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod guest;
+mod ignored_signals;
 mod needs;
 mod nobody;
 mod numbered;

@@ -71,9 +71,10 @@ pub(crate) fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool
 pub struct ChildGuard(Child);
 
 impl ChildGuard {
-    /// Starts `command`.
+    /// Starts `command`. It can be interrupted and hung up on, even if the tests run under `nohup`.
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
+        crate::ignored_signals::keep_from_children();
         match command.spawn() {
             Ok(child) => Self(child),
             Err(error) => panic!("cannot start {command:?}: {error}"),
