@@ -6,9 +6,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use perf_data::Features;
 use perf_data::read::{Error, Reader, Repaired, repair};
 use perf_data::record::{FINISHED_ROUND, Kind};
+use perf_data::{AttrFlags, Features, Recording};
 use read_fixtures::*;
 use testkit::{Need, ReadBack, Scratch};
 
@@ -130,6 +130,27 @@ fn records_that_would_stop_perf_are_left_out_and_counted() {
         "cannot read: 1",
     ] {
         assert!(said.contains(part), "{said}");
+    }
+}
+
+#[test]
+fn a_loss_record_too_short_for_its_count_is_left_out() {
+    for short in [record(Kind::LOST, &[0; 8]), record(Kind::LOST_SAMPLES, &[])] {
+        let dir = Scratch::new();
+        // Without a trailer on these records, nothing else shows that they are too short.
+        let mut header = header();
+        for event in &mut header.events {
+            event.attr.set(AttrFlags::SAMPLE_ID_ALL, false);
+        }
+        let mut input = Recording::create(dir.join("in"), &header).unwrap();
+        input.append(&short).unwrap();
+        input.finish(&Features::default()).unwrap();
+        assert!(report(&dir.join("in")).damage.is_some());
+        let output = dir.join("out");
+        let repaired = repair(open(&dir.join("in")), &output, |_| Features::default()).unwrap();
+        assert_eq!(report(&output).damage, None);
+        let said = repaired.unrecovered.join("\n");
+        assert!(said.contains("fit none of the events: 1"), "{said}");
     }
 }
 

@@ -8,7 +8,7 @@ use super::{header, overlap};
 use crate::read::samples::{Span, event_of_sample, time_of};
 use crate::read::{Cause, Damage, Error, Reader};
 use crate::record::{Kind, Record};
-use crate::{Attr, Event, Feature, Features, Format, Header};
+use crate::{Attr, Event, Feature, Features, Format, Header, Lost};
 
 /// The most damaged places that get a sentence each.
 const MAX_PLACES: u64 = 10;
@@ -44,7 +44,7 @@ enum Verdict {
     Keep,
     /// Means nothing in the new file.
     Needless,
-    /// Fits none of the events.
+    /// Fits none of the events, or is too short for its count of losses.
     Misfit,
     /// Hardware trace, or a type that stops perf 6.12.
     Foreign,
@@ -147,6 +147,8 @@ impl<'r> WholeRecords<'r> {
         };
         match record.kind() {
             Kind::SAMPLE => owned_by(event_of_sample(input, record).ok()),
+            Kind::LOST if Lost::parse(record).is_none() => Verdict::Misfit,
+            Kind::LOST_SAMPLES if record.body().len() < size_of::<u64>() => Verdict::Misfit,
             Kind(..=LAST_KERNEL_KIND) => owned_by(input.layouts().event_of(record)),
             // The files of a directory follow one another, so readers must sort them all as one round.
             Kind::FINISHED_ROUND if input.format() == Format::Directory => Verdict::Needless,
