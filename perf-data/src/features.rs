@@ -308,20 +308,9 @@ impl Features {
         self.build(Feature::SAMPLE_TIME, |body| body.put(&[first, last]))
     }
 
-    /// The events' clock, and one moment by both the wall clock and it.
-    pub fn clock(
-        &mut self,
-        clockid: i32,
-        resolution_ns: u64,
-        wall_ns: u64,
-        clock_ns: u64,
-    ) -> &mut Self {
-        const VERSION: i32 = 1;
-        self.build(Feature::CLOCKID, |body| body.put(&resolution_ns));
-        self.build(Feature::CLOCK_DATA, |body| {
-            body.put(&[VERSION, clockid]);
-            body.put(&[wall_ns, clock_ns]);
-        })
+    /// That of the clock which `-k` names.
+    pub fn clock_resolution(&mut self, nanoseconds: u64) -> &mut Self {
+        self.build(Feature::CLOCKID, |body| body.put(&nanoseconds))
     }
 
     /// Announces zstd records, none of which inflates to more than `max_inflated_len`.

@@ -17,6 +17,7 @@ mod side_band;
 mod stack;
 mod stack_end;
 mod unwound;
+mod wall_clock;
 mod wire;
 mod write;
 
@@ -30,9 +31,12 @@ pub use features::{CpuPlace, CpuTopology, Feature, Features, NumaNode};
 pub use header::{Event, Header};
 pub use layout::Layouts;
 pub use sample_fields::SampleFields;
-pub use side_band::{Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Switch, Task};
+pub use side_band::{
+    Backing, Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Switch, Task,
+};
 pub use stack::UserStack;
 pub use unwound::StackSample;
+pub use wall_clock::WallClock;
 pub use write::{
     DataWriter, DirectoryWriter, Error, Fate, FileWriter, Finished, Format, Output, PipeWriter,
     Recording, Stream, StreamEnd,

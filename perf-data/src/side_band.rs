@@ -144,19 +144,45 @@ pub struct Mapping<'a> {
     pub kernel: bool,
 }
 
+/// What lies behind a [`Mapping`], as far as its record tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// A file with a path.
+    File,
+    /// The library that the kernel gives to each process.
+    Vdso,
+    /// A memfd, which holds a program or a JIT's code. Only its contents tell which.
+    MemoryFile,
+    /// Plain memory, such as a JIT fills.
+    Anonymous,
+    /// No code of a process: data, the kernel, or a special page such as `[vsyscall]`.
+    Nothing,
+}
+
 impl<'a> Mapping<'a> {
-    /// Whether it is executable memory with no file on disk behind it, such as a JIT fills.
-    pub fn is_generated_code(&self) -> bool {
+    /// What lies behind it.
+    pub fn backing(&self) -> Backing {
         // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
-        let starts = [
+        let anonymous = [
             &b"//"[..],
             b"[anon",
             b"[heap]",
-            b"/memfd:",
             b"/dev/zero",
             b"/anon_hugepage",
         ];
-        !self.kernel && !self.data && starts.iter().any(|start| self.path.starts_with(start))
+        match self.path {
+            _ if self.kernel || self.data => Backing::Nothing,
+            b"[vdso]" => Backing::Vdso,
+            path if path.starts_with(b"/memfd:") => Backing::MemoryFile,
+            path if anonymous.iter().any(|start| path.starts_with(start)) => Backing::Anonymous,
+            [b'/', ..] => Backing::File,
+            _ => Backing::Nothing,
+        }
+    }
+
+    /// Whether it is executable memory with no file on disk behind it, such as a JIT fills.
+    pub fn is_generated_code(&self) -> bool {
+        matches!(self.backing(), Backing::Anonymous | Backing::MemoryFile)
     }
 
     /// Reads an MMAP or MMAP2 record.

@@ -20,3 +20,4 @@ pub use options::{BranchFilter, CallGraph, Clock, Rate, Registers};
 pub use perf_data::{CpuList, ParseCpuListError};
 pub use plan::{Plan, Role, Scope};
 pub use request::{Request, Sampling, Target};
+pub use sys::open_plain;

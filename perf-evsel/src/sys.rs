@@ -62,6 +62,19 @@ pub(crate) fn open_event(attr: &Attr, site: Site<'_>) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
+/// Opens one event as it is, with no fallback: for all that runs on `cpu`, or else for this thread.
+pub fn open_plain(attr: &Attr, cpu: Option<u32>) -> io::Result<OwnedFd> {
+    let tid = cpu.is_none().then_some(0);
+    open_event(
+        attr,
+        Site {
+            tid,
+            cpu,
+            ..Site::default()
+        },
+    )
+}
+
 pub(crate) fn set_enabled(event: &OwnedFd, on: bool) -> io::Result<()> {
     let request = if on { ioctls::ENABLE } else { ioctls::DISABLE };
     // SAFETY: both requests take flags, not a pointer.

@@ -2,10 +2,10 @@
 
 use crate::text::{file_name, safe};
 use indexmap::IndexMap;
-use perf_data::{BuildId, FileId};
+use perf_binaries::PerfMapKey;
+use perf_data::BuildId;
 use rustc_hash::FxBuildHasher;
 use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
 
 pub(crate) const KERNEL_IMAGE: &[u8] = b"[kernel.kallsyms]";
 pub(crate) const VDSO: &[u8] = b"[vdso]";
@@ -43,14 +43,11 @@ pub(crate) struct Kernel {
 pub(crate) enum Code {
     /// All offsets are 0.
     Unknown,
-    /// Offsets in the file. `inode` is known only where `id` is not.
+    /// Offsets in the file. Without an id, nothing proves which build it was.
     File {
         path: Box<[u8]>,
         id: Option<BuildId>,
-        inode: FileId,
     },
-    /// The vdso of another kernel, or of a 32-bit process, with no id to find it by.
-    OtherVdso,
     /// Addresses.
     Kernel(Kernel),
     /// Addresses.
@@ -60,8 +57,8 @@ pub(crate) enum Code {
         id: Option<BuildId>,
         start: u64,
     },
-    /// Addresses. `map` is the id under which the cache has the process's perf map.
-    Generated { pid: u32, map: Option<BuildId> },
+    /// Addresses. The maps are of the process, and then of those that it was forked from.
+    Generated(Box<[PerfMapKey]>),
     /// Functions that the recording or a jitdump names. Offsets are the numbers of their names.
     Named(FrameKind),
 }
@@ -78,8 +75,6 @@ pub(crate) struct Placement {
 pub(crate) struct Binary {
     pub(crate) code: Code,
     pub(crate) placement: Placement,
-    /// A file that changed after this is not the one that was recorded.
-    pub(crate) recorded_by: Option<SystemTime>,
     /// The last part of its path, or a name in brackets.
     pub(crate) label: String,
 }
@@ -88,9 +83,9 @@ impl Code {
     pub(crate) fn kind(&self) -> FrameKind {
         match self {
             Self::Unknown => FrameKind::Unknown,
-            Self::File { .. } | Self::OtherVdso => FrameKind::User,
+            Self::File { .. } => FrameKind::User,
             Self::Kernel(_) | Self::Module { .. } => FrameKind::Kernel,
-            Self::Generated { .. } => FrameKind::Generated,
+            Self::Generated(_) => FrameKind::Generated,
             Self::Named(kind) => *kind,
         }
     }
@@ -110,7 +105,7 @@ impl Code {
     pub(crate) fn build_id(&self) -> Option<BuildId> {
         match self {
             Self::File { id, .. } | Self::Module { id, .. } | Self::Kernel(Kernel { id, .. }) => {
-                *id
+                id.filter(|&id| !perf_binaries::is_made_up(id))
             }
             _ => None,
         }
@@ -137,31 +132,25 @@ pub(crate) fn module_name(path: &[u8]) -> String {
 
 /// Numbers the binaries that any thread meets.
 #[derive(Default)]
-pub(crate) struct Binaries(Mutex<IndexMap<Code, (Placement, Option<SystemTime>), FxBuildHasher>>);
+pub(crate) struct Binaries(Mutex<IndexMap<Code, Placement, FxBuildHasher>>);
 
 impl Binaries {
-    pub(crate) fn number(
-        &self,
-        code: Code,
-        placement: Placement,
-        recorded_by: Option<SystemTime>,
-    ) -> u32 {
+    pub(crate) fn number(&self, code: Code, placement: Placement) -> u32 {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let entry = known.entry(code);
         let number = entry.index() as u32;
         // The least, so that it does not matter which thread came first.
-        let kept = entry.or_insert((placement, recorded_by));
-        *kept = (kept.0.min(placement), kept.1.min(recorded_by));
+        let kept = entry.or_insert(placement);
+        *kept = placement.min(*kept);
         number
     }
 
     pub(crate) fn into_list(self) -> Vec<Binary> {
         let known = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let binary = |(code, (placement, recorded_by)): (Code, _)| Binary {
+        let binary = |(code, placement): (Code, _)| Binary {
             label: code.label(),
             code,
             placement,
-            recorded_by,
         };
         known.into_iter().map(binary).collect()
     }

@@ -27,14 +27,8 @@ pub enum Error {
     #[error("{} was replaced while it was being read; try again", Escaped::path(.0))]
     Replaced(PathBuf),
     /// A file that was given for its symbols cannot be used.
-    #[error("cannot take symbols from {}: {reason}", Escaped::path(path))]
-    #[non_exhaustive]
-    Symbols {
-        /// The file.
-        path: PathBuf,
-        /// Why not.
-        reason: String,
-    },
+    #[error(transparent)]
+    Symbols(#[from] perf_binaries::BadFile),
     /// The recordings have nothing of what was chosen. The text says what they have.
     #[error("{0}")]
     Choice(String),

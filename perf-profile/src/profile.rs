@@ -15,6 +15,7 @@ pub struct Profile {
     pub(crate) events: Vec<Event>,
     pub(crate) stacks: Stacks,
     pub(crate) binaries: Vec<Binary>,
+    pub(crate) inputs: perf_data::read::Inputs,
     pub(crate) names: Names,
     pub(crate) thread_names: Vec<String>,
     pub(crate) has_thread_ids: bool,
@@ -48,6 +49,11 @@ pub struct Frame<'a> {
 }
 
 impl Profile {
+    /// The binaries, debug files and files of JITs that its names came from.
+    pub fn inputs(&self) -> &perf_data::read::Inputs {
+        &self.inputs
+    }
+
     /// The events of all recordings. Those that count the same thing are merged.
     pub fn events(&self) -> &[Event] {
         &self.events

@@ -8,7 +8,6 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 /// A recording in any format, compressed or not.
 #[derive(Clone, Debug)]
@@ -76,14 +75,9 @@ impl Source {
         Ok(reader?.inflating(Decompressor::new, Decompressor::inflate))
     }
 
-    /// The recording ended no later than this.
-    pub(crate) fn modified(&self) -> Option<SystemTime> {
-        let modified = |path: &Path| path.metadata().ok()?.modified().ok();
-        let parts = self.name.read_dir().into_iter().flatten().flatten();
-        let times = parts
-            .map(|part| modified(&part.path()))
-            .chain([modified(&self.name)]);
-        times.max().flatten().filter(|_| self.copy.is_none())
+    /// Where it is, unless it was a stream.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.copy.is_none().then_some(&self.name)
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::flags::{Flags, Usage};
 use crate::resolve::switch_output;
 use anyhow::Context;
+use perf_data::read::{self, Inputs};
 use perf_data::{DataWriter, Escaped, Format, Output, PipeWriter};
 use rustix::fs::{FileType, Stat, fstat, stat};
 use std::fs::File;
@@ -74,6 +75,14 @@ impl Place {
             is_stdout,
             timestamped,
         })
+    }
+
+    /// Fails if a recording here would change, move or delete one of `inputs`.
+    pub(crate) fn spare(&self, inputs: &Inputs) -> Result<(), read::Error> {
+        match self.is_stdout {
+            true => inputs.refuse(Path::new("/dev/stdout")),
+            false => inputs.refuse_recording(&self.path),
+        }
     }
 
     /// Changes no file yet. A FIFO waits for its reader here.

@@ -1,7 +1,7 @@
 //! Opening a recording to read it.
 
 use perf_compress::Decompressor;
-use perf_data::read::Reader;
+use perf_data::read::{Inputs, Reader};
 use perf_profile::Source;
 use std::io::{self, IsTerminal};
 use std::path::Path;
@@ -35,4 +35,16 @@ pub(crate) fn open_source(path: &Path) -> Result<Source, perf_profile::Error> {
         true => Source::from_stream(io::stdin(), stdin),
         false => Source::open(path),
     }
+}
+
+/// The guard for these recordings and other files. `-` is standard input.
+pub(crate) fn guard<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Inputs {
+    let mut inputs = Inputs::default();
+    for path in paths {
+        inputs.add(match path == Path::new("-") {
+            true => Path::new("/dev/stdin"),
+            false => path,
+        });
+    }
+    inputs
 }

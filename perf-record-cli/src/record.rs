@@ -11,12 +11,13 @@ use crate::watcher::{News, Watcher};
 use crate::writers::{Choice, Writers};
 use crate::{control, mistakes, report, resolve, signals, view};
 use anyhow::Context;
+use perf_binaries::Cache;
 use perf_data::{Escaped, Format};
 use perf_session::{Control, Ending, Error, Handle, Notice, Session, Workload};
 use std::collections::VecDeque;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -46,6 +47,9 @@ pub(crate) fn prepare(
     let mut settings = PerfConfig::read();
     perfconfig::apply(&mut settings, &mut line, &console)?;
     let cache = cache.or_else(|| settings.cache(&console));
+    settings
+        .warnings
+        .extend(cache.as_deref().and_then(why_another_cache));
     settings.warnings.iter().for_each(|it| console.warn(it));
     let flags = &line.flags;
     let control = flags
@@ -59,6 +63,7 @@ pub(crate) fn prepare(
     let view = view
         .map(|out| view::Target::beside(&place.path, out))
         .transpose()?;
+    spare_inputs(flags, &settings, &place, view.as_ref())?;
     let writer = writers.choose(flags, &console)?;
     if resolve::switch_output(flags).is_none() && flags.steering.switch_max_files.is_some() {
         console.warn("--switch-max-files has no effect without --switch-output");
@@ -80,6 +85,51 @@ pub(crate) fn prepare(
         writer,
         session,
     })
+}
+
+/// Under `sudo -E`, root's own cache in place of `$HOME`'s is no news. In place of a named one, it is.
+fn why_another_cache(named: &Path) -> Option<String> {
+    let used = Cache::at(named).or_our_own();
+    let in_home =
+        std::env::var_os("HOME").is_some_and(|home| named == Path::new(&home).join(".debug"));
+    (used.directory() != named && !in_home).then(|| {
+        format!(
+            "the build-id cache {} is not this user's, so {} is used",
+            Escaped::path(named),
+            Escaped::path(used.directory())
+        )
+    })
+}
+
+/// The command's arguments may name the output itself, as those of a script that watches it do.
+/// But none may be lost to the move to `.old`, or to `--view`.
+fn spare_inputs(
+    flags: &Flags,
+    settings: &PerfConfig,
+    place: &Place,
+    view: Option<&view::Target>,
+) -> anyhow::Result<()> {
+    let mut inputs = settings.files.clone();
+    let program = flags.command.first().and_then(|name| {
+        let search = std::env::var_os("PATH").unwrap_or_default();
+        match name.as_encoded_bytes().contains(&b'/') {
+            true => Some(name.into()),
+            false => std::env::split_paths(&search)
+                .map(|folder| folder.join(name))
+                .find(|path| path.is_file()),
+        }
+    });
+    for path in program.iter().chain(&flags.symbols.vmlinux) {
+        inputs.add(path);
+    }
+    place.spare(&inputs)?;
+    inputs.add("/dev/stdin");
+    for word in flags.command.iter().skip(1) {
+        inputs.add(word);
+    }
+    inputs.refuse_backup(&place.path)?;
+    view.map_or(Ok(()), |view| view.spare_file(&inputs))?;
+    Ok(())
 }
 
 pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {

@@ -11,9 +11,10 @@ pub(crate) use inbox::Spotter;
 
 use crate::Error;
 use inbox::{Inbox, Job};
-use perf_data::BuildIdEntry;
+use perf_binaries::{Identifier, Locator};
 use perf_data::record::records;
-use perf_synth::BuildIds;
+use perf_data::{BuildIdEntry, WallClock};
+use perf_synth::{BuildIds, Machine};
 use rustc_hash::FxHashSet;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -128,6 +129,12 @@ impl Drop for BuildIdThread {
         drop(self.thread.take().map(JoinHandle::join));
         inbox::lock(&self.worker).finish();
     }
+}
+
+/// Identifies the files that are mapped on `machine`, and keeps none.
+pub(crate) fn uncached(machine: &Machine, clock: Option<WallClock>) -> Arc<Identifier> {
+    let locator = Locator::keeping(None).under(machine.root());
+    Identifier::live(locator.into(), clock).into()
 }
 
 fn needed(all: &[u8]) -> Vec<u8> {

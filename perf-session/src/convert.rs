@@ -5,13 +5,15 @@ mod rounds;
 mod sink;
 
 use crate::{Backend, Error, Summary};
+use perf_binaries::{Locator, Stored};
 use perf_data::read::WholeRecords;
 use perf_data::record::{Kind, Record};
 use perf_data::{AttrFlags, Event, Format, Header, Layouts, SampleType};
-use perf_stacks::{History, RecordedStacks};
+use perf_stacks::{History, RecordedCode, RecordedStacks};
 use rounds::RoundCheck;
 use sink::Sink;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// Rewrites a recording: in another layout, compressed or not, or with its stacks unwound.
 ///
@@ -23,6 +25,8 @@ pub struct Conversion<'r> {
     keeps_rounds: bool,
     trims_stacks: bool,
     stacks: Option<RecordedStacks>,
+    locator: Option<Arc<Locator>>,
+    output: Option<PathBuf>,
 }
 
 /// What a [`Conversion`] did.
@@ -46,6 +50,8 @@ impl<'r> Conversion<'r> {
             keeps_rounds: !events.iter().any(overwrites),
             trims_stacks: true,
             stacks: None,
+            locator: None,
+            output: None,
             input,
         }
     }
@@ -53,6 +59,12 @@ impl<'r> Conversion<'r> {
     /// Whether to drop the unfilled part of each stack copy.
     pub fn trim_stacks(mut self, trim: bool) -> Self {
         self.trims_stacks = trim;
+        self
+    }
+
+    /// Says where the new recording will be, so that it replaces no binary that unwinding has read.
+    pub fn written_to(mut self, output: impl Into<PathBuf>) -> Self {
+        self.output = Some(output.into());
         self
     }
 
@@ -80,8 +92,16 @@ impl<'r> Conversion<'r> {
             )));
         }
         let mut history = History::new(&self.input.header().events);
-        self.survey(again, |record| history.observe(record))?;
-        let stacks = RecordedStacks::new(self.input.header(), history, cache);
+        let (layouts, mut last_time) = (self.layouts.clone(), None);
+        self.survey(again, |record| {
+            history.observe(record);
+            last_time = last_time.max(layouts.time(record));
+        })?;
+        let (header, locator) = (self.input.header(), Arc::new(Locator::new(cache)));
+        let stored = Stored::at(self.input.origin(), last_time.unwrap_or(0));
+        let code = RecordedCode::new(header, history, locator.clone(), stored);
+        let stacks = RecordedStacks::of(header, code);
+        self.locator = Some(locator);
         self.stacks = Some(stacks.map_err(|refusal| Error::Config(refusal.to_string()))?);
         Ok(self)
     }
@@ -126,6 +146,10 @@ impl<'r> Conversion<'r> {
                 true => sink.push_compressible(&rewritten)?,
                 false => sink.push_plain(&rewritten)?,
             }
+        }
+        if let Some((locator, output)) = self.locator.zip(self.output) {
+            let spared = locator.inputs().refuse_recording(&output);
+            spared.map_err(|refusal| Error::Config(refusal.to_string()))?;
         }
         let samples = self.input.samples() - garbled;
         let (late, mut warnings) = self.input.finish();

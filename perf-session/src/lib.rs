@@ -54,6 +54,7 @@ mod task_tracker;
 #[cfg(test)]
 mod testing;
 mod time;
+mod wall_clock;
 mod workload;
 
 pub use backend::Backend;

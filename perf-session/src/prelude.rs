@@ -1,12 +1,12 @@
 //! All that a reader needs before the first sample.
 
 use crate::{Config, Error, Notice, Workload};
-use perf_data::{Attr, AttrFlags, Comm, Encoder, Header, TimeConv};
+use perf_data::{Attr, AttrFlags, Comm, Encoder, Header, TimeConv, WallClock};
 use perf_evsel::{OpenEvents, Scope};
 use perf_mmap::TimeConversion;
 use perf_synth::{BuildIds, Machine, TaskScan};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// Of the descriptions of BPF programs.
 const MOST_BPF_BYTES: u64 = 4 << 20;
@@ -48,6 +48,7 @@ pub(crate) struct Subject<'a> {
     pub(crate) scope: Scope,
     pub(crate) workload: Option<&'a Workload>,
     pub(crate) time_conversion: Option<TimeConversion>,
+    pub(crate) wall_clock: Option<WallClock>,
 }
 
 impl Subject<'_> {
@@ -105,6 +106,7 @@ impl Subject<'_> {
 
         let build_ids = self.config.build_ids.clone().map(|choice| {
             BuildIds::new(&machine)
+                .of_recording(&header)
                 .all(choice.all)
                 .cache(choice.cache)
                 .kernel(samples_kernel)
@@ -136,15 +138,12 @@ impl Subject<'_> {
         if let Some(tracefs) = self.events.tracefs().filter(|_| !tracepoints.is_empty()) {
             features.tracing_data(perf_synth::tracing_data(tracefs, &tracepoints)?);
         }
-        if let Some(clock) = self.config.request.sampling.clock {
-            let (resolution, now) = read_clock(clock.id());
-            let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            features.clock(
-                clock.id(),
-                resolution.as_nanos() as u64,
-                wall.as_nanos() as u64,
-                now.as_nanos() as u64,
-            );
+        let clock = self.config.request.sampling.clock.map(|clock| clock.id());
+        if let Some(resolution) = clock.and_then(resolution_of) {
+            features.clock_resolution(resolution.as_nanos() as u64);
+        }
+        if let Some(wall_clock) = self.wall_clock {
+            features.set_wall_clock(clock, wall_clock);
         }
         Ok(Header::new(events, features))
     }
@@ -172,16 +171,11 @@ impl Subject<'_> {
     }
 }
 
-/// The resolution and the time of one of the clocks that events can use.
-fn read_clock(id: i32) -> (Duration, Duration) {
-    use rustix::time::{ClockId, clock_getres, clock_gettime};
-    let read = |clock| {
-        (
-            clock_getres(clock).try_into().unwrap_or_default(),
-            clock_gettime(clock).try_into().unwrap_or_default(),
-        )
-    };
-    ClockId::try_from(id).map(read).unwrap_or_default()
+/// Of one of the clocks that events can use.
+fn resolution_of(id: i32) -> Option<Duration> {
+    rustix::time::clock_getres(id.try_into().ok()?)
+        .try_into()
+        .ok()
 }
 
 fn time_conv(conversion: TimeConversion) -> TimeConv {

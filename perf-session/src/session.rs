@@ -133,6 +133,9 @@ impl Session {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<(Arc<OpenEvents>, Running, bool), Error> {
         let config = &self.config;
+        // Before the rings take all the memory that may be locked.
+        let wall_clock =
+            crate::wall_clock::measure(config.request.sampling.clock, self.plan.scope());
         let (mut events, rings) = self.plan.open(
             workload.as_deref().map(Workload::pid),
             |fd, bytes, role| match role {
@@ -189,6 +192,7 @@ impl Session {
             scope: self.plan.scope(),
             workload: workload.as_deref(),
             time_conversion,
+            wall_clock,
         };
         let mut prelude = subject.prelude(notify)?;
         let waits = Waits::begin(

@@ -3,12 +3,11 @@
 use crate::clock::Clock;
 use crate::history::History;
 use crate::library::Library;
-use crate::origin::Origin;
-use perf_data::{BuildId, Escaped, Feature, Header, Mapping};
+use perf_binaries::{Identifier, Locator, Processes, Stored};
+use perf_data::{Escaped, Feature, Header};
 use perf_synth::{ProcessMaps, TaskModel};
 use perf_unwind::Arch;
 use rustc_hash::FxHashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 /// How many processes' mappings a thread keeps at hand.
@@ -20,12 +19,9 @@ const MOST_PROCESSES: usize = 1024;
 pub struct UnknownArch(Vec<u8>);
 
 /// What each process of a recording had mapped, and the unwind tables of those binaries.
-///
-/// A binary is taken from the cache by its recorded build id, or else from its path if it has that
-/// id. Where no id was recorded, the file at its path must have the recorded inode number.
 pub struct RecordedCode {
     model: TaskModel,
-    origin: Arc<Origin>,
+    processes: Processes,
     library: Library,
     arch: Vec<u8>,
 }
@@ -35,15 +31,15 @@ pub struct RecordedCode {
 pub struct RecentMaps(FxHashMap<u32, ProcessMaps>);
 
 impl RecordedCode {
-    /// `cache` is the directory of perf's build-id cache.
-    pub fn new(header: &Header, history: History, cache: Option<PathBuf>) -> Self {
-        let (model, last_files) = history.finish();
-        let origin = Arc::new(Origin::new(&header.features, last_files, cache));
+    /// Its binaries are those that `locator` finds.
+    pub fn new(header: &Header, history: History, locator: Arc<Locator>, stored: Stored) -> Self {
+        let (model, last_files, processes) = history.finish();
+        let files = Identifier::recorded(locator, &header.features, last_files, stored);
         let arch = header.features.text_of(Feature::ARCH);
         Self {
+            library: Library::new(files.into()).timed(model.is_timed()),
             model,
-            library: Library::recorded(origin.clone()),
-            origin,
+            processes,
             arch: arch.unwrap_or(std::env::consts::ARCH.as_bytes()).into(),
         }
     }
@@ -78,14 +74,9 @@ impl RecordedCode {
         &self.library
     }
 
-    /// The build id that the recording has for a mapping's file.
-    pub fn build_id(&self, mapping: &Mapping<'_>) -> Option<BuildId> {
-        self.origin.id_of(mapping)
-    }
-
-    /// Whether the recording names the running kernel's release and architecture.
-    pub fn is_of_this_kernel(&self) -> bool {
-        self.origin.is_this_kernel
+    /// Which process had each pid, and when.
+    pub fn processes(&self) -> &Processes {
+        &self.processes
     }
 
     /// Whether the oldest tasks and mappings were dropped, since over 524,288 had ended.

@@ -1,7 +1,7 @@
 //! What each process of a recording had mapped, and when.
 
 use crate::clock::{Clock, tells_of_code};
-use crate::origin::LastFiles;
+use perf_binaries::{LastFiles, Processes};
 use perf_data::record::Record;
 use perf_data::{Event, Layouts, Mapping};
 use perf_synth::TaskModel;
@@ -15,6 +15,7 @@ pub struct History {
     records: Vec<u8>,
     index: Vec<(u64, Range<usize>)>,
     last_files: LastFiles,
+    processes: Processes,
     clock: Clock,
 }
 
@@ -29,6 +30,7 @@ impl History {
             records: Vec::new(),
             index: Vec::new(),
             last_files: LastFiles::default(),
+            processes: Processes::default(),
         }
     }
 
@@ -45,12 +47,10 @@ impl History {
         self.clock.observe(record);
         let time = self.clock.time_of(self.layouts.time(record).or(Some(0)));
         if let Some(mapping) = Mapping::parse(record) {
-            let last = self.last_files.entry(mapping.path.into()).or_default();
-            if time >= last.0 {
-                *last = (time, mapping.file);
-            }
+            self.last_files.observe(&mapping, time);
         }
         if self.model.is_timed() {
+            self.processes.observe(record, time);
             let start = self.records.len();
             self.records.extend_from_slice(record.bytes());
             self.index.push((time, start..self.records.len()));
@@ -60,12 +60,12 @@ impl History {
         }
     }
 
-    pub(crate) fn finish(mut self) -> (TaskModel, LastFiles) {
+    pub(crate) fn finish(mut self) -> (TaskModel, LastFiles, Processes) {
         self.index.sort_by_key(|(time, _)| *time);
         for (time, place) in self.index {
             self.model.observe(&self.records[place]);
             self.model.settle(time.saturating_add(1));
         }
-        (self.model, self.last_files)
+        (self.model, self.last_files, self.processes)
     }
 }

@@ -5,7 +5,6 @@ mod clock;
 mod code;
 mod history;
 mod library;
-mod origin;
 mod quality;
 mod recorded;
 mod space;

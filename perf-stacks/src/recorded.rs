@@ -6,6 +6,7 @@ use crate::history::History;
 use crate::quality::StackQuality;
 use crate::space::ProcessSpace;
 use crate::walker::Walker;
+use perf_binaries::{Locator, Stored};
 use perf_data::record::Record;
 use perf_data::{Header, Layouts, StackSample};
 use std::path::PathBuf;
@@ -20,13 +21,21 @@ pub struct RecordedStacks {
 }
 
 impl RecordedStacks {
-    /// The arguments are those of [`RecordedCode::new`].
+    /// `cache` is the directory of perf's build-id cache.
     pub fn new(
         header: &Header,
         history: History,
         cache: Option<PathBuf>,
     ) -> Result<Self, UnknownArch> {
-        let code = RecordedCode::new(header, history, cache);
+        let locator = Locator::new(cache).into();
+        Self::of(
+            header,
+            RecordedCode::new(header, history, locator, Stored::default()),
+        )
+    }
+
+    /// The same with the binaries of `code`.
+    pub fn of(header: &Header, code: RecordedCode) -> Result<Self, UnknownArch> {
         Ok(Self {
             layouts: Layouts::new(&header.events),
             clock: code.clock(),

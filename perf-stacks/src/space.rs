@@ -1,6 +1,7 @@
 //! A process's code, as the unwinder asks for it.
 
 use crate::library::Library;
+use perf_binaries::Identity;
 use perf_synth::ProcessMaps;
 use perf_unwind::{AddressSpace, Binary, Code};
 use std::ops::Range;
@@ -21,8 +22,6 @@ struct Region {
 pub struct ProcessSpace<'a> {
     maps: &'a ProcessMaps,
     library: &'a Library,
-    /// The time of the batch's newest sample.
-    newest: u64,
     /// The time of the sample that is being unwound.
     pub(crate) time: u64,
     /// The last one used is first.
@@ -30,13 +29,12 @@ pub struct ProcessSpace<'a> {
 }
 
 impl<'a> ProcessSpace<'a> {
-    /// `newest` is the time of the batch's newest sample.
-    pub fn new(maps: &'a ProcessMaps, library: &'a Library, newest: u64) -> Self {
+    /// `time` is the one to go by until a walk gives its own.
+    pub fn new(maps: &'a ProcessMaps, library: &'a Library, time: u64) -> Self {
         Self {
             maps,
             library,
-            newest,
-            time: newest,
+            time,
             recent: Vec::new(),
         }
     }
@@ -52,18 +50,16 @@ impl<'a> ProcessSpace<'a> {
             .maps
             .lasting_at(address, self.time)
             .filter(|(mapping, _)| !mapping.data)?;
-        let is_file = mapping.path == b"[vdso]"
-            || mapping.path.starts_with(b"/") && !mapping.is_generated_code();
-        // A program can be run from a memfd too.
-        let may_be_binary = is_file || mapping.path.starts_with(b"/memfd:");
+        let identity = self.library.identify(&mapping, times.start);
         Some(Region {
             addresses: mapping.start..mapping.start.saturating_add(mapping.len),
-            binary: may_be_binary
-                .then(|| self.library.binary(&mapping, times.start, self.newest))
-                .flatten(),
+            binary: match identity {
+                Identity::Binary(id) => self.library.binary(id, &mapping),
+                Identity::Unproven | Identity::Generated => None,
+            },
             times,
             file_offset: mapping.pgoff,
-            is_file,
+            is_file: identity != Identity::Generated,
         })
     }
 }

@@ -1,46 +1,25 @@
 //! The build ids of what is mapped, collected while the files are still there.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::{env, fs};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
+use perf_binaries::{
+    BuildList, Cache, CacheQueue, Entered, Identifier, Identity, Locator, PerfMap, PerfMaps,
+    perf_map_path,
+};
 use perf_data::record::{self, Kind, Record};
-use perf_data::{BuildId, BuildIdEntry, FileId, Mapping, Task};
+use perf_data::{Backing, BuildIdEntry, Header, Layouts, Mapping, Task, WallClock};
 
 use crate::{Machine, text};
 
-mod cache;
-mod copy;
-mod debug_link;
-pub(crate) mod elf;
-mod kept;
 mod kernel;
-mod mapped;
-mod memo;
-pub(crate) mod open;
-mod perf_maps;
-mod queue;
-mod sys;
 
-use cache::Cache;
-use copy::Source;
-pub use kept::KeptBinaries;
-use kept::SharedMemo;
 use kernel::KernelIds;
-pub use mapped::MappedCode;
-use memo::{Known, Version};
-use perf_maps::{PerfMap, PerfMaps};
-pub use queue::CacheQueue;
-use queue::Job;
 
-const VDSO: &str = "[vdso]";
-/// The most that the list takes in a recording: some 25,000 files.
-const MAX_LIST_BYTES: usize = 3 << 20;
-/// What an entry takes besides its path.
-const ENTRY_BYTES: usize = 48;
 /// The most MMAP records that wait for their process to run. Further ones are listed at once.
 const MAX_WAITING_BYTES: usize = 8 << 20;
+const BEFORE_THE_START: Option<u64> = Some(0);
 
 /// Collects the build ids of mapped files, and keeps the files in perf's cache.
 ///
@@ -51,18 +30,17 @@ const MAX_WAITING_BYTES: usize = 8 << 20;
 pub struct BuildIds {
     machine: Machine,
     all: bool,
-    cache: Option<Cache>,
-    copies: CacheQueue,
+    copies: Option<CacheQueue>,
     defers_copies: bool,
     kernel: bool,
     vmlinux: Option<PathBuf>,
+    layouts: Layouts,
+    clock: Option<WallClock>,
 
+    files: OnceLock<Arc<Identifier>>,
     kernel_ids: OnceLock<KernelIds>,
-    vdso_id: OnceLock<Option<BuildId>>,
-    memo: SharedMemo,
     perf_maps: PerfMaps,
-    by_path: BTreeMap<Vec<u8>, BuildId>,
-    list_bytes: usize,
+    list: BuildList,
     revision: u64,
     /// For each process that existed before and is not yet known to run, its MMAP records.
     waiting: HashMap<u32, Vec<u8>>,
@@ -78,18 +56,17 @@ impl BuildIds {
         Self {
             machine: machine.clone(),
             all: false,
-            cache: Self::default_cache().map(Cache),
-            copies: CacheQueue::new(),
+            copies: Self::default_cache().map(CacheQueue::new),
             defers_copies: false,
             kernel: true,
             vmlinux: None,
+            layouts: Layouts::new(&[]),
+            clock: None,
+            files: OnceLock::new(),
             kernel_ids: OnceLock::new(),
-            vdso_id: OnceLock::new(),
-            memo: SharedMemo::default(),
             perf_maps: PerfMaps::default(),
-            by_path: BTreeMap::new(),
+            list: BuildList::default(),
             waiting: HashMap::new(),
-            list_bytes: 0,
             revision: 0,
             waiting_bytes: 0,
             list_full: OnceLock::new(),
@@ -99,12 +76,7 @@ impl BuildIds {
 
     /// `$PERF_BUILDID_DIR`, or else `$HOME/.debug`.
     pub fn default_cache() -> Option<PathBuf> {
-        let directory = |name| {
-            env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
-        directory("PERF_BUILDID_DIR").or_else(|| Some(directory("HOME")?.join(".debug")))
+        Cache::default_directory()
     }
 
     /// Whether to take in processes that never run too, and to cache uncompressed modules.
@@ -112,10 +84,21 @@ impl BuildIds {
         Self { all, ..self }
     }
 
-    /// The cache's directory, or `None` to collect only the ids.
+    /// The cache's directory, or `None` to collect only the ids. If it is another user's, our own
+    /// user's cache is used.
     pub fn cache(self, directory: Option<PathBuf>) -> Self {
-        let cache = directory.map(Cache);
-        Self { cache, ..self }
+        let copies = directory.map(CacheQueue::new);
+        Self { copies, ..self }
+    }
+
+    /// The header of the recording whose records it gets. With their times, it can tell that a file
+    /// was written over after it was mapped.
+    pub fn of_recording(self, header: &Header) -> Self {
+        Self {
+            layouts: Layouts::new(&header.events),
+            clock: header.features.wall_clock(),
+            ..self
+        }
     }
 
     /// Whether to list the kernel and its modules, and to cache its symbols. On by default.
@@ -132,36 +115,38 @@ impl BuildIds {
     /// caller to copy them into the cache. The queue has the warnings about that.
     pub fn defer_copies(&mut self) -> CacheQueue {
         self.defers_copies = true;
-        self.copies.clone()
+        // Without a cache, nothing is ever put in it.
+        self.copies.clone().unwrap_or_else(|| CacheQueue::new(""))
     }
 
-    /// A way to the binaries that it keeps, if it has a cache.
-    pub fn kept(&self) -> Option<KeptBinaries> {
-        Some(KeptBinaries {
-            memo: self.memo.clone(),
-            copies: self.copies.clone(),
-            cache: self.cache.clone()?,
+    /// What it knows of the mapped files, for any thread.
+    pub fn identifier(&self) -> &Arc<Identifier> {
+        self.files.get_or_init(|| {
+            let locator = Locator::keeping(self.copies.clone()).under(self.machine.root());
+            Identifier::live(locator.into(), self.clock).into()
         })
     }
 
     /// Whether a record maps an executable file.
     pub fn maps_binary(record: Record<'_>) -> bool {
-        executable(record).is_some()
+        code(record).is_some_and(|mapping| mapping.backing() != Backing::Anonymous)
     }
 
     /// Whether a record means anything to [`observe`](Self::observe) and its like.
     pub fn needs(record: Record<'_>) -> bool {
-        code(record).is_some()
-            || lending_parent(record).is_some()
-            || ended_process(record).is_some()
+        code(record).is_some() || lending_fork(record).is_some() || ended_process(record).is_some()
     }
 
     /// Identifies the files that these records map while they are still there, and lists nothing.
     /// A later [`observe`](Self::observe) of the same records then needs no file.
     pub fn look_ahead(&mut self, records: &[u8]) {
-        for mapping in record::records(records).filter_map(executable) {
-            self.identify(&mapping, Age::Fresh);
+        for record in record::records(records) {
+            if let Some(mapping) = code(record) {
+                self.identifier()
+                    .identify(&mapping, self.layouts.time(record));
+            }
         }
+        self.copy_unless_deferred();
     }
 
     /// A number that changes whenever the [`entries`](Self::entries) do.
@@ -174,14 +159,18 @@ impl BuildIds {
         // The first call does this while the recording runs, so that the end need not.
         self.kernel_ids();
         for record in record::records(records) {
+            let time = self.layouts.time(record);
             if let Some(mapping) = code(record) {
-                self.list(&mapping, Age::Fresh);
-            } else if let Some(parent) = lending_parent(record) {
-                self.sampled(parent);
-            } else if let Some(map) =
-                ended_process(record).and_then(|pid| self.perf_maps.ended(pid))
-            {
-                self.list_perf_map(map);
+                self.list(&mapping, time);
+            } else if let Some(fork) = lending_fork(record) {
+                self.sampled(fork.ppid);
+                if self.perf_maps.has_map(fork.ppid) {
+                    self.follow(fork.pid, time);
+                }
+            } else if let Some(pid) = ended_process(record) {
+                let files = self.identifier().clone();
+                let map = self.perf_maps.ended(&files, pid, time);
+                map.into_iter().for_each(|map| self.list_perf_map(map));
             }
         }
     }
@@ -193,17 +182,16 @@ impl BuildIds {
         let mut running = HashSet::new();
         for record in record::records(records) {
             if let Some(mapping) = code(record) {
-                // A file that is gone is known only for as long as it is asked about.
-                self.memo.get(&(mapping.file, mapping.path.to_vec()));
+                self.identifier().remember(&mapping);
                 if self.all || self.waiting_bytes >= MAX_WAITING_BYTES {
-                    self.list(&mapping, Age::Old);
+                    self.list(&mapping, BEFORE_THE_START);
                 } else {
                     self.waiting_bytes += record.bytes().len();
                     let waiting = self.waiting.entry(mapping.pid).or_default();
                     waiting.extend(record.bytes());
                 }
             }
-            running.extend(lending_parent(record));
+            running.extend(lending_fork(record).map(|fork| fork.ppid));
         }
         running.into_iter().for_each(|pid| self.sampled(pid));
     }
@@ -213,35 +201,30 @@ impl BuildIds {
         let records = self.waiting.remove(&pid).unwrap_or_default();
         self.waiting_bytes -= records.len();
         for mapping in record::records(&records).filter_map(Mapping::parse) {
-            self.list(&mapping, Age::Old);
+            self.list(&mapping, BEFORE_THE_START);
         }
     }
 
     /// Brings the cache up to date with each JIT's `/tmp/perf-PID.map`, and lists them all. Call it
     /// at the end of each file. A map is kept without this when it is found, and when its process ends.
     pub fn keep_perf_maps(&mut self) {
-        for map in self.perf_maps.all(&self.machine) {
+        let files = self.identifier().clone();
+        for map in self.perf_maps.all(&files) {
             self.list_perf_map(map);
         }
     }
 
-    /// One entry for each path. Where several builds had the same path, the one seen last.
+    /// One entry for each path: the build that was seen last. Where that does not say it all, there
+    /// are [further ones](BuildList).
     pub fn entries(&self) -> Vec<BuildIdEntry> {
-        let user = self
-            .by_path
-            .iter()
-            .map(|(path, &id)| BuildIdEntry::new(id, path.clone()));
-        self.kernel_ids()
-            .entries
-            .iter()
-            .cloned()
-            .chain(user)
-            .collect()
+        let kernel = self.kernel_ids().entries.iter().cloned();
+        kernel.chain(self.list.entries()).collect()
     }
 
     /// The trouble so far, each kind once.
     pub fn warnings(&self) -> Vec<String> {
-        let of_cache = (!self.defers_copies).then(|| self.copies.warnings());
+        let copies = self.copies.as_ref().filter(|_| !self.defers_copies);
+        let of_cache = copies.map(CacheQueue::warnings);
         let kernel = self
             .kernel_ids
             .get()
@@ -252,168 +235,85 @@ impl BuildIds {
             .chain(self.list_full.get())
             .chain(self.conflict.get())
             .cloned()
-            .chain(self.perf_maps.warning())
+            .chain(self.perf_maps.warnings())
             .collect()
     }
 
     /// Begins the list for another file. The kernel stays listed, and the ids of the latest 16,384
     /// files or more stay known, even if the files are gone.
     pub fn start_over(&mut self) {
-        self.by_path.clear();
+        self.list = BuildList::default();
         self.waiting.clear();
-        (self.list_bytes, self.waiting_bytes) = (0, 0);
+        self.waiting_bytes = 0;
         self.revision += 1;
     }
 
-    fn list(&mut self, mapping: &Mapping<'_>, age: Age) {
-        if mapping.is_generated_code()
-            && self.cache.is_some()
-            && let Some(map) = self.perf_maps.follow(&self.machine, mapping.pid)
-        {
-            self.list_perf_map(map);
-        }
-        if is_binary(mapping)
-            && let Some(id) = self.identify(mapping, age)
-            && self.enter(mapping.path, id).is_some()
-        {
+    fn list(&mut self, mapping: &Mapping<'_>, time: Option<u64>) {
+        let id = match self.identifier().identify(mapping, time) {
+            Identity::Binary(id) => Some(id),
+            Identity::Unproven if mapping.backing() == Backing::Vdso => return,
+            Identity::Unproven => None,
+            Identity::Generated => return self.follow(mapping.pid, time),
+        };
+        self.copy_unless_deferred();
+        let entered = (self.list).enter(mapping.path, mapping.file, time.unwrap_or(0), id);
+        self.note(entered, mapping.path);
+        if entered == Entered::OverAnother {
             self.conflict.get_or_init(|| {
                 format!(
-                    "different builds of {:?} were mapped, and readers will take one for all; \
-                     --buildid-mmap tells them apart",
+                    "different builds of {:?} were mapped, and perf will take one for all; \
+                     perf-view tells them apart, and so does perf with --buildid-mmap",
                     text::as_path(mapping.path)
                 )
             });
         }
     }
 
-    fn list_perf_map(&mut self, map: PerfMap) {
-        self.enter(map.path.as_os_str().as_encoded_bytes(), map.id);
-        if let Some(file) = map.changed {
-            let (source, place) = (
-                Source::new(file, Vec::new(), None),
-                self.machine.path(&map.path),
-            );
-            self.keep(map.id, &map.path, |_| Some(Job::PerfMap(source, place)));
-        }
-    }
-
-    /// Returns the other id that the path had, if any.
-    fn enter(&mut self, path: &[u8], id: BuildId) -> Option<BuildId> {
-        let earlier = self.by_path.get(path).copied();
-        if earlier == Some(id) || (earlier.is_none() && !self.make_room_for(path)) {
-            return None;
-        }
-        self.revision += 1;
-        self.by_path.insert(path.to_vec(), id)
-    }
-
-    fn make_room_for(&mut self, path: &[u8]) -> bool {
-        let bytes = self.list_bytes + ENTRY_BYTES + path.len();
-        if bytes > MAX_LIST_BYTES {
-            self.list_full.get_or_init(|| {
-                format!(
-                    "the list of build ids is full at {} files, and lacks {:?} and later ones; \
-                     --buildid-mmap needs no list",
-                    self.by_path.len(),
-                    text::as_path(path)
-                )
-            });
-            return false;
-        }
-        self.list_bytes = bytes;
-        true
-    }
-
-    fn identify(&mut self, mapping: &Mapping<'_>, age: Age) -> Option<BuildId> {
-        if mapping.path == VDSO.as_bytes() {
-            // A 32-bit process has another vdso than ours.
-            let like_ours = (mapping.start >> 32 != 0) == cfg!(target_pointer_width = "64");
-            return like_ours.then(|| self.vdso_id())?;
-        }
-        let key = (mapping.file, mapping.path.to_vec());
-        let known = self.memo.get(&key);
-        if let Some(known) = known
-            && (age == Age::Old || !self.is_overwritten(mapping, known.version))
+    fn follow(&mut self, pid: u32, time: Option<u64>) {
+        let files = self.identifier().clone();
+        if self.copies.is_some()
+            && let Some(map) = self.perf_maps.follow(&files, pid, time.unwrap_or(0))
         {
-            return known.id;
-        }
-        // A miss is not remembered: the next process to map the file may live long enough.
-        let Some(file) = open::mapped(&self.machine, mapping) else {
-            return match mapping.file {
-                FileId::BuildId(id) => Some(id),
-                // What took its place has its inode number, but is another file.
-                _ => known?.id,
-            };
-        };
-        let version = Version::of(&file.metadata().ok()?);
-        let id = elf::of_file(&file);
-        if let Some(id) = id {
-            self.keep_mapped(mapping, id, file);
-        }
-        self.memo.insert(key, Known { id, version });
-        id
-    }
-
-    fn is_overwritten(&self, mapping: &Mapping<'_>, known: Version) -> bool {
-        let places = open::places(&self.machine, mapping);
-        let now = places.iter().find_map(|path| fs::metadata(path).ok());
-        now.is_some_and(|file| Version::of(&file).overwrites(known))
-    }
-
-    fn keep_mapped(&self, mapping: &Mapping<'_>, id: BuildId, file: fs::File) {
-        let Some(cache) = &self.cache else { return };
-        let path = text::as_path(mapping.path);
-        let debug_files = match cache.has_debug_file(id) {
-            true => Vec::new(),
-            false => debug_link::find(&self.machine, mapping, id, &file),
-        };
-        let places = open::places(&self.machine, mapping).into();
-        self.keep_binary(path, id, file, places);
-        for (place, source) in debug_files {
-            self.keep(id, &place, |_| Some(Job::DebugFile(source)));
+            self.list_perf_map(map);
         }
     }
 
-    /// `places` may lead to the file later, if there are too many to hold it open.
-    fn keep_binary(&self, path: &Path, id: BuildId, file: fs::File, places: Vec<PathBuf>) {
-        self.keep(id, path, |cache| {
-            let source = (!cache.has_binary(id)).then(|| Source::new(file, places, None));
-            source.map(Job::Binary)
-        });
-    }
-
-    /// `job` says what the cache lacks, if anything.
-    fn keep(&self, id: BuildId, name: &Path, job: impl FnOnce(&Cache) -> Option<Job>) {
-        if let Some(cache) = &self.cache
-            && let Some(job) = job(cache)
-        {
-            self.copies.push(cache, id, name, job);
-            while !self.defers_copies && self.copies.copy_next() {}
+    fn list_perf_map(&mut self, PerfMap { pid, since, id }: PerfMap) {
+        self.copy_unless_deferred();
+        let path = perf_map_path(pid).into_os_string().into_encoded_bytes();
+        // That it has none matters only beside an earlier process that had one.
+        if id.is_some() || self.list.has_dates_for(&path) {
+            let entered = self.list.enter(&path, Default::default(), since, id);
+            self.note(entered, &path);
         }
     }
-}
 
-/// When a file was mapped.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Age {
-    /// Just now, so that what is on disk counts.
-    Fresh,
-    /// Earlier, so that what we remember counts.
-    Old,
-}
+    fn note(&mut self, entered: Entered, path: &[u8]) {
+        match entered {
+            Entered::Before => {}
+            Entered::Now | Entered::OverAnother => self.revision += 1,
+            Entered::Never => {
+                self.list_full.get_or_init(|| {
+                    format!(
+                        "the list of build ids is full at {} files, and lacks {:?} and later ones; \
+                         --buildid-mmap needs no list",
+                        self.list.paths(),
+                        text::as_path(path)
+                    )
+                });
+            }
+        }
+    }
 
-fn is_binary(mapping: &Mapping<'_>) -> bool {
-    // The kernel's names for what is not a file, such as `//anon`, start with two slashes.
-    let is_file = mapping.path.starts_with(b"/") && !mapping.path.starts_with(b"//");
-    !mapping.kernel && !mapping.data && (is_file || mapping.path == VDSO.as_bytes())
-}
-
-fn executable(record: Record<'_>) -> Option<Mapping<'_>> {
-    Mapping::parse(record).filter(is_binary)
+    fn copy_unless_deferred(&self) {
+        if let Some(copies) = self.copies.as_ref().filter(|_| !self.defers_copies) {
+            while copies.copy_next() {}
+        }
+    }
 }
 
 fn code(record: Record<'_>) -> Option<Mapping<'_>> {
-    Mapping::parse(record).filter(|mapping| is_binary(mapping) || mapping.is_generated_code())
+    Mapping::parse(record).filter(|mapping| mapping.backing() != Backing::Nothing)
 }
 
 fn ended_process(record: Record<'_>) -> Option<u32> {
@@ -421,8 +321,8 @@ fn ended_process(record: Record<'_>) -> Option<u32> {
     (task.pid == task.tid).then_some(task.pid)
 }
 
-/// The process whose mappings a FORK record gives to a child.
-fn lending_parent(record: Record<'_>) -> Option<u32> {
+/// A FORK record that gives a process's mappings to a child.
+fn lending_fork(record: Record<'_>) -> Option<Task> {
     let task = Task::parse(record).filter(|_| record.kind() == Kind::FORK)?;
-    (Task::copies_maps(record) && task.pid != task.ppid).then_some(task.ppid)
+    (Task::copies_maps(record) && task.pid != task.ppid).then_some(task)
 }

@@ -15,10 +15,11 @@ mod thread_spec;
 mod topology;
 mod tracing;
 
-pub use build_ids::{BuildIds, CacheQueue, KeptBinaries, MappedCode};
+pub use build_ids::BuildIds;
 pub use error::Error;
 pub use machine::Machine;
 pub use model::{Binaries, ExecResets, OwedMaps, ProcessMaps, TaskModel};
+pub use perf_binaries::CacheQueue;
 pub use scan::TaskScan;
 pub use sleepers::{Sleeper, StoppedAt};
 pub use thread_spec::{CpuGroup, ThreadSpec};

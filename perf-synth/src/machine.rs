@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use perf_data::BuildId;
+
 use crate::text;
 
 pub(crate) const NO_PROC: &str = "/proc is not mounted, so the kernel and the tasks that were \
@@ -26,6 +28,19 @@ impl Machine {
         Self {
             root: root.as_ref().into(),
         }
+    }
+
+    /// The build id of the running kernel, or of a `module` that it has loaded.
+    pub fn kernel_build_id(&self, module: Option<&str>) -> Option<BuildId> {
+        let notes = module.map_or("sys/kernel/notes".into(), |name| {
+            format!("sys/module/{name}/notes/.note.gnu.build-id")
+        });
+        perf_binaries::build_id_in_notes(&text::read(self.path(notes)).ok()?)
+    }
+
+    /// The directory that its files are under.
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     /// Whether system calls reach the same kernel as the files do.

@@ -26,14 +26,14 @@ pub enum Error {
     /// A stream holds the file format, which keeps its features at the end.
     #[error("{} is in perf's file format, which cannot be read as a stream: give the file's path", Escaped::path(.0))]
     NotPipeFormat(PathBuf),
-    /// Writing a repair's output would change, move or delete its input.
+    /// Writing an output would change, move or delete an input.
     #[error(
         "writing {} would replace or change the input {}; choose another output",
         Escaped::path(output),
         Escaped::path(input)
     )]
     OutputIsInput {
-        /// The recording to repair.
+        /// The input.
         input: PathBuf,
         /// The refused output.
         output: PathBuf,

@@ -33,6 +33,7 @@ mod features;
 mod file_header;
 mod frames;
 mod inflation;
+mod inputs;
 mod limit;
 mod open;
 mod pipe_header;
@@ -46,5 +47,6 @@ mod window;
 
 pub use check::{EventReport, Report, check, check_each};
 pub use error::{Cause, Damage, Error};
+pub use inputs::Inputs;
 pub use reader::Reader;
 pub use repair::{Repaired, WholeRecords, repair};

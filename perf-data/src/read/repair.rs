@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::{Error, Reader};
+use super::{Error, Inputs, Reader};
 use crate::{Event, Features, Recording};
 
 mod header;
-mod overlap;
 mod tail;
 mod whole;
 
@@ -48,8 +47,10 @@ pub fn repair(
     supply: impl FnOnce(&[Event]) -> Features,
 ) -> Result<Repaired, Error> {
     let output = output.as_ref();
+    if let Some(origin) = &input.origin {
+        Inputs::default().add(origin).refuse_recording(output)?;
+    }
     let mut records = WholeRecords::new(input, supply);
-    records.refuse_output(output)?;
     let mut recording = Recording::create(output, records.header())?;
     while let Some(record) = records.next_record()? {
         recording.append(record.bytes())?;

@@ -304,7 +304,14 @@ fn perf_understands_every_feature() {
         .pmu_mappings(&[(1, "software".into())])
         .groups(&[(String::new(), 0, 2)])
         .sample_time(1_000_000_000, 3_000_000_000)
-        .clock(1, 1000, 1_700_000_000_000_000_000, 5_000_000_000)
+        .clock_resolution(1000)
+        .set_wall_clock(
+            Some(1),
+            perf_data::WallClock::measured(
+                5_000_000_000,
+                std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_700_000_000),
+            ),
+        )
         .compression(-3, 4, 5000)
         .hybrid_topology(&[("cpu_atom".into(), "1".into())]);
     let dir = Scratch::new();

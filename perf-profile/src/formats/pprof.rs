@@ -164,7 +164,7 @@ impl Profile {
 fn address(binary: &Binary, place: &Place) -> u64 {
     let offset = place.offset.wrapping_sub(place.is_return.into());
     match binary.code {
-        Code::File { .. } | Code::OtherVdso => binary
+        Code::File { .. } => binary
             .placement
             .start
             .wrapping_add(offset)

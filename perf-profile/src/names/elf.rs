@@ -12,14 +12,18 @@ use crate::binary::{Binary, Placement, VDSO};
 use object::{Object, ObjectSection, ObjectSegment};
 use perf_data::BuildId;
 use rayon::prelude::*;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 
 /// Fewer places are not worth a thread, which has to index the debug information anew.
 const PLACES_FOR_A_THREAD: usize = 2000;
 
-pub(super) fn name(binary: &Binary, questions: &[Question], finder: &Finder<'_>) -> Answers {
-    let images = finder.files_of(binary);
+pub(super) fn name(
+    binary: &Binary,
+    id: Option<BuildId>,
+    questions: &[Question],
+    finder: &Finder<'_>,
+) -> Answers {
+    let located = id.map(|id| finder.locator.locate(id, binary.code.path()));
+    let images = Image::all(located.unwrap_or_default());
     let files: Vec<_> = images
         .iter()
         .filter_map(|image| Some((image, image.parse()?)))
@@ -113,7 +117,7 @@ pub(super) fn name(binary: &Binary, questions: &[Question], finder: &Finder<'_>)
     }
     let lack = match (namer.layout.0.is_empty(), whole) {
         _ if binary.code.path() == VDSO || !binary.code.path().starts_with(b"/") => None,
-        (true, _) if binary.code.build_id().is_none() => Some(Lack::Unproven),
+        (true, _) if id.is_none() => Some(Lack::Unproven),
         (true, _) => Some(Lack::NotFound),
         (false, None) => Some(Lack::Stripped),
         (false, Some(_)) => None,
@@ -171,13 +175,7 @@ fn guess_segment(file: &object::File<'_>, mapped: Placement) -> Option<(u64, u64
 
 fn shared_debug_file(file: &object::File<'_>, finder: &Finder<'_>) -> Option<Image> {
     let (path, id) = file.gnu_debugaltlink().ok()??;
-    finder
-        .files_with(
-            BuildId::new(id),
-            finder.machine.open_file(OsStr::from_bytes(path)),
-        )
-        .into_iter()
-        .next()
+    Image::map(&finder.locator.shared_debug_file(BuildId::new(id), path)?)
 }
 
 struct Namer<'a> {

@@ -2,8 +2,7 @@
 #![allow(unsafe_code)]
 
 use memmap2::Mmap;
-use object::Object;
-use perf_data::BuildId;
+use perf_binaries::{Elf, Located};
 use std::fs::File;
 
 pub(super) enum Image {
@@ -12,6 +11,18 @@ pub(super) enum Image {
 }
 
 impl Image {
+    /// The one with the code comes first.
+    pub(super) fn all(Located { image, others }: Located) -> Vec<Self> {
+        let image = image.and_then(|image| match image {
+            Elf::File(file) => Self::map(&file),
+            Elf::Vdso(image) => Some(Self::Vdso(image)),
+        });
+        image
+            .into_iter()
+            .chain(others.iter().filter_map(Self::map))
+            .collect()
+    }
+
     /// Debug files can have gigabytes, of which little is needed, so they are mapped and not read.
     pub(super) fn map(file: &File) -> Option<Self> {
         // SAFETY: nothing here writes to the file, and linkers and package managers replace a binary
@@ -28,11 +39,5 @@ impl Image {
 
     pub(super) fn parse(&self) -> Option<object::File<'_>> {
         object::File::parse(self.bytes()).ok()
-    }
-
-    pub(super) fn build_id(&self) -> Option<BuildId> {
-        Some(BuildId::new(
-            self.parse()?.build_id().ok()?.filter(|id| !id.is_empty())?,
-        ))
     }
 }

@@ -153,8 +153,8 @@ impl Kallsyms {
             .clone();
         let open = || {
             cached.map_or_else(
-                || finder.machine.open_file("/proc/kallsyms"),
-                |id| finder.cached(id, "kallsyms"),
+                || File::open(finder.machine.root().join("proc/kallsyms")).ok(),
+                |id| finder.locator.kernel_symbols(id),
             )
         };
         cell.get_or_init(|| open().map(List::read).unwrap_or_default().into())

@@ -105,9 +105,9 @@ pub(crate) fn find(
     report(0);
     let answer = |(binary, questions): &(&Binary, Vec<Question>)| {
         let answers = match &binary.code {
-            Code::File { .. } => elf::name(binary, questions, finder),
+            &Code::File { id, .. } => elf::name(binary, id, questions, finder),
             Code::Kernel(_) | Code::Module { .. } => kallsyms.name(&binary.code, questions, finder),
-            &Code::Generated { pid, map } => perf_map::name(pid, map, questions, finder),
+            Code::Generated(maps) => perf_map::name(maps, questions, finder),
             Code::Named(_) => {
                 let mut demangler = Demangler::new(finder.options.demangle);
                 let name = |question: &Question| {
@@ -117,13 +117,6 @@ pub(crate) fn find(
             }
             Code::Unknown => (
                 vec![Found::named("[unknown]".into()); questions.len()],
-                None,
-            ),
-            Code::OtherVdso => (
-                questions
-                    .iter()
-                    .map(|question| Found::unnamed(question.offset))
-                    .collect(),
                 None,
             ),
         };

@@ -4,23 +4,22 @@ use super::demangle::Demangler;
 use super::finder::Finder;
 use super::found::{Answers, Found, Lack, Question};
 use crate::text::{LONGEST_NAME, hex};
-use perf_data::BuildId;
+use perf_binaries::PerfMapKey;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
-/// `questions` are in order of address. `id` is that of the recorder's copy in the cache.
-pub(super) fn name(
-    pid: u32,
-    id: Option<BuildId>,
-    questions: &[Question],
-    finder: &Finder<'_>,
-) -> Answers {
-    let cached = id.and_then(|id| finder.cached(id, "map"));
-    let file = cached.or_else(|| finder.machine.open_file(format!("/tmp/perf-{pid}.map")));
-    let runs = file
-        .map(|file| runs(BufReader::new(file), questions))
-        .unwrap_or_default();
+/// `questions` are in order of address. Of the `maps`, an earlier one wins.
+pub(super) fn name(maps: &[PerfMapKey], questions: &[Question], finder: &Finder<'_>) -> Answers {
+    let files = maps
+        .iter()
+        .rev()
+        .filter_map(|&key| finder.locator.perf_map(key));
+    let nothing: Box<dyn Read> = Box::new(std::io::empty());
+    let all = files.fold(nothing, |all, file| {
+        Box::new(all.chain(&b"\n"[..]).chain(file))
+    });
+    let runs = runs(BufReader::new(all), questions);
     let mut demangler = Demangler::new(finder.options.demangle);
     let name = |(index, question): (usize, &Question)| match runs.range(..=index).next_back() {
         Some((_, Some(name))) => Found::named(demangler.name(name)),

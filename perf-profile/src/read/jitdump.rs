@@ -2,15 +2,14 @@
 
 use super::timed_symbols::{TimedSymbol, TimedSymbols};
 use crate::source::Source;
-use crate::text::{LONGEST_NAME, Numbered, file_name, number};
+use crate::text::{LONGEST_NAME, Numbered, number};
+use perf_binaries::{Process, is_jitdump};
 use perf_data::record::Record;
-use perf_data::{AttrFlags, Escaped, Header, Mapping};
-use perf_synth::Machine;
+use perf_data::{AttrFlags, Escaped, FileId, Header, Mapping};
+use perf_stacks::RecordedCode;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -24,18 +23,16 @@ const CLOCK_MONOTONIC: i32 = 1;
 
 #[derive(Default)]
 pub(super) struct Jitdumps {
-    /// A JIT announces its dump by mapping it.
-    paths: BTreeMap<u32, BTreeSet<Box<[u8]>>>,
-    symbols: FxHashMap<u32, TimedSymbols>,
+    /// A JIT announces its dump by mapping it: the pid, the time, the path and the file.
+    announced: Vec<(u32, u64, Box<[u8]>, FileId)>,
+    symbols: FxHashMap<Process, TimedSymbols>,
 }
 
 impl Jitdumps {
-    pub(super) fn observe(&mut self, record: Record<'_>) {
-        if let Some(Mapping { pid, path, .. }) = Mapping::parse(record)
-            && path.ends_with(b".dump")
-            && file_name(path).starts_with(b"jit-")
-        {
-            self.paths.entry(pid).or_default().insert(path.into());
+    pub(super) fn observe(&mut self, record: Record<'_>, time: u64) {
+        if let Some(dump) = Mapping::parse(record).filter(is_jitdump) {
+            self.announced
+                .push((dump.pid, time, dump.path.into(), dump.file));
         }
     }
 
@@ -43,6 +40,7 @@ impl Jitdumps {
     pub(super) fn load(
         &mut self,
         header: &Header,
+        code: &RecordedCode,
         source: &Source,
         texts: &mut Numbered<Box<[u8]>>,
     ) -> Vec<String> {
@@ -51,36 +49,43 @@ impl Jitdumps {
             attr.has(AttrFlags::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC
         });
         let (mut missing, mut damaged, mut ambiguous) = (None, None, None);
-        for (pid, paths) in std::mem::take(&mut self.paths) {
+        let mut by_process: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for (pid, time, path, file) in std::mem::take(&mut self.announced) {
+            let process = code.processes().at(pid, time);
+            by_process.entry(process).or_default().insert(path, file);
+        }
+        let beside = source.name().parent().unwrap_or(Path::new(""));
+        for (process, paths) in by_process {
             let mut dump = Dump {
                 symbols: Vec::new(),
                 has_times: is_monotonic,
             };
-            for path in &paths {
-                let as_path = |bytes| Path::new(OsStr::from_bytes(bytes));
-                let beside =
-                    std::path::absolute(source.name().with_file_name(as_path(file_name(path))));
-                let places = [as_path(path).to_owned(), beside.unwrap_or_default()];
-                match places
-                    .iter()
-                    .find_map(|place| Machine::current().open_file(place))
-                {
-                    None => missing = Some(Escaped::new(path).to_string()),
-                    Some(file) if dump.read(BufReader::new(&file), texts).is_ok() => {}
-                    Some(_) => damaged = Some(Escaped::new(path).to_string()),
+            for (path, &file) in &paths {
+                let mapping = Mapping {
+                    path,
+                    file,
+                    ..Mapping::default()
+                };
+                match code.library().files().jitdump_of(process, &mapping, beside) {
+                    Err(cause) => missing = Some((Escaped::new(path).to_string(), cause)),
+                    Ok(file) if dump.read(BufReader::new(&file), texts).is_ok() => {}
+                    Ok(_) => damaged = Some(Escaped::new(path).to_string()),
                 }
             }
+            let life = process.born.unwrap_or(0)..=process.ended.unwrap_or(u64::MAX);
+            dump.symbols
+                .retain(|symbol| !dump.has_times || life.contains(&symbol.since));
             if !dump.has_times {
                 dump.symbols.iter_mut().for_each(|symbol| symbol.since = 0);
             }
             let symbols = TimedSymbols::new(dump.symbols);
             if !dump.has_times && symbols.has_overlaps() {
-                ambiguous = Some(pid);
+                ambiguous = Some(process.pid);
             }
-            self.symbols.insert(pid, symbols);
+            self.symbols.insert(process, symbols);
         }
         let warnings = [
-            missing.map(|path| format!("cannot read the jitdump {path}; put it there, or beside the recording")),
+            missing.map(|(path, cause)| format!("cannot read the jitdump {path}: {cause}; put it there, or beside the recording")),
             damaged.map(|path| format!("the jitdump {path} is damaged or cut short; the functions before that are named")),
             ambiguous.map(|pid| format!(
                 "process {pid} used addresses for several functions, and its jitdump is on another clock than the samples, \
@@ -90,8 +95,8 @@ impl Jitdumps {
         warnings.into_iter().flatten().collect()
     }
 
-    pub(super) fn of(&self, pid: u32) -> Option<&TimedSymbols> {
-        self.symbols.get(&pid)
+    pub(super) fn of(&self, process: Process) -> Option<&TimedSymbols> {
+        self.symbols.get(&process)
     }
 }
 

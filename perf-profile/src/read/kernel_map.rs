@@ -119,7 +119,6 @@ impl KernelRecords {
                     pgoff: 0,
                     ..placement
                 },
-                None,
             )
         };
         let module = |(start, region): (u64, Region)| {

@@ -24,9 +24,11 @@ use crate::stacks::{Stacks, Tally};
 use crate::text::{Numbered, safe};
 use batch::Batch;
 use filter::Filter;
+use perf_binaries::Locator;
 use queue::Queue;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 use survey::Survey;
@@ -40,6 +42,7 @@ const MOST_WARNED: usize = 10;
 /// What all recordings add to.
 struct Reading<'a> {
     options: &'a Options,
+    locator: &'a Arc<Locator>,
     filter: Filter<'a>,
     events: Vec<Event>,
     binaries: Binaries,
@@ -55,10 +58,12 @@ impl Profile {
     /// Damage costs what follows it in that file, and gives a [warning](Self::warnings). So does a
     /// recording that cannot be read at all, as long as another can.
     pub fn read(sources: &[Source], options: &Options) -> Result<Self, Error> {
-        let finder = Finder::new(options)?;
+        let (cache, mut given) = (options.cache.clone(), options.symbol_files.iter());
+        let locator = Arc::new(given.try_fold(Locator::new(cache), Locator::with_file)?);
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let mut reading = Reading {
             options,
+            locator: &locator,
             filter: Filter::new(options),
             events: Vec::new(),
             binaries: Binaries::default(),
@@ -124,6 +129,11 @@ impl Profile {
             event.weight = event.weight.saturating_add(sum.weight);
         }
         let binaries = binaries.into_list();
+        let finder = Finder {
+            options,
+            machine: perf_synth::Machine::current(),
+            locator: &locator,
+        };
         let (names, missing) = names::find(&stacks, &binaries, &texts, &finder)?;
         warnings.extend(missing);
         let unused = |path: &Path| {
@@ -132,12 +142,13 @@ impl Profile {
                 safe(path.as_os_str().as_bytes())
             )
         };
-        warnings.extend(finder.unused().map(unused));
+        warnings.extend(locator.unused().map(unused));
         Ok(Self {
             title,
             events,
             stacks,
             binaries,
+            inputs: locator.inputs(),
             names,
             thread_names: texts.iter().map(|text| safe(text)).collect(),
             has_thread_ids: options.thread_ids,
@@ -157,7 +168,7 @@ impl Reading<'_> {
         };
         Survey::take(
             source,
-            self.options,
+            self.locator,
             &self.binaries,
             &mut self.texts,
             report,

@@ -6,15 +6,14 @@ use super::threads::{ThreadNames, ThreadRecords};
 use crate::binary::Binaries;
 use crate::error::Error;
 use crate::event::Event;
-use crate::options::Options;
 use crate::source::Source;
 use crate::text::Numbered;
+use perf_binaries::{Locator, Stored};
 use perf_data::read::{Cause, Report, check_each};
 use perf_data::record::Kind;
-use perf_data::{BuildId, Escaped, Feature, Header, Layouts, SampleFields};
+use perf_data::{Escaped, Feature, Header, Layouts, SampleFields};
 use perf_stacks::{History, RecordedCode};
-use rustc_hash::FxHashMap;
-use std::time::SystemTime;
+use std::sync::Arc;
 
 /// Stock perf stamps its sums of short waits from here up, to sort them last.
 const FIRST_MADE_UP_TIME: u64 = u64::MAX << 32;
@@ -29,9 +28,6 @@ pub(super) struct Survey {
     pub(super) threads: ThreadNames,
     pub(super) kernel: KernelMap,
     pub(super) jitdumps: Jitdumps,
-    /// By process, the id under which the cache has its perf map.
-    pub(super) perf_maps: FxHashMap<u32, BuildId>,
-    pub(super) modified: Option<SystemTime>,
     pub(super) samples: u64,
     pub(super) lost: u64,
     pub(super) span: Option<Span>,
@@ -44,7 +40,7 @@ pub(super) struct Survey {
 impl Survey {
     pub(super) fn take(
         source: &Source,
-        options: &Options,
+        locator: &Arc<Locator>,
         binaries: &Binaries,
         texts: &mut Numbered<Box<[u8]>>,
         progress: impl Fn(u64),
@@ -81,34 +77,22 @@ impl Survey {
             let time = history.clock().time_of(stored.or(Some(0)));
             threads.observe(record, time, texts);
             kernel.observe(record, time, texts);
-            jitdumps.observe(record);
+            jitdumps.observe(record, time);
         });
         let header = reader.header().clone();
-        let code = RecordedCode::new(&header, history, options.cache.clone());
+        let stored = Stored::at(source.path(), span.map_or(0, |(_, last)| last));
+        let code = RecordedCode::new(&header, history, locator.clone(), stored);
         let is_this_release = header
             .features
             .get(Feature::OSRELEASE)
-            .map(|_| code.is_of_this_kernel());
+            .map(|_| code.library().files().is_of_this_kernel());
         let ids = header.features.build_id_entries();
-        let pid_of_map = |path: &[u8]| {
-            str::from_utf8(path)
-                .ok()?
-                .strip_prefix("/tmp/perf-")?
-                .strip_suffix(".map")?
-                .parse()
-                .ok()
-        };
         let mut survey = Self {
             layouts: Layouts::new(&header.events),
             threads: threads.finish(),
             kernel: kernel.finish(&ids, is_this_release, binaries),
-            perf_maps: ids
-                .iter()
-                .filter_map(|entry| Some((pid_of_map(&entry.path)?, entry.id)))
-                .collect(),
-            warnings: jitdumps.load(&header, source, texts),
+            warnings: jitdumps.load(&header, &code, source, texts),
             jitdumps,
-            modified: source.modified(),
             samples,
             lost: report.lost,
             span,

@@ -6,8 +6,9 @@ use super::timed_symbols::TimedSymbols;
 use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
 use crate::options::Options;
 use crate::stacks::{Place, Tally, Thread};
+use perf_binaries::Identity;
 use perf_data::record::Record;
-use perf_data::{CallChain, FileId, Mapping};
+use perf_data::{Backing, CallChain, Mapping};
 use perf_stacks::{ProcessSpace, RecentMaps, Walker};
 use perf_synth::ProcessMaps;
 use std::ops::Range;
@@ -34,19 +35,20 @@ struct Placer<'a> {
     keeps_kernel_frames: bool,
     unknown: Place,
     jitted: u32,
-    jitdump: Option<&'a TimedSymbols>,
     /// The last one used is first.
-    recent: Vec<Region>,
+    recent: Vec<Region<'a>>,
     /// The stack so far, innermost first.
     places: Vec<Place>,
 }
 
-struct Region {
+struct Region<'a> {
     addresses: Range<u64>,
     times: Range<u64>,
     binary: u32,
     /// What turns an address into an offset. Generated code has none.
     shift: Option<u64>,
+    /// For generated code, each with the time until which it counts.
+    jitdumps: Vec<(&'a TimedSymbols, u64)>,
 }
 
 impl<'a> Worker<'a> {
@@ -56,7 +58,7 @@ impl<'a> Worker<'a> {
         options: &Options,
         tally: &'a mut Tally,
     ) -> Self {
-        let number = |code| binaries.number(code, Placement::default(), None);
+        let number = |code| binaries.number(code, Placement::default());
         Self {
             tally,
             keeps_thread_ids: options.thread_ids,
@@ -73,7 +75,6 @@ impl<'a> Worker<'a> {
                     offset: 0,
                 },
                 jitted: number(Code::Named(FrameKind::Generated)),
-                jitdump: None,
                 recent: Vec::new(),
                 places: Vec::new(),
             },
@@ -92,7 +93,6 @@ impl<'a> Worker<'a> {
             let maps = survey.code.maps_of(pid, &mut self.maps);
             let mut space = ProcessSpace::new(maps, survey.code.library(), u64::MAX);
             placer.recent.clear();
-            placer.jitdump = survey.jitdumps.of(pid);
             for sample in samples {
                 let facts = sample.facts;
                 let mut chain = &batch.chains[sample.chain.clone()];
@@ -139,7 +139,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-impl Placer<'_> {
+impl<'a> Placer<'a> {
     /// Any `unwound` frames take the place of the chain's user frames.
     fn place(&mut self, chain: &[u64], unwound: &[u64], maps: &ProcessMaps, time: u64) {
         self.places.clear();
@@ -201,8 +201,9 @@ impl Placer<'_> {
         maps: &ProcessMaps,
         time: u64,
     ) -> Place {
-        let holds_it =
-            |region: &Region| region.addresses.contains(&address) && region.times.contains(&time);
+        let holds_it = |region: &Region<'_>| {
+            region.addresses.contains(&address) && region.times.contains(&time)
+        };
         match self.recent.iter().position(holds_it) {
             Some(0) => {}
             Some(index) => self.recent[..=index].rotate_right(1),
@@ -210,18 +211,19 @@ impl Placer<'_> {
                 let Some((mapping, times)) = maps.lasting_at(address, time) else {
                     return self.unknown;
                 };
-                let region = self.region(&mapping, times);
+                let region = self.region(&mapping, times, maps.made_at(address, time).unwrap_or(0));
                 self.recent.truncate(MOST_RECENT - 1);
                 self.recent.insert(0, region);
             }
         }
-        let Region { binary, shift, .. } = self.recent[0];
+        let Region {
+            binary,
+            shift,
+            ref jitdumps,
+            ..
+        } = self.recent[0];
         let inside = address.wrapping_sub(is_return.into());
-        match self
-            .jitdump
-            .filter(|_| shift.is_none())
-            .and_then(|dump| dump.at(inside, time))
-        {
+        match (jitdumps.iter()).find_map(|(dump, until)| dump.at(inside, time.min(*until))) {
             Some(name) => named((self.jitted, name)),
             None => Place {
                 binary,
@@ -231,30 +233,38 @@ impl Placer<'_> {
         }
     }
 
-    fn region(&self, mapping: &Mapping<'_>, times: Range<u64>) -> Region {
+    fn region(&self, mapping: &Mapping<'_>, times: Range<u64>, made: u64) -> Region<'a> {
         let &Mapping {
             pid,
             start,
             len,
             pgoff,
             path,
-            file,
             ..
         } = mapping;
-        let (recorded, id) = (&self.survey.code, self.survey.code.build_id(mapping));
-        let is_32_bit = cfg!(target_pointer_width = "64") && start < 1 << 32;
-        let code = match path {
-            // A program can be run from a memfd too, and then has an id.
-            _ if mapping.is_generated_code() && id.is_none() => Code::Generated {
-                pid,
-                map: self.survey.perf_maps.get(&pid).copied(),
-            },
-            VDSO if is_32_bit || id.is_none() && !recorded.is_of_this_kernel() => Code::OtherVdso,
-            _ => Code::File {
-                path: path.into(),
-                id,
-                inode: if id.is_some() { FileId::Unknown } else { file },
-            },
+        let Survey {
+            code: recorded,
+            jitdumps: all_dumps,
+            ..
+        } = self.survey;
+        let (library, mut jitdumps) = (recorded.library(), Vec::new());
+        let file = |id| Code::File {
+            path: path.into(),
+            id,
+        };
+        let code = match library.identify(mapping, times.start) {
+            Identity::Binary(id) => file(Some(id)),
+            Identity::Generated if mapping.backing() != Backing::Nothing => {
+                let authors = || recorded.processes().authors(pid, times.start, made);
+                jitdumps
+                    .extend(authors().filter_map(|(it, until)| Some((all_dumps.of(it)?, until))));
+                Code::Generated(
+                    authors()
+                        .map(|(it, _)| library.files().perf_map_of(it))
+                        .collect(),
+                )
+            }
+            Identity::Unproven | Identity::Generated => file(None),
         };
         // Old kernels give the vdso's address as its offset.
         let pgoff = if path == VDSO { 0 } else { pgoff };
@@ -267,7 +277,8 @@ impl Placer<'_> {
         Region {
             addresses: start..start.saturating_add(len),
             times,
-            binary: self.binaries.number(code, placement, self.survey.modified),
+            binary: self.binaries.number(code, placement),
+            jitdumps,
             shift: (!is_generated).then(|| pgoff.wrapping_sub(start)),
         }
     }

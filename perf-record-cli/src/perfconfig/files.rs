@@ -2,8 +2,7 @@
 
 use perf_data::Escaped;
 use std::env;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -35,10 +34,17 @@ fn is_set(variable: &str) -> bool {
 }
 
 fn read(path: &Path, is_personal: bool) -> Result<Option<Vec<u8>>, String> {
-    let file = match File::open(path) {
+    let file = match perf_binaries::open_regular(path) {
         Ok(file) => file,
         // A user who has changed their id often keeps a home that they cannot look into.
-        Err(cause) if cause.kind() == ErrorKind::NotFound || !path.exists() => return Ok(None),
+        Err(_)
+            if path
+                .canonicalize()
+                .is_ok_and(|it| it == Path::new("/dev/null"))
+                || !path.exists() =>
+        {
+            return Ok(None);
+        }
         Err(cause) => return Err(cause.to_string()),
     };
     let owner = file.metadata().map_err(|cause| cause.to_string())?.uid();

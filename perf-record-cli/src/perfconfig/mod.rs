@@ -7,6 +7,7 @@ mod syntax;
 use crate::console::Console;
 use anyhow::anyhow;
 use perf_data::Escaped;
+use perf_data::read::Inputs;
 use perf_synth::BuildIds;
 use std::ffi::OsStr;
 use std::fmt::{self, Display};
@@ -20,6 +21,8 @@ pub(crate) use recording::apply;
 pub(crate) struct PerfConfig {
     /// In the order in which they were read.
     settings: Vec<Setting>,
+    /// Those that were read.
+    pub(crate) files: Inputs,
     /// What was skipped, and why.
     pub(crate) warnings: Vec<String>,
 }
@@ -42,6 +45,7 @@ impl PerfConfig {
     }
 
     fn add(&mut self, file: Rc<Path>, text: &[u8]) {
+        self.files.add(&file);
         let (entries, mistake) = syntax::parse(text);
         self.warnings.extend(mistake.map(|mistake| {
             let (file, line, problem) = (Escaped::path(&*file), mistake.line, mistake.problem);

@@ -4,7 +4,7 @@ use super::repair::features_of_this_machine;
 use crate::console::{Console, compression_note, megabytes};
 use crate::destination::Place;
 use crate::flags::{CommandLine, Flags, Usage};
-use crate::input::{open_recording, open_source};
+use crate::input::{guard, open_recording, open_source};
 use crate::perfconfig::PerfConfig;
 use crate::stacks;
 use crate::stacks::Reason;
@@ -43,6 +43,7 @@ pub(super) fn run(
 ) -> anyhow::Result<ExitCode> {
     let flags = &line.flags;
     let place = place(line)?;
+    place.spare(&guard([input]))?;
     let writer = writers.choose(flags, console)?;
     let is_stdin = input == Path::new("-");
     let path = if is_stdin {
@@ -64,13 +65,12 @@ pub(super) fn run(
     };
 
     let records = open()?;
-    records.refuse_output(match place.is_stdout {
-        true => Path::new("/dev/stdout"),
-        false => &place.path,
-    })?;
     let has_stacks = Layouts::new(&records.header().events).copies_stacks();
     let data = place.open(flags)?.writer;
     let mut conversion = Conversion::new(records).trim_stacks(!flags.samples.no_trim_stacks);
+    if !place.is_stdout {
+        conversion = conversion.written_to(&place.path);
+    }
     if flags.samples.unwind && has_stacks {
         let mut settings = PerfConfig::read();
         conversion = conversion.unwind(open()?, settings.cache(console))?;

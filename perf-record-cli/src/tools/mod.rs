@@ -10,6 +10,7 @@ mod replay;
 use crate::console::Console;
 use crate::flags::{CommandLine, Usage};
 use crate::writers::Writers;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 pub(crate) fn is_asked_for(line: &CommandLine) -> bool {
@@ -50,6 +51,9 @@ pub(crate) fn run(line: &CommandLine, writers: &Writers) -> anyhow::Result<ExitC
         let problem = format!("{word:?} is one word too many; this runs no command, and {cure}");
         return Err(Usage(problem).into());
     }
+    // Reports go to standard output, which `>>` can make the input.
+    let inputs = [&tools.check, &tools.replay].into_iter().flatten();
+    crate::input::guard(inputs.map(PathBuf::as_path)).refuse(Path::new("/dev/stdout"))?;
     crate::signals::survive_file_size_limit();
     tool()
 }

@@ -33,6 +33,7 @@ pub(super) fn run(
         writers.choose(flags, console)?,
         resolve::config(line, None)?,
     );
+    place.spare(&crate::input::guard([input]))?;
     let mut reader = crate::input::open_recording(input)?;
     let mut records = Vec::new();
     while let Some(record) = reader.next_record()? {

@@ -9,7 +9,7 @@ pub(crate) use target::Target;
 
 use crate::console::{self, Console};
 use crate::flags::Usage;
-use crate::input::open_source;
+use crate::input::{guard, open_source};
 use crate::perfconfig::PerfConfig;
 use anyhow::{anyhow, bail};
 use clap::Parser;
@@ -56,6 +56,7 @@ pub(crate) fn run(arguments: impl IntoIterator<Item = OsString>) -> anyhow::Resu
         }
     }
     let mut settings = PerfConfig::read();
+    target.spare(&settings.files)?;
     flags.buildid_dir = flags.buildid_dir.or_else(|| settings.cache(&console));
     settings.warnings.iter().for_each(|it| warn(&console, it));
     show(&flags, &target, &console)
@@ -95,6 +96,10 @@ fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()>
             "standard input can be read only once; give - once".into()
         ));
     }
+    let named = [&flags.files, &flags.diff, &flags.symbols]
+        .into_iter()
+        .flatten();
+    target.spare(&guard(named.map(PathBuf::as_path)))?;
     let options = options(flags, target.format);
     let (sources, base_sources) = (open_all(&flags.files)?, open_all(&flags.diff)?);
     let read = |sources: &[Source]| {
@@ -107,6 +112,9 @@ fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()>
     let base = (!base_sources.is_empty())
         .then(|| read(&base_sources))
         .transpose()?;
+    for profile in base.iter().chain([&profile]) {
+        target.spare(profile.inputs())?;
+    }
     let mut warnings: Vec<_> = profile.warnings().to_vec();
     warnings.extend(
         base.iter()

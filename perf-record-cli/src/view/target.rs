@@ -4,6 +4,7 @@ use crate::flags::Usage;
 use anyhow::{Context, bail};
 use clap::ValueEnum;
 use perf_data::Escaped;
+use perf_data::read::{self, Inputs};
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
@@ -83,6 +84,16 @@ impl Target {
             path: Some(path.into()),
             format,
         })
+    }
+
+    /// Fails if writing would change one of `inputs`.
+    pub(super) fn spare(&self, inputs: &Inputs) -> Result<(), read::Error> {
+        inputs.refuse(self.path.as_deref().unwrap_or(Path::new("/dev/stdout")))
+    }
+
+    /// The same, unless it is standard output, which a command may share.
+    pub(crate) fn spare_file(&self, inputs: &Inputs) -> Result<(), read::Error> {
+        self.path.as_ref().map_or(Ok(()), |_| self.spare(inputs))
     }
 
     /// Of the terminal that it goes to, if it does.

@@ -1,6 +1,6 @@
 //! The names of generated code outlive their process, and flags that spoil them get a warning.
 
-use crate::common::{recorder, rotated_files, succeeded};
+use crate::common::{at_home, recorder, rotated_files, succeeded};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use testkit::{Printed, Scratch, require};
@@ -80,7 +80,15 @@ fn assert_names_survive(flags: &str, command: &[&str]) {
         1,
         "{command:?}: {kept}"
     );
-    assert!(map.in_tmp.symlink_metadata().unwrap().is_file());
+    // Only a JIT that shares our `/tmp`, and does not delete its map, leaves one there.
+    assert_eq!(map.in_tmp.exists(), command == ["./jit", "late"]);
+    let manual = include_str!("../../../docs/stacks.md");
+    let put_back = manual
+        .lines()
+        .find(|line| line.starts_with("perf buildid-list |"));
+    let mut shell = Command::new("sh");
+    at_home(&mut shell, &dir).args(["-c", put_back.unwrap()]);
+    assert_eq!(succeeded(&testkit::output(&mut shell)), "");
     let script = perf(&dir, "script -F ip,sym,dso", &recording);
     let generated: Vec<_> = script
         .lines()

@@ -1,10 +1,12 @@
 /* A JIT in small. With "map NAME" it names one loop in a perf map. With "dump" it runs three
-   functions for 1, 2 and 3 units of time: two at one address, and then the second after a move. */
+   functions for 1, 2 and 3 units of time: two at one address, and then the second after a move.
+   With a last word "fork", a child runs the last loop. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -35,7 +37,8 @@ static void put(int dump, uint32_t type, const uint64_t *words, size_t count, co
 int main(int argc, char **argv) {
     char path[64], *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uint64_t here = (uint64_t)code, there = here + 64;
-    if (!strcmp(argv[1], "dump")) {
+    int forks = !strcmp(argv[argc - 1], "fork");
+    if (argc > 1 && !strcmp(argv[1], "dump")) {
         sprintf(path, "jit-%d.dump", getpid());
         int dump = open(path, O_RDWR | O_CREAT, 0644);
         write(dump, (uint32_t[10]){0x4A695444, 1, 40, MACHINE, 0, getpid()}, 40);
@@ -45,11 +48,14 @@ int main(int argc, char **argv) {
         put(dump, 0, (uint64_t[]){here, here, sizeof LOOP, 2}, 4, "second");
         run(code, 2);
         put(dump, 1, (uint64_t[]){there, here, there, sizeof LOOP, 2}, 5, NULL);
+        if (forks && fork()) return wait(NULL) < 0;
         run(code + 64, 3);
         return 0;
     }
     sprintf(path, "/tmp/perf-%d.map", getpid());
     if (argc > 2) dprintf(open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644), "%lx %zx %s\n", here, sizeof LOOP, argv[2]);
     printf("%d\n", getpid());
+    fflush(stdout);
+    if (forks && fork()) return wait(NULL) < 0;
     run(code, 3);
 }

@@ -5,6 +5,8 @@ mod common;
 
 mod browser;
 mod choosing;
+mod guarded;
+mod identity;
 mod inputs;
 mod names;
 mod one_step;

@@ -268,5 +268,7 @@ fn a_debug_file_without_a_build_id_is_found_by_its_checksum() {
     record(&dir, "./shop 2");
     assert!(weight_of(&folded(&dir, ""), ";parse_request;checksum;") > 0);
     run(&dir, "truncate -s +1 shop.debug");
-    assert_eq!(weight_of(&folded(&dir, ""), "parse_request"), 0);
+    assert!(weight_of(&folded(&dir, ""), ";parse_request;checksum;") > 0);
+    let uncached = folded(&dir, "--buildid-dir none");
+    assert_eq!(weight_of(&uncached, "parse_request"), 0);
 }

@@ -1,7 +1,6 @@
 use super::inbox::{MAX_JOB_BYTES, lock};
 use super::*;
 use perf_data::{Attr, Encoder, Mapping};
-use perf_synth::Machine;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use testkit::Scratch;

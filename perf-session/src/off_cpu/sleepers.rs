@@ -86,7 +86,8 @@ impl Lookout {
     ) -> Vec<Happening> {
         let mut model = TaskModel::new(&self.events);
         model.observe(task_records.unwrap_or_default());
-        let (library, mut unwinder) = (Library::live(self.machine.clone(), None), Unwinder::new());
+        let library = Library::new(crate::binaries::uncached(&self.machine, None));
+        let mut unwinder = Unwinder::new();
         let cpus = self.coverage.cpus.as_ref();
         let mut found = Vec::new();
         for &pid in processes {

@@ -1,9 +1,10 @@
 //! Notices a JIT's dump whose times cannot be matched with those of the samples.
 
 use crate::handle::Handle;
+use perf_binaries::{is_jitdump, open_mapped};
 use perf_data::record::records;
 use perf_data::{AttrFlags, Escaped, Event, Mapping, SampleType};
-use perf_synth::{Machine, MappedCode};
+use perf_synth::Machine;
 use std::os::unix::fs::FileExt;
 
 const MAGIC: u32 = 0x4A69_5444;
@@ -32,7 +33,7 @@ impl JitdumpWatch {
         }
     }
 
-    /// Warns if `side_band` maps the first dump, and that is of no use.
+    /// Warns if `side_band` maps the first dump, and that is on another clock.
     pub(super) fn observe(&mut self, side_band: &[u8], handle: &Handle) {
         if let Some(warning) = self.warning_for(side_band) {
             handle.warn(warning);
@@ -52,15 +53,13 @@ impl JitdumpWatch {
             (true, Some(_)) => "leave out -k",
         };
         Some(format!(
-            "the times in {} are on another clock than the samples', so its names cannot be used; {cure}",
+            "the times in {} are on another clock than the samples', so an address that is used again gets the last name, and perf inject finds none; {cure}",
             Escaped::new(dump.path)
         ))
     }
 
     fn flags_of(&self, dump: &Mapping<'_>) -> Option<u64> {
-        let Some(MappedCode::File(file)) = self.machine.open_mapped(dump) else {
-            return None;
-        };
+        let file = open_mapped(self.machine.root(), dump)?;
         let mut header = [0; HEADER_LEN];
         // A JIT may map its dump before the header has left its own buffer.
         if file.read_exact_at(&mut header, 0).is_err() {
@@ -69,16 +68,4 @@ impl JitdumpWatch {
         let flags = u64::from_ne_bytes(*header.last_chunk()?);
         header.starts_with(&MAGIC.to_ne_bytes()).then_some(flags)
     }
-}
-
-fn is_jitdump(mapping: &Mapping<'_>) -> bool {
-    let name = mapping
-        .path
-        .rsplit(|&byte| byte == b'/')
-        .next()
-        .unwrap_or_default();
-    let pid = name
-        .strip_prefix(b"jit-")
-        .and_then(|rest| rest.strip_suffix(b".dump"));
-    !mapping.data && pid.is_some_and(|pid| pid.iter().all(u8::is_ascii_digit))
 }

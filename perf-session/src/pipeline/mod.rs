@@ -13,7 +13,7 @@ mod writer_threads;
 pub(crate) use sizing::make_room_for_descriptors;
 
 use crate::backend::Backend;
-use crate::binaries::BuildIdThread;
+use crate::binaries::{self, BuildIdThread};
 use crate::config::Config;
 use crate::delivery::Delivery;
 use crate::error::Error;
@@ -314,11 +314,14 @@ impl Pipeline {
         events
             .iter_mut()
             .for_each(|event| event.attr.describe_unwound(keeps_registers));
-        let kept = prelude.build_ids.as_ref().and_then(|ids| ids.kept());
+        let files = match &prelude.build_ids {
+            Some(build_ids) => build_ids.identifier().clone(),
+            None => binaries::uncached(machine, prelude.header.features.wall_clock()),
+        };
         Arc::new(Unwinding::new(
             self.lanes.shared.layouts.clone(),
             keeps_registers,
-            perf_stacks::Library::live(machine.clone(), kept),
+            perf_stacks::Library::new(files),
         ))
     }
 

@@ -1,14 +1,14 @@
-//! The build ids of the kernel, its modules and its vdso.
+//! The build ids of the kernel and its modules.
 
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use perf_binaries::Locator;
 use perf_data::{BuildId, BuildIdEntry};
 
-use super::cache::{KALLSYMS_LEAF, VDSO_LEAF};
-use super::{BuildIds, Job, VDSO, elf, open, sys};
+use super::BuildIds;
 use crate::kernel::IMAGE_NAME;
 use crate::text;
 
@@ -35,18 +35,17 @@ impl BuildIds {
                 self.add_image(&mut found);
                 self.add_modules(&mut found);
             }
+            self.copy_unless_deferred();
             found
         })
     }
 
     fn add_image(&self, found: &mut KernelIds) {
         let running = self.machine.kernel_build_id(None);
-        if let Some(id) = running.filter(|_| self.machine.shows_kernel_addresses()) {
-            let name = Path::new(IMAGE_NAME);
-            self.keep(id, name, |cache| {
-                let symbols = Job::Kallsyms(self.machine.path("proc/kallsyms"));
-                (!cache.has_special(name, KALLSYMS_LEAF, id)).then_some(symbols)
-            });
+        if let Some((id, copies)) = running.zip(self.copies.as_ref())
+            && self.machine.shows_kernel_addresses()
+        {
+            copies.keep_kernel_symbols(id, self.machine.path("proc/kallsyms"));
         }
         if let Some(vmlinux) = &self.vmlinux {
             match self.add_vmlinux(vmlinux, running, found) {
@@ -68,16 +67,9 @@ impl BuildIds {
         found: &mut KernelIds,
     ) -> io::Result<()> {
         let path = fs::canonicalize(path)?;
-        let file = open::regular(&path)?;
-        let id = elf::of_file(&file).ok_or_else(|| io::Error::other("it has no build id"))?;
-        if let Some(running) = running.filter(|&running| running != id) {
-            return Err(io::Error::other(format!(
-                "its build id is {id}, not {running}"
-            )));
-        }
-        let name = path.as_os_str().as_bytes();
-        self.keep_binary(&path, id, file, vec![path.clone()]);
-        found.add(name, id);
+        // The user's path, which is not under the machine's root.
+        let id = Locator::keeping(self.copies.clone()).keep_file(&path, running)?;
+        found.add(path.as_os_str().as_bytes(), id);
         Ok(())
     }
 
@@ -88,25 +80,11 @@ impl BuildIds {
             };
             found.add(&module.path, id);
             // Samples hit few of the hundreds of modules, and kallsyms names their functions.
-            let path = text::as_path(&module.path);
-            if self.all
-                && let Ok(file) = open::regular(&self.machine.path(path))
-                && elf::of_file(&file) == Some(id)
-            {
-                self.keep_binary(path, id, file, vec![self.machine.path(path)]);
+            if self.all {
+                let locator = self.identifier().locator();
+                // A compressed one is no ELF file.
+                let _ = locator.keep_file(text::as_path(&module.path), Some(id));
             }
         }
-    }
-
-    pub(super) fn vdso_id(&self) -> Option<BuildId> {
-        *self.vdso_id.get_or_init(|| {
-            let image = sys::vdso().filter(|_| self.machine.is_current())?;
-            let id = elf::of_image(image)?;
-            let name = Path::new(VDSO);
-            self.keep(id, name, |cache| {
-                (!cache.has_special(name, VDSO_LEAF, id)).then_some(Job::Vdso(image))
-            });
-            Some(id)
-        })
     }
 }

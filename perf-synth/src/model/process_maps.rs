@@ -52,6 +52,16 @@ impl ProcessMaps {
 
     /// The same, with a span of time around `time` for all of which that holds.
     pub fn lasting_at(&self, address: u64, time: u64) -> Option<(Mapping<'_>, Range<u64>)> {
+        let (region, times) = self.region_at(address, time)?;
+        Some((region.mapping(self.pid), times))
+    }
+
+    /// When that mapping was made, which may have been in a parent.
+    pub fn made_at(&self, address: u64, time: u64) -> Option<u64> {
+        Some(self.region_at(address, time)?.0.since)
+    }
+
+    fn region_at(&self, address: u64, time: u64) -> Option<(&Region, Range<u64>)> {
         let index = self
             .programs
             .iter()
@@ -78,7 +88,7 @@ impl ProcessMaps {
             .last()
             .map_or(u64::MAX, |next| next.began);
         Some((
-            region.mapping(self.pid),
+            region,
             region.since.max(program.began)..ended.min(next_began),
         ))
     }

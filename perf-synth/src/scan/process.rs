@@ -13,7 +13,6 @@ use perf_data::{BuildId, Comm, Encoder, FileId, Mapping, Namespaces, Task};
 
 use super::TaskScan;
 use super::sharing::{Lenders, Line, MANY, Space};
-use crate::build_ids::{elf, open};
 use crate::{proc_maps, text};
 
 /// In the order of a NAMESPACES record.
@@ -253,7 +252,10 @@ impl Scanner<'_> {
         }
         // `\012` is a newline or those very four bytes. Only the link can tell.
         Cow::Owned(
-            match fs::read_link(open::map_file(&self.options.machine, mapping)) {
+            match fs::read_link(perf_binaries::map_files_link(
+                self.options.machine.root(),
+                mapping,
+            )) {
                 Ok(path) => path.into_os_string().into_encoded_bytes(),
                 Err(_) => text::unescape(mapping.path, b"\n"),
             },
@@ -267,7 +269,7 @@ impl Scanner<'_> {
         if let Some(&known) = self.build_ids.get(&mapping.file) {
             return known;
         }
-        let id = elf::of_file(&open::mapped(&self.options.machine, mapping)?);
+        let id = perf_binaries::build_id_of_mapped(self.options.machine.root(), mapping);
         self.build_ids.insert(mapping.file, id);
         id
     }

@@ -1,12 +1,11 @@
 //! What of a recording can go into a new one.
 
 use std::fmt;
-use std::path::Path;
 
+use super::header;
 use super::tail::TailGuard;
-use super::{header, overlap};
 use crate::read::samples::{Span, event_of_sample, time_of};
-use crate::read::{Cause, Damage, Error, Reader};
+use crate::read::{Cause, Damage, Reader};
 use crate::record::{Kind, Record};
 use crate::{Attr, Event, Feature, Features, Format, Header, Lost};
 
@@ -79,9 +78,9 @@ impl<'r> WholeRecords<'r> {
         &self.header
     }
 
-    /// Fails if writing a recording to `output` would change, move or delete the input.
-    pub fn refuse_output(&self, output: &Path) -> Result<(), Error> {
-        overlap::refuse_overlap(&self.input, output)
+    /// The path of the input, unless it is a stream.
+    pub fn origin(&self) -> Option<&std::path::Path> {
+        self.input.origin.as_deref()
     }
 
     /// The next record to keep. The only error is that the reader has no decompressor.

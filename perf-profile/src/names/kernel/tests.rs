@@ -50,8 +50,11 @@ fn names(running: [u8; 2], cached_shift: Option<u64>) -> [Result<String, Lack>; 
             list(shift, "cached_"),
         );
     }
-    let options = Options::new().cache(Some(root.join("cache")));
-    let finder = Finder::on(Machine::at(root), &options).unwrap();
+    let finder = Finder {
+        options: &Options::new(),
+        machine: Machine::at(root),
+        locator: &perf_binaries::Locator::new(Some(root.join("cache"))),
+    };
     let kernel = Kernel {
         id: Some(BuildId::new(&[1; 4])),
         is_this_release: Some(true),

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use perf_data::BuildId;
 use rustix::process::{Resource, getrlimit};
 
-use super::cache::{Cache, KALLSYMS_LEAF, VDSO_LEAF};
 use super::copy::{Allowance, Kept, Source};
-use super::{elf, open};
+use super::{Cache, KALLSYMS_LEAF, VDSO_LEAF};
+use crate::debug_files::Proof;
+use crate::{elf, outside};
 
 /// Beyond either of these, a file is closed and waits by its name.
 const MAX_HELD_FILES: u64 = 256;
@@ -21,18 +22,16 @@ const MAX_HELD_BYTES: u64 = 4 << 30;
 const MAX_QUEUE_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
-pub(super) enum Job {
+pub(crate) enum Job {
     Binary(Source),
-    DebugFile(Source),
-    /// With the place where stock perf looks for it.
-    PerfMap(Source, PathBuf),
+    DebugFile(Source, Proof),
+    PerfMap(Source),
     Kallsyms(PathBuf),
     Vdso(&'static [u8]),
 }
 
 #[derive(Debug)]
 struct Waiting {
-    cache: Cache,
     id: BuildId,
     name: PathBuf,
     job: Job,
@@ -57,8 +56,8 @@ struct Tally {
 #[derive(Debug, Default)]
 struct State {
     waiting: VecDeque<Waiting>,
-    /// The ids of the binaries among them, so that one with many names waits once.
-    binaries: HashSet<BuildId>,
+    /// The ids and lengths of the binaries among them, so that one with many names waits once.
+    binaries: HashSet<(BuildId, u64)>,
     /// The binary that has left the queue and is not yet in the cache.
     copying: Option<(BuildId, File)>,
     queue_bytes: usize,
@@ -69,16 +68,24 @@ struct State {
     troubles: BTreeMap<Trouble, Tally>,
 }
 
-/// The files that wait to be copied into the cache; see [`BuildIds::defer_copies`](crate::BuildIds::defer_copies).
+/// The files that wait to be copied into the cache.
 ///
 /// Up to 256 files and 4 GiB are held open, and so may be deleted meanwhile. Some thousands more
 /// wait by name. Clones share the queue, and only [`copy_next`](Self::copy_next) waits for a disk.
 #[derive(Clone, Debug)]
-pub struct CacheQueue(Arc<Mutex<State>>);
+pub struct CacheQueue {
+    pub(crate) cache: Cache,
+    state: Arc<Mutex<State>>,
+}
 
 impl CacheQueue {
-    pub(super) fn new() -> Self {
-        Self(Arc::default())
+    /// An empty queue for the cache at `directory` if that is [ours](Cache::is_ours), or else for
+    /// the one in our own user's home.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        Self {
+            cache: Cache::at(directory).or_our_own(),
+            state: Arc::default(),
+        }
     }
 
     /// Whether no file waits. One may still be being copied.
@@ -88,26 +95,21 @@ impl CacheQueue {
 
     /// Copies the file that has waited longest, or returns false if there is none.
     pub fn copy_next(&self) -> bool {
-        let Some(Waiting {
-            cache,
-            id,
-            name,
-            job,
-        }) = self.state().pop()
-        else {
+        let Some(Waiting { id, name, job }) = self.state().pop() else {
             return false;
         };
+        let cache = &self.cache;
         let outcome = match job {
             Job::Binary(source) => cache.store_binary(&name, id, source, self),
-            Job::DebugFile(source) => cache.store_debug_file(id, source, self),
-            Job::PerfMap(source, place) => cache.store_perf_map(&name, id, source, &place, self),
+            Job::DebugFile(source, proof) => cache.store_debug_file(source, proof, self),
+            Job::PerfMap(source) => cache.store_perf_map(&name, id, source, self),
             Job::Kallsyms(path) => File::open(path)
                 .and_then(|symbols| cache.store_special(&name, KALLSYMS_LEAF, id, symbols)),
             Job::Vdso(image) => cache.store_special(&name, VDSO_LEAF, id, image),
         };
         let mut state = self.state();
         let copied = state.copying.take();
-        state.note(&cache, &name, outcome);
+        state.note(cache, &name, outcome);
         // Closing a deleted file frees its blocks, which nobody should wait for.
         drop(state);
         drop(copied);
@@ -154,7 +156,7 @@ impl CacheQueue {
     }
 
     /// Opens a binary that is held for the cache, with a position of its own.
-    pub(super) fn open_held(&self, id: BuildId) -> Option<File> {
+    pub(crate) fn open_held(&self, id: BuildId) -> Option<File> {
         let state = self.state();
         let waiting = state.waiting.iter().filter_map(|next| match &next.job {
             Job::Binary(source) => Some((next.id, source.held()?)),
@@ -164,21 +166,38 @@ impl CacheQueue {
         let (_, held) = copying.chain(waiting).find(|(held, _)| *held == id)?;
         let held = held.try_clone().ok()?;
         drop(state);
-        let file = open::regular(&open::descriptor_path(&held)).ok()?;
+        let file = outside::open_following(&outside::descriptor_path(&held)).ok()?;
         elf::has_id(&file, id).then_some(file)
     }
 
-    pub(super) fn push(&self, cache: &Cache, id: BuildId, name: &Path, mut job: Job) {
+    /// Has the running kernel's symbols, which are in the file `list`, kept under its `id`.
+    pub fn keep_kernel_symbols(&self, id: BuildId, list: PathBuf) {
+        let name = Path::new("[kernel.kallsyms]");
+        if !self.cache.has_special(name, KALLSYMS_LEAF, id) {
+            self.push(id, name, Job::Kallsyms(list));
+        }
+    }
+
+    pub(crate) fn keep_vdso(&self, id: BuildId, image: &'static [u8]) {
+        let name = Path::new("[vdso]");
+        if !self.cache.has_special(name, VDSO_LEAF, id) {
+            self.push(id, name, Job::Vdso(image));
+        }
+    }
+
+    pub(crate) fn push(&self, id: BuildId, name: &Path, mut job: Job) {
         // The rest of the descriptors are for the events and the output.
         let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8;
         let mut state = self.state();
         if state.queue_bytes >= MAX_QUEUE_BYTES {
-            return state.note(cache, name, Ok(Kept::Gone));
+            return state.note(&self.cache, name, Ok(Kept::Gone));
         }
-        if matches!(job, Job::Binary(_)) && !state.binaries.insert(id) {
+        if let Job::Binary(source) = &job
+            && !state.binaries.insert((id, source.len))
+        {
             return;
         }
-        if let Job::Binary(source) | Job::DebugFile(source) | Job::PerfMap(source, _) = &mut job {
+        if let Job::Binary(source) | Job::DebugFile(source, _) | Job::PerfMap(source) = &mut job {
             if state.held_files < MAX_HELD_FILES.min(allowed) && state.held_bytes < MAX_HELD_BYTES {
                 state.held_files += 1;
                 state.held_bytes += source.held_len().unwrap_or(0);
@@ -187,17 +206,12 @@ impl CacheQueue {
             }
         }
         state.queue_bytes += footprint(name);
-        let (cache, name) = (cache.clone(), name.to_owned());
-        state.waiting.push_back(Waiting {
-            cache,
-            id,
-            name,
-            job,
-        });
+        let name = name.to_owned();
+        state.waiting.push_back(Waiting { id, name, job });
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -225,9 +239,9 @@ impl State {
             self.copying = source
                 .held()
                 .and_then(|file| Some((next.id, file.try_clone().ok()?)));
-            self.binaries.remove(&next.id);
+            self.binaries.remove(&(next.id, source.len));
         }
-        if let Job::Binary(source) | Job::DebugFile(source) | Job::PerfMap(source, _) = &next.job
+        if let Job::Binary(source) | Job::DebugFile(source, _) | Job::PerfMap(source) = &next.job
             && let Some(len) = source.held_len()
         {
             self.held_files -= 1;
@@ -242,7 +256,7 @@ impl State {
             Ok(Kept::Gone) => (Trouble::Skipped, String::new()),
             Ok(Kept::Overwritten) => (Trouble::Overwritten, String::new()),
             Ok(Kept::Linked(reason)) => (Trouble::Linked, reason),
-            Err(cause) => (Trouble::Failed, format!("{:?}: {cause}", cache.0)),
+            Err(cause) => (Trouble::Failed, format!("{:?}: {cause}", cache.directory)),
         };
         self.troubles
             .entry(trouble)

@@ -3,11 +3,10 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-
-use crate::{proc_maps, text};
+use std::sync::OnceLock;
 
 /// The generation of a file's inode, if its file system keeps one.
-pub(super) fn generation(file: &File) -> Option<u32> {
+pub(crate) fn generation(file: &File) -> Option<u32> {
     // The request is declared with a long, but file systems store an int.
     let mut generation = [0u32; 2];
     // SAFETY: the request writes at most a long, for which there is room.
@@ -22,11 +21,9 @@ pub(super) fn generation(file: &File) -> Option<u32> {
 }
 
 /// This process's vdso. `/proc/self/mem` is closed to programs that have file capabilities.
-pub(super) fn vdso() -> Option<&'static [u8]> {
-    let (start, len) = text::lines("/proc/self/maps").find_map(|line| {
-        let mapping = proc_maps::parse(&line).filter(|mapping| mapping.path == b"[vdso]")?;
-        Some((mapping.start as usize, mapping.len as usize))
-    })?;
+pub(crate) fn vdso() -> Option<&'static [u8]> {
+    static PLACE: OnceLock<Option<(usize, usize)>> = OnceLock::new();
+    let (start, len) = (*PLACE.get_or_init(crate::proc::own_vdso))?;
     // SAFETY: the kernel keeps this range mapped, readable and unchanged while the process lives.
     Some(unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), len) })
 }

@@ -1,0 +1,162 @@
+//! The files in which a JIT names its code. Each belongs to one process, which is a pid and a birth.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use perf_data::{BuildId, FileId, Mapping, WallClock};
+
+mod perf_maps;
+mod processes;
+
+pub use perf_maps::{PerfMap, PerfMaps};
+pub use processes::{Process, Processes};
+
+use crate::Identifier;
+use crate::cache::PERF_MAP_LEAF;
+use crate::outside::{self, MOST_BYTES, as_path};
+
+const MOST_MAP_BYTES: u64 = 1 << 30;
+/// Listed for a process that found a map at its name, and never wrote one. It ends as made-up ids do.
+const STALE_MAP: &[u8; 20] = b"a stale perf mapsum\0";
+/// Files are dated by a coarse clock, and births are counted in ticks.
+const MEASURED_SLACK: Duration = Duration::from_millis(25);
+/// A recording that is dated only by its file may have been finished, or copied, much later.
+const GUESSED_SLACK: Duration = Duration::from_secs(3600);
+
+/// Where a JIT with this pid writes its map.
+pub fn perf_map_path(pid: u32) -> PathBuf {
+    format!("/tmp/perf-{pid}.map").into()
+}
+
+/// Whether `mapping` is how a JIT announces its `jit-PID.dump`.
+pub fn is_jitdump(mapping: &Mapping<'_>) -> bool {
+    let name = as_path(mapping.path).file_name().unwrap_or_default();
+    let name = name.as_encoded_bytes();
+    !mapping.data && name.starts_with(b"jit-") && name.ends_with(b".dump")
+}
+
+/// Leads to one process's perf map, and to no other's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PerfMapKey {
+    pid: u32,
+    /// The id of the recorder's copy.
+    copy: Option<BuildId>,
+    /// For one in `/tmp`.
+    lifetime: Lifetime,
+}
+
+/// The dates between which a process can have written to a file, as far as they are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Lifetime {
+    from: Option<SystemTime>,
+    until: Option<SystemTime>,
+}
+
+impl Lifetime {
+    fn new(clock: Option<WallClock>, born: Option<u64>, ended: Option<u64>) -> Self {
+        let date = |time: Option<u64>| {
+            let (clock, time) = clock.zip(time)?;
+            // NTP changes the date's pace by less than a thousandth.
+            let drift = Duration::from_nanos(time.abs_diff(clock.reference()) / 1000);
+            Some((clock.date_at(time), MEASURED_SLACK + drift))
+        };
+        let guess = match clock.is_some_and(WallClock::is_measured) {
+            true => Duration::ZERO,
+            false => GUESSED_SLACK,
+        };
+        Self {
+            from: date(born).and_then(|(date, slack)| date.checked_sub(slack + guess)),
+            until: date(ended).and_then(|(date, slack)| date.checked_add(slack)),
+        }
+    }
+
+    /// Whether `file` was last written within it.
+    fn covers(self, file: &File) -> bool {
+        let modified = file.metadata().and_then(|found| found.modified());
+        modified.is_ok_and(|date| {
+            self.from.is_none_or(|from| from <= date) && self.until.is_none_or(|end| date <= end)
+        })
+    }
+}
+
+/// Follows no link, not even a hard one: whoever can write to `/tmp` could have made it.
+fn open_map(tmp: &File, pid: u32) -> io::Result<File> {
+    let path = perf_map_path(pid);
+    outside::open_unlinked(tmp, path.strip_prefix("/tmp").unwrap_or(&path), &path)
+}
+
+impl Identifier {
+    /// Which perf map is that of `process`.
+    pub fn perf_map_of(&self, process: Process) -> PerfMapKey {
+        let path = perf_map_path(process.pid);
+        let path = path.as_os_str().as_encoded_bytes();
+        let list = self.recorded.as_ref().map(|recorded| &recorded.list);
+        let listed = list.and_then(|list| match list.has_dates_for(path) {
+            true => {
+                (list.first_from(path, process.born.unwrap_or(0)))
+                    .filter(|&(since, _)| process.next_born.is_none_or(|next| since < next))?
+                    .1
+            }
+            // The one id is that of the last process to have the pid.
+            false => list.latest(path).filter(|_| process.next_born.is_none()),
+        });
+        let is_stale = listed.is_some_and(|id| id.as_bytes() == STALE_MAP);
+        let start = self.clock.map(WallClock::reference).filter(|_| is_stale);
+        let began = process.executed.or(process.born).or(start);
+        PerfMapKey {
+            pid: process.pid,
+            copy: listed.filter(|_| !is_stale),
+            lifetime: Lifetime::new(self.clock, began, process.ended),
+        }
+    }
+
+    /// Opens the jitdump that `process` announced by `mapping`: where it was written, or else in the
+    /// folder `beside`.
+    pub fn jitdump_of(
+        &self,
+        process: Process,
+        mapping: &Mapping<'_>,
+        beside: &Path,
+    ) -> io::Result<File> {
+        let (path, owner) = (
+            as_path(mapping.path),
+            self.recorded.as_ref().and_then(|it| it.owner),
+        );
+        let beside = std::path::absolute(beside.join(path.file_name().unwrap_or_default()))?;
+        let file = (self.locator.open(path, owner))
+            .or_else(|cause| self.locator.open(&beside, owner).map_err(|_| cause))?;
+        // A copy has a later date too, but another inode.
+        let inode_now = file.metadata()?.ino();
+        if matches!(mapping.file, FileId::Inode { inode, .. } if inode == inode_now)
+            && !Lifetime::new(self.clock, None, process.ended).covers(&file)
+        {
+            return Err(io::Error::other("a later process has written over it"));
+        }
+        outside::check_size(&file, MOST_BYTES).map(|()| file)
+    }
+}
+
+impl crate::Locator {
+    /// Opens a map that [`Identifier::perf_map_of`] has described.
+    pub fn perf_map(&self, key: PerfMapKey) -> Option<File> {
+        let PerfMapKey {
+            pid,
+            copy,
+            lifetime,
+        } = key;
+        let in_tmp = || {
+            let file = open_map(&outside::handle_of(&self.root.join("tmp")).ok()?, pid).ok()?;
+            self.note(&file, &perf_map_path(pid));
+            lifetime.covers(&file).then_some(file)
+        };
+        let file = copy
+            .and_then(|id| self.cached(id, PERF_MAP_LEAF).next())
+            .or_else(in_tmp)?;
+        outside::check_size(&file, MOST_MAP_BYTES)
+            .ok()
+            .map(|()| file)
+    }
+}
