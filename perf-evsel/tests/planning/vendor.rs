@@ -226,6 +226,64 @@ fn amds_names_give_the_attrs_that_perf_makes() {
     plain().assert_resolves(&[("ex_ret_fused_instr", "ex_ret_fused_instr 4 1000000d0")]);
 }
 
+/// Every name that perf has for this AMD model gives the codes of its unwrapped list.
+fn assert_all_of_amd_resolve(model: &str) {
+    if !is_alone_with(&[("PERF_CPUID", model), ("COLUMNS", "40")]) {
+        return;
+    }
+    let uncore = [
+        ("cpumask", "0"),
+        ("format/event", "config:0-15"),
+        ("format/umask", "config:16-31"),
+        ("format/rdwrmask", "config:32-33"),
+        ("format/enallslices", "config:46"),
+        ("format/enallcores", "config:47"),
+        ("format/sliceid", "config:48-50"),
+        ("format/threadmask", "config:56-57"),
+    ];
+    let machine = machine(&[
+        ("cpu", "4", &[]),
+        ("amd_l3", "11", &uncore),
+        ("amd_df", "12", &uncore),
+        ("amd_umc_0", "13", &uncore),
+    ]);
+    let mut perf = testkit::perf();
+    perf.env("SYSFS_PATH", machine.sysfs());
+    perf.env("COLUMNS", "30000");
+    let list = Printed::from(output(perf.args(["list", "--details", "pmu"]))).stdout;
+    let (mut name, mut names, mut encodings) = ("", Vec::new(), Vec::new());
+    for line in list.lines() {
+        let word = line.split_whitespace().next().unwrap_or_default();
+        if line.find(word) == Some(2) {
+            name = word.split('/').nth(1).unwrap_or(word);
+        } else if word.contains("/event=") && word.ends_with('/') {
+            names.push(name);
+            encodings.push(word.replace("default_core/", "cpu/"));
+        }
+    }
+    // perf 6.1 has only Zen 3's names for one of the models, and none for the other.
+    if names.is_empty() {
+        return machine.assert_rejects(&[("ex_ret_instr", "neither sysfs nor 'perf list'")]);
+    }
+    let codes = |list: String| {
+        let events = machine.events(&list).into_iter();
+        Vec::from_iter(events.map(|event| (event.attr.kind, event.attr.config)))
+    };
+    assert_eq!(codes(names.join(",")), codes(encodings.join(",")));
+}
+
+#[test]
+fn every_name_of_zen_4_is_known_however_perf_wraps_it() {
+    require!(Perf, Root);
+    assert_all_of_amd_resolve("AuthenticAMD-25-11-1");
+}
+
+#[test]
+fn every_name_of_zen_5_is_known_however_perf_wraps_it() {
+    require!(Perf, Root);
+    assert_all_of_amd_resolve("AuthenticAMD-26-2-1");
+}
+
 #[test]
 fn each_kind_of_core_has_its_own_encoding() {
     require!(Perf, Root);
