@@ -179,7 +179,7 @@ impl Host {
         let mount = |line: &[u8]| {
             let mut fields = line.split(|&byte| byte == b' ').skip(1);
             Some(Mount {
-                path: self.path(unescape(fields.next()?)),
+                path: self.path(unescape_mount_path(fields.next()?)),
                 kind: String::from_utf8_lossy(fields.next()?).into(),
                 options: String::from_utf8_lossy(fields.next()?).into(),
             })
@@ -192,7 +192,8 @@ impl Host {
 }
 
 /// The mount table writes spaces and backslashes as `\` and three octal digits.
-fn unescape(field: &[u8]) -> OsString {
+#[doc(hidden)]
+pub fn unescape_mount_path(field: &[u8]) -> OsString {
     let mut parts = field.split(|&byte| byte == b'\\');
     let mut path = parts.next().unwrap_or_default().to_vec();
     for part in parts {

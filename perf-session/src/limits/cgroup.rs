@@ -1,5 +1,6 @@
 //! Where this process's cgroups are, in either version of the hierarchy.
 
+use perf_evsel::unescape_mount_path;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -53,8 +54,10 @@ impl Cgroups {
             let [_, _, _, subtree, point, .., kind, _, options] = fields[..] else {
                 return None;
             };
-            let below = path(own).strip_prefix(path(subtree)).ok()?;
-            let top = self.root.join(path(point).strip_prefix("/").ok()?);
+            // Unlike these two, the path in `/proc/self/cgroup` is not escaped.
+            let [subtree, point] = [subtree, point].map(unescape_mount_path);
+            let below = path(own).strip_prefix(subtree).ok()?;
+            let top = self.root.join(Path::new(&point).strip_prefix("/").ok()?);
             is_mount(kind, options).then(|| (top.clone(), top.join(below).components().collect()))
         })
     }

@@ -17,7 +17,7 @@ pub struct MemoryLimit {
     pub bytes: u64,
 }
 
-/// What is left under the nearest limit. The page cache counts as free, since it can be reclaimed.
+/// What is left under the nearest limit. What the kernel can reclaim counts as free.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Spare {
     pub(crate) bytes: u64,
@@ -73,13 +73,8 @@ fn version_2(folder: &Path) -> Option<Spare> {
         .min()?;
     let stat = fs::read_to_string(folder.join("memory.stat")).ok()?;
     let used = number(&folder.join("memory.current"))?;
-    Some(under(
-        file,
-        bytes,
-        used,
-        &stat,
-        ["active_file", "inactive_file"],
-    ))
+    let cache = ["active_file", "inactive_file", "slab_reclaimable"];
+    Some(under(file, bytes, used, &stat, &cache))
 }
 
 /// The outermost folder in sight also tells the limit of the ancestors that a container hides.
@@ -94,11 +89,12 @@ fn version_1(folder: &Path, is_outermost: bool) -> Option<Spare> {
     let inherited = field(&stat, "hierarchical_memory_limit").filter(|_| is_outermost);
     let bytes = own.min(inherited.unwrap_or(own));
     let used = number(&folder.join("memory.usage_in_bytes"))?;
+    // Version 1 does not tell dentries from the kernel memory that cannot be reclaimed.
     let cache = ["total_active_file", "total_inactive_file"];
-    (bytes < UNLIMITED).then(|| under(file, bytes, used, &stat, cache))
+    (bytes < UNLIMITED).then(|| under(file, bytes, used, &stat, &cache))
 }
 
-fn under(file: PathBuf, bytes: u64, used: u64, stat: &str, cache: [&str; 2]) -> Spare {
+fn under(file: PathBuf, bytes: u64, used: u64, stat: &str, cache: &[&str]) -> Spare {
     let cache: u64 = cache.iter().filter_map(|name| field(stat, name)).sum();
     Spare {
         bytes: bytes.saturating_sub(used.saturating_sub(cache)),
@@ -153,6 +149,24 @@ mod tests {
             ),
         ]);
         assert_eq!(found, (240, Some("cg/a/memory.high".into())));
+    }
+
+    #[test]
+    fn dentries_are_free_in_a_container_whose_paths_the_mount_table_escapes() {
+        let found = spare(&[
+            ("proc/self/cgroup", r"0::/a\x2db c/d"),
+            (
+                "proc/self/mountinfo",
+                r"1 2 0:3 /a\134x2db\040c /c\040g rw - cgroup2 none rw",
+            ),
+            ("c g/d/memory.max", "1000\n"),
+            ("c g/d/memory.current", "990\n"),
+            (
+                "c g/d/memory.stat",
+                "slab_reclaimable 700\nslab_unreclaimable 50\nslab 750\n",
+            ),
+        ]);
+        assert_eq!(found, (710, Some("c g/d/memory.max".into())));
     }
 
     #[test]
