@@ -225,6 +225,15 @@ impl Layouts {
         self.pick(&self.time, record)?.read(record)
     }
 
+    /// The [`time`](Self::time), unless it is made up to sort the record first or last, as stock
+    /// perf does with its sums of short waits.
+    #[inline]
+    pub fn real_time(&self, record: Record<'_>) -> Option<u64> {
+        const FIRST_MADE_UP: u64 = u64::MAX << 32;
+        self.time(record)
+            .filter(|time| (1..FIRST_MADE_UP).contains(time))
+    }
+
     /// The call chain in a sample, if it has one.
     #[inline]
     pub fn call_chain<'a>(&self, record: Record<'a>) -> Option<CallChain<'a>> {

@@ -274,3 +274,16 @@ fn a_fifo_in_a_directory_does_not_block() {
             .ends_with("data: not a regular file")
     );
 }
+
+#[test]
+fn the_made_up_times_of_perfs_summed_waits_are_not_in_the_span() {
+    let dir = testkit::Scratch::new();
+    let made_up = u64::MAX << 32;
+    let records = [samples(5..9), samples(made_up..made_up + 3)].concat();
+    finished_file(&dir.join("file"), &records);
+    let report = report(&dir.join("file"));
+    assert_eq!(
+        (report.samples, report.first_time, report.last_time),
+        (7, Some(5), Some(8))
+    );
+}

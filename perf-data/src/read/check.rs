@@ -1,6 +1,6 @@
 //! Counts what a recording holds, and finds its damage.
 
-use super::samples::{Span, event_of_sample, time_of};
+use super::samples::{Span, event_of_sample};
 use super::{Cause, Damage, Reader};
 use crate::record::{Kind, Record};
 use crate::wire::value_at;
@@ -88,7 +88,7 @@ impl Tally {
         match record.kind() {
             Kind::SAMPLE => {
                 self.samples.add(Some(event_of_sample(reader, record)?), 1);
-                self.span.include(time_of(reader, record));
+                self.span.include(layouts.real_time(record));
             }
             Kind::LOST => {
                 let lost = Lost::parse(record).ok_or(Cause::Invalid("a LOST record"))?;

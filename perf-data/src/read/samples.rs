@@ -18,15 +18,6 @@ pub(super) fn event_of_sample(reader: &Reader<'_>, sample: Record<'_>) -> Result
     Ok(index)
 }
 
-/// A record's time, unless it has none or one of the two values that mean "at once".
-#[inline]
-pub(super) fn time_of(reader: &Reader<'_>, record: Record<'_>) -> Option<u64> {
-    reader
-        .layouts()
-        .time(record)
-        .filter(|&time| time != 0 && time != u64::MAX)
-}
-
 /// The earliest and the latest time seen.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Span(pub(super) Option<(u64, u64)>);

@@ -15,9 +15,6 @@ use perf_data::{Escaped, Feature, Header, Layouts, SampleFields};
 use perf_stacks::{History, RecordedCode};
 use std::sync::Arc;
 
-/// Stock perf stamps its sums of short waits from here up, to sort them last.
-const FIRST_MADE_UP_TIME: u64 = u64::MAX << 32;
-
 /// The times of the first and the last sample.
 pub(super) type Span = (u64, u64);
 
@@ -60,7 +57,7 @@ impl Survey {
                     progress(samples);
                 }
                 samples += 1;
-                if let Some(time @ 1..FIRST_MADE_UP_TIME) = stored {
+                if let Some(time) = layouts.real_time(record) {
                     span = Some(span.map_or((time, time), |(first, last)| {
                         (first.min(time), last.max(time))
                     }));

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::header;
 use super::tail::TailGuard;
-use crate::read::samples::{Span, event_of_sample, time_of};
+use crate::read::samples::{Span, event_of_sample};
 use crate::read::{Cause, Damage, Reader};
 use crate::record::{Kind, Record};
 use crate::{Attr, Event, Feature, Features, Format, Header, Lost};
@@ -119,7 +119,7 @@ impl<'r> WholeRecords<'r> {
     fn admit(&mut self) -> bool {
         let record = self.input.record();
         let verdict = self.judge(record);
-        let time = time_of(&self.input, record);
+        let time = self.input.layouts().real_time(record);
         let is_new = self.guard.observe(record, time);
         if self.input.is_past_checkpoint() && !(is_new && verdict == Verdict::Keep) {
             self.note(&self.input.damage(Cause::Stale));
