@@ -31,6 +31,10 @@ const FLAT_OUT: u64 = 80_000_000;
 const FASTEST: u64 = 100_000;
 /// The most hits a second that are expected of a tracepoint whose samples are large.
 const FASTEST_LARGE: u64 = 40_000;
+/// The context switches a second on a CPU whose threads do nothing else, if each copies a stack.
+const FASTEST_SWITCHES: u64 = 120_000;
+/// Such copies come at gigabytes a second, and fill a ring of the usual largest size in 7 ms.
+const LARGEST_FOR_SWITCHES: usize = 64 << 20;
 
 /// What goes into a ring.
 #[derive(Clone, Copy, Debug)]
@@ -178,11 +182,17 @@ fn locked_allowance(host: &Host) -> Option<usize> {
 }
 
 fn for_data_rate(events: &[Planned], role: Role, options: &Sampling) -> usize {
-    let (mut steady, mut burst) = (0u64, 0);
+    let (mut steady, mut burst, mut largest) = (0u64, 0, LARGEST);
     for planned in events.iter().filter(|planned| planned.role() == role) {
         let attr = &planned.event.attr;
         match samples_a_second(attr) {
             Some(samples) => steady += samples.min(FASTEST) * sample_bytes(attr),
+            None if planned.event.is_off_cpu && attr.sample_stack_user > 0 => {
+                burst = burst
+                    .max(FLAT_OUT)
+                    .max(FASTEST_SWITCHES * sample_bytes(attr));
+                largest = LARGEST_FOR_SWITCHES;
+            }
             // Taking these samples is what limits their rate, so two such events give no more than one.
             None => burst = burst.max(FLAT_OUT).max(FASTEST_LARGE * sample_bytes(attr)),
         }
@@ -196,7 +206,7 @@ fn for_data_rate(events: &[Planned], role: Role, options: &Sampling) -> usize {
         Role::Forward if copies_stacks => (steady / 2).clamp(SMALLEST as u64, FOR_SLOW_COPIES),
         _ => SMALLEST as u64,
     };
-    let bytes = ((steady + burst) / passes).clamp(least, LARGEST as u64);
+    let bytes = ((steady + burst) / passes).clamp(least, largest as u64);
     (bytes as usize).next_power_of_two()
 }
 

@@ -91,6 +91,11 @@ fn the_size_follows_the_data_rate() {
             Some(Rate::Period(10))),
         [32768]
     );
+    let copying_at_switches = sizes("cpu-clock", |request| {
+        request.sampling.off_cpu = true;
+        request.sampling.call_graph = Some(CallGraph::DWARF);
+    });
+    assert_eq!(copying_at_switches, [65536]);
 }
 
 #[test]
