@@ -10,6 +10,7 @@ mod live_line;
 mod losses;
 mod mender;
 mod mistakes;
+mod mostly_waited;
 mod perfconfig;
 mod record;
 mod report;

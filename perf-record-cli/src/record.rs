@@ -9,7 +9,7 @@ use crate::status::{self, Status};
 use crate::stopping::ends_the_command;
 use crate::watcher::{News, Watcher};
 use crate::writers::{Choice, Writers};
-use crate::{control, mistakes, report, resolve, signals, view};
+use crate::{control, mistakes, mostly_waited, report, resolve, signals, view};
 use anyhow::Context;
 use perf_binaries::Cache;
 use perf_data::{Escaped, Format};
@@ -230,6 +230,12 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     }
     if let Some(warning) = kernel_time.warning() {
         console.warn(warning);
+    }
+    if exit.is_some()
+        && !console.is_quiet()
+        && let Some(text) = mostly_waited::line(&summary, line)
+    {
+        console.bracketed(text);
     }
     if let Some(view) = view {
         signals::release();

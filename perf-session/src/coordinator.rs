@@ -267,6 +267,7 @@ impl Coordinator<'_> {
     fn finish(mut self) -> Summary {
         self.end(Ending::Failed);
         let mut summary = self.pipeline.join();
+        summary.cpu_time = self.target.events.and_then(OpenEvents::cpu_time);
         if let Some((ending, duration)) = self.ended {
             summary.duration = duration;
             // The output only knows better if it was the one to give up.

@@ -140,6 +140,8 @@ pub struct Summary {
     pub compression: Option<Compression>,
     /// How long the recording ran.
     pub duration: Duration,
+    /// If the launched command was the target, the CPU time of its tasks that were followed.
+    pub cpu_time: Option<Duration>,
     /// The longest that a writer took to accept a batch.
     pub slowest_submit: Duration,
     /// The most memory that batches took.

@@ -5,6 +5,7 @@ mod attach;
 mod changes;
 #[cfg(feature = "uring")]
 mod close;
+mod cpu_time;
 mod diagnose;
 mod events;
 mod evlist;

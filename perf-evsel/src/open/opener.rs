@@ -8,12 +8,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use perf_data::{Attr, AttrFlags};
+use perf_data::{Attr, AttrFlags, ReadFormat};
 
 use super::refusal::Refusal;
 use super::{Descriptor, Report, diagnose, limit};
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{Plan, Purpose, Role, Scope, sizing};
+use crate::plan::{Plan, Purpose, Role, Scope, TRACKER, sizing};
 use crate::sys::{self, Site};
 use crate::text::quoted;
 use perf_data::Escaped;
@@ -119,6 +119,10 @@ impl Opener {
         let mut attr = planned.event.attr;
         if self.plan.starts_when_opened && planned.purpose != Purpose::Trigger {
             attr.set(AttrFlags::DISABLED, false);
+        }
+        if event == TRACKER && self.plan.records_workload() {
+            // For `OpenEvents::cpu_time`. The tracker takes no samples, so no record changes.
+            attr.set_read_format(attr.read_format() | ReadFormat::TOTAL_TIME_RUNNING);
         }
         let may_wake = planned.purpose == Purpose::Sampling && planned.role() == Role::Forward;
         if let Some(bytes) = self

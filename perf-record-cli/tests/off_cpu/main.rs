@@ -4,6 +4,7 @@
 mod common;
 
 mod accuracy;
+mod hint;
 mod open_waits;
 mod recipe;
 mod support;
