@@ -74,6 +74,29 @@ impl<'a> SampleFields<'a> {
 
     /// The id and the running total of each counter that was read, as for `{a,b}:S`.
     pub fn counters(&self) -> impl Iterator<Item = (u64, u64)> + use<'a> {
+        self.counters_in_place()
+            .map(|(id, total)| (id, u64::from_ne_bytes(*total)))
+    }
+
+    /// Gives each of a sample's [`counters`](Self::counters) the total that `replace` makes of its id and total.
+    pub fn replace_totals(
+        attr: &Attr,
+        sample: &mut [u8],
+        mut replace: impl FnMut(u64, u64) -> u64,
+    ) {
+        let fields = Record::first(sample).and_then(|record| SampleFields::parse(attr, record));
+        let changes: Vec<_> = (fields.iter().flat_map(SampleFields::counters_in_place))
+            .map(|(id, total)| {
+                let at = total.as_ptr().addr() - sample.as_ptr().addr();
+                (at, replace(id, u64::from_ne_bytes(*total)))
+            })
+            .collect();
+        for (at, total) in changes {
+            sample[at..at + 8].copy_from_slice(&total.to_ne_bytes());
+        }
+    }
+
+    fn counters_in_place(&self) -> impl Iterator<Item = (u64, &'a [u8; 8])> + use<'a> {
         let format = self.read_format;
         let words = |fields: ReadFormat| (format & fields).bits().count_ones() as usize;
         let times = words(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
@@ -89,7 +112,9 @@ impl<'a> SampleFields<'a> {
         counters
             .unwrap_or_default()
             .chunks_exact(8 * (id_at + 1 + words(ReadFormat::LOST)))
-            .filter_map(move |counter| Some((value_at(counter, 8 * id_at)?, value_at(counter, 0)?)))
+            .filter_map(move |counter| {
+                Some((value_at(counter, 8 * id_at)?, counter.first_chunk()?))
+            })
     }
 
     /// The user register that has this bit in `sample_regs_user`.

@@ -134,6 +134,7 @@ impl Replay {
         let own_before = cpu_time(ClockId::ThreadCPUTime);
         let sources = Sources {
             aliases: Default::default(),
+            summed_counts: Vec::new(),
             rings,
             events: &self.header.events,
             excludes_recorder: Vec::new(),

@@ -144,6 +144,7 @@ impl Session {
             },
         )?;
         events.merge_ids(OutputPolicy::most_ids(backend.data.format()));
+        let summed_counts = events.merge_thread_counts();
         let events = Arc::new(events);
         self.plan
             .notes()
@@ -169,6 +170,7 @@ impl Session {
             events: &events.events(),
             excludes_recorder: events.excludes_recorder(),
             aliases: events.id_aliases(),
+            summed_counts,
             lanes: None,
             pace: match self.plan.has_tight_rings() {
                 true if events.may_have_realtime_threads() => Pace::TightBesideRealtime,

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use perf_data::{AttrFlags, Encoder, Event, Features, IdIndexEntry};
+use perf_data::{Attr, AttrFlags, Encoder, Event, Features, IdIndexEntry};
 use rustix::process::{Resource, getrlimit};
 
 use super::aliases::IdAliases;
@@ -32,6 +32,7 @@ pub struct OpenEvents {
     processes: Vec<u32>,
     pub(super) report: Report,
     pub(super) aliases: IdAliases,
+    merges_thread_counts: bool,
     changes: Mutex<Changes>,
 }
 
@@ -49,6 +50,7 @@ impl OpenEvents {
             .collect();
         Self {
             aliases: IdAliases::default(),
+            merges_thread_counts: false,
             changes: Changes::new(&opener.plan).into(),
             plan: opener.plan,
             descriptors,
@@ -71,6 +73,9 @@ impl OpenEvents {
         let mut events = self.plan.events();
         for (event, index) in events.iter_mut().zip(self.plan.listed()) {
             event.ids = std::mem::take(&mut ids[index]);
+            if self.merges_thread_counts && self.plan.events[index].has_summable_counts() {
+                event.attr.set(AttrFlags::INHERIT, false);
+            }
         }
         events
     }
@@ -89,6 +94,16 @@ impl OpenEvents {
                 self.aliases.add(id, first);
             }
         }
+    }
+
+    /// An inherited event with `:S` has a total for each thread under one id, which perf before 6.12
+    /// misreads. This lists such events as not inherited, and returns their attrs at their places
+    /// in [`events`](Self::events). The caller must make their samples hold all threads' sum.
+    pub fn merge_thread_counts(&mut self) -> Vec<Option<Attr>> {
+        self.merges_thread_counts = true;
+        self.listed()
+            .map(|planned| planned.has_summable_counts().then_some(planned.event.attr))
+            .collect()
     }
 
     /// What must be changed in the records from the rings.

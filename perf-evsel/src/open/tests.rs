@@ -114,6 +114,17 @@ fn an_old_kernel_loses_only_what_it_lacks() {
 }
 
 #[test]
+fn an_old_kernel_says_that_a_group_with_counts_follows_no_new_thread() {
+    require!(PerfEvents);
+    let opened = open(linux_4_4, &launch("{cpu-clock,task-clock}:S")).unwrap();
+    assert!(opened.events().iter().all(|it| !it.attr.has(Flag::INHERIT)));
+    assert_eq!(
+        opened.notes(),
+        ["going on without following new threads with :S, which needs Linux 6.12"]
+    );
+}
+
+#[test]
 fn an_old_kernel_cannot_overwrite() {
     require!(PerfEvents);
     let error = open(linux_4_4, &launch("cs/overwrite/")).unwrap_err();

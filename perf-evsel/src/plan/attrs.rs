@@ -91,8 +91,12 @@ impl Configurer<'_> {
     }
 
     fn inherits(&self, event: &Selected) -> bool {
+        // Readers would take a whole CPU's counts for those of each thread.
+        let reads_whole_cpus = self.subject.scope == Scope::System && event.modifiers.has('S');
         // The kernel does not map an inherited event that follows its thread across CPUs.
-        event.overrides.inherit.unwrap_or(self.subject.inherit) && !self.subject.per_thread
+        event.overrides.inherit.unwrap_or(self.subject.inherit)
+            && !self.subject.per_thread
+            && !reads_whole_cpus
     }
 
     /// Opens the event switched off, and if it is to `start` with a launched command, arranges that.
@@ -327,8 +331,6 @@ fn copy_stacks(attr: &mut Attr, stack_bytes: u32) -> Result<()> {
 /// Only one of a group takes samples, usually its leader, and they hold every member's count.
 fn read_through(sampler: &mut Attr, members: &mut [Selected]) {
     sampler.set_read_format(sampler.read_format() | ReadFormat::GROUP);
-    // Readers subtract successive counts by id, and an inherited copy shares its parent's id.
-    sampler.set(Flag::INHERIT, false);
     for Selected {
         attr,
         cannot_sample,

@@ -69,6 +69,13 @@ impl Planned {
         self.event.attr.sample_type().contains(SampleType::READ)
     }
 
+    /// Whether those totals are each thread's own, and come oldest first, so that they can be summed.
+    pub(crate) fn has_summable_counts(&self) -> bool {
+        self.reads_counters()
+            && self.event.attr.has(AttrFlags::INHERIT)
+            && self.role() == Role::Forward
+    }
+
     pub(crate) fn role(&self) -> Role {
         match self.purpose {
             Purpose::Trigger => Role::Trigger,

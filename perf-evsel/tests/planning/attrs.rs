@@ -172,12 +172,27 @@ fn only_the_leader_samples_with_s() {
         leader.read_format(),
         ReadFormat::ID | ReadFormat::GROUP | ReadFormat::LOST
     );
-    assert!(leader.has(Flag::PINNED) && !leader.has(Flag::INHERIT));
+    assert!(leader.has(Flag::PINNED | Flag::INHERIT));
     assert_eq!(
         (member.sample_type(), member.sample_period),
         (leader.sample_type(), 0)
     );
-    assert_eq!(flags(&member), Flag::SAMPLE_ID_ALL | Flag::EXCLUDE_GUEST);
+    assert_eq!(
+        flags(&member),
+        Flag::SAMPLE_ID_ALL | Flag::EXCLUDE_GUEST | Flag::INHERIT
+    );
+}
+
+#[test]
+fn the_counts_of_a_whole_cpu_are_not_marked_as_those_of_each_thread() {
+    for text in ["faults:S", "{cs,faults}:S"] {
+        let plan = Machine::bare().plan(text, |request| request.target.all_cpus = true);
+        let events = plan.unwrap().events();
+        assert!(
+            events.iter().all(|it| !it.attr.has(Flag::INHERIT)),
+            "{text}"
+        );
+    }
 }
 
 #[test]

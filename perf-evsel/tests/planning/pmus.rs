@@ -181,7 +181,7 @@ fn topdown_metrics_are_led_by_slots_and_read_with_a_third_events_samples() {
                 .attr
                 .read_format()
                 .contains(perf_data::ReadFormat::GROUP)
-                && !event.attr.has(AttrFlags::INHERIT)
+                && event.attr.has(AttrFlags::INHERIT)
         };
         assert!(
             events.iter().all(reads_group) && events[0].attr.precise_ip() == 0,

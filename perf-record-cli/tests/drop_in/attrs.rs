@@ -164,7 +164,7 @@ const DELIBERATE: &[Difference] = &[
     Difference {
         lines: |line| line.contains("}:S") && is_perf_7(),
         facts: &["event: inherit: 1"],
-        reason: "Readers before perf 6.12 would subtract one thread's counts from another's",
+        reason: "New threads are followed, but their counts are stored as one sum, which perf before 6.12 reads too",
     },
     Difference {
         lines: |line| line.contains("defer --kernel-callchains"),

@@ -115,6 +115,21 @@ fn a_leaders_samples_carry_the_counts_of_its_group() {
     assert_eq!(counts, ["5", "70", "900"]);
 }
 
+#[test]
+fn a_group_with_counts_follows_new_threads_and_any_perf_gets_their_periods() {
+    require!(Perf, Root, Tracefs, Cc);
+    let dir = Scratch::new();
+    let flags = format!("-e {{{NUMBERED_EVENT},syscalls:sys_exit_lseek}}:S");
+    let messages = record(&dir, &flags, "numbered 4 300 100 every 10");
+    if messages.contains("without following new threads") {
+        return testkit::skip("Linux 6.12");
+    }
+    let samples = script(&dir, "-F period,event");
+    let calls = samples.lines().filter(|line| line.contains(NUMBERED_EVENT));
+    let periods = Vec::from_iter(calls.filter_map(|line| line.split_whitespace().next()));
+    assert_eq!(periods, ["1"; 1200]);
+}
+
 /// The variable's address, the function's address, and the function's offset in the file.
 fn build_watched(dir: &Scratch) -> [String; 3] {
     let printed = Printed::from(output(&mut Command::new(compile(dir, "watched")))).clean();

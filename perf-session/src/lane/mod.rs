@@ -5,6 +5,7 @@
 mod outbox;
 mod overflow;
 mod record_copier;
+mod thread_counts;
 
 pub(crate) use outbox::BEHIND;
 pub(crate) use record_copier::Copying;

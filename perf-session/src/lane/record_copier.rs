@@ -1,11 +1,12 @@
 //! The hot loop: each record of a ring is counted, trimmed, set aside or dropped.
 
 use super::outbox::{Outbox, Slot};
+use super::thread_counts::ThreadCounts;
 use crate::chunk::{Chunk, Tally};
 use perf_data::record::{Kind, Record};
-use perf_data::{Layouts, UserStack};
+use perf_data::{Attr, Layouts, UserStack};
 use perf_evsel::IdAliases;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 /// Of the stack copies that are full, this many are examined, and after them one in every
@@ -21,6 +22,8 @@ pub(crate) struct Copying {
     /// By event: whether samples of our own process are unwanted.
     pub(crate) excludes_recorder: Vec<bool>,
     pub(crate) aliases: IdAliases,
+    /// By event, its attr if its threads' counts are to be summed.
+    pub(crate) summed_counts: Vec<Option<Attr>>,
 }
 
 pub(super) struct RecordCopier {
@@ -31,8 +34,9 @@ pub(super) struct RecordCopier {
     full_copies: Cell<u64>,
     /// What the last examined copy showed, which stands for those that follow it.
     lacked_frames: Cell<bool>,
-    /// A ring cannot be written to, so records whose ids must change come by way of this.
-    renumbered: Cell<Vec<u8>>,
+    thread_counts: Option<RefCell<ThreadCounts>>,
+    /// A ring cannot be written to, so records whose ids or counts must change come by way of this.
+    rewritten: Cell<Vec<u8>>,
 }
 
 impl RecordCopier {
@@ -42,25 +46,29 @@ impl RecordCopier {
             .contains(&true)
             .then(std::process::id);
         Self {
+            thread_counts: ThreadCounts::new(&copying.summed_counts).map(RefCell::new),
             layouts,
             copying,
             unwanted_pid,
             full_copies: Cell::new(0),
             lacked_frames: Cell::new(false),
-            renumbered: Cell::default(),
+            rewritten: Cell::default(),
         }
     }
 
     /// Takes the whole records at the start of `bytes`, and returns their length.
     pub(super) fn copy(&self, bytes: &[u8], slot: Slot, outbox: &mut Outbox) -> usize {
-        if self.copying.aliases.is_empty() {
+        if self.copying.aliases.is_empty() && self.thread_counts.is_none() {
             return self.copy_as_they_are(bytes, slot, outbox);
         }
-        let mut renumbered = self.renumbered.take();
-        bytes.clone_into(&mut renumbered);
-        self.copying.aliases.apply(&self.layouts, &mut renumbered);
-        let taken = self.copy_as_they_are(&renumbered, slot, outbox);
-        self.renumbered.set(renumbered);
+        let mut rewritten = self.rewritten.take();
+        bytes.clone_into(&mut rewritten);
+        self.copying.aliases.apply(&self.layouts, &mut rewritten);
+        if let Some(counts) = &self.thread_counts {
+            counts.borrow_mut().apply(&self.layouts, &mut rewritten);
+        }
+        let taken = self.copy_as_they_are(&rewritten, slot, outbox);
+        self.rewritten.set(rewritten);
         taken
     }
 

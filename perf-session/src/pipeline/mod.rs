@@ -65,6 +65,8 @@ pub(crate) struct Sources<'a> {
     /// By event: whether samples of our own process are unwanted.
     pub(crate) excludes_recorder: Vec<bool>,
     pub(crate) aliases: perf_evsel::IdAliases,
+    /// By event, its attr if its threads' counts are to be summed.
+    pub(crate) summed_counts: Vec<Option<perf_data::Attr>>,
     /// For rings that are on no real CPUs: how many lanes to spread them over.
     pub(crate) lanes: Option<usize>,
     pub(crate) pace: Pace,
@@ -190,6 +192,7 @@ impl Pipeline {
                     examines_stacks: !config.unwind,
                     excludes_recorder: sources.excludes_recorder,
                     aliases: sources.aliases,
+                    summed_counts: sources.summed_counts,
                 },
             },
             tick: policy.tick,

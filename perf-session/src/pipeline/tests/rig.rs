@@ -84,6 +84,7 @@ impl Setup {
         let (handle, messages) = Handle::new();
         let sources = Sources {
             aliases: Default::default(),
+            summed_counts: Vec::new(),
             rings: rings.collect(),
             events: &kernel.events,
             excludes_recorder: Vec::new(),
