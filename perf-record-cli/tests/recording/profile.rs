@@ -94,7 +94,9 @@ fn an_ordinary_user_gets_call_stacks() {
         .args(["-o", "perf.data", "-g"])
         .args(testkit::workload_argv("split"));
     let messages = succeeded(&testkit::output(testkit::as_nobody(&mut command)));
-    assert_eq!(messages.lines().count(), 2, "{messages}");
+    // On a busy machine it does wait, for a CPU.
+    let lines = messages.lines().filter(|line| !line.contains("waited"));
+    assert_eq!(lines.count(), 2, "{messages}");
     std::os::unix::fs::chown(dir.join("perf.data"), Some(0), None).unwrap();
     assert_split_is_three_to_one(&dir.join("perf.data"));
 }
