@@ -212,6 +212,11 @@ pub struct Attr {
 const PRECISE_IP_SHIFT: u32 = 15;
 
 impl Attr {
+    /// Whether it is `cpu-clock` or `task-clock`, whose periods are nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.kind == Self::TYPE_SOFTWARE && self.config <= 1
+    }
+
     /// Generic hardware events.
     pub const TYPE_HARDWARE: u32 = 0;
     /// Events that the kernel counts itself.

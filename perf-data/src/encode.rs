@@ -6,7 +6,8 @@ use crate::side_band::{
 };
 use crate::wire::{MAX_PATH_LEN, Put, cpu_mode, put_record};
 use crate::{
-    Attr, AttrFlags, Cgroup, Comm, FileId, Ksymbol, Mapping, Namespaces, SampleType, Task,
+    Attr, AttrFlags, Cgroup, Comm, CpuTime, FileId, Ksymbol, Mapping, Namespaces, SampleType,
+    Spent, Task,
 };
 
 mod sample;
@@ -143,6 +144,21 @@ impl Encoder {
     /// Reports samples lost by the event that [`id`](Self::id) names.
     pub fn lost_samples(&self, out: &mut Vec<u8>, count: u64) {
         self.with_trailer(out, Kind::LOST_SAMPLES, 0, |out| out.put(&count));
+    }
+
+    /// Stores time on a CPU, under the event that [`id`](Self::id) names.
+    pub fn cpu_time(&self, out: &mut Vec<u8>, time: &CpuTime) {
+        let (misc, ids) = match time.spent {
+            Spent::ByThread { pid, tid } => (0, [pid, tid]),
+            Spent::InEarlierFiles => (0, [u32::MAX; 2]),
+            Spent::InUserSpace => (cpu_mode(false), [u32::MAX; 2]),
+            Spent::InKernel => (cpu_mode(true), [u32::MAX; 2]),
+        };
+        self.with_trailer(out, Kind::READ, misc, |out| {
+            out.put(&ids);
+            self.put_counter(out);
+            out.put(&[time.nanoseconds, time.since]);
+        });
     }
 
     fn task(&self, out: &mut Vec<u8>, kind: Kind, misc: u16, task: &Task) {

@@ -107,7 +107,7 @@ impl Encoder {
     }
 
     /// One counter that reads zero.
-    fn put_counter(&self, out: &mut Vec<u8>) {
+    pub(super) fn put_counter(&self, out: &mut Vec<u8>) {
         let format = self.attr.read_format();
         let layout = ReadLayout::new(format);
         if layout.group {

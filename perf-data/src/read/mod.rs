@@ -48,5 +48,6 @@ mod window;
 pub use check::{EventReport, Report, check, check_each};
 pub use error::{Cause, Damage, Error};
 pub use inputs::Inputs;
+pub use open::peek_format;
 pub use reader::Reader;
 pub use repair::{Repaired, WholeRecords, repair};

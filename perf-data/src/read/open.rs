@@ -1,7 +1,7 @@
 //! Finds out what kind of recording a path or a stream is.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -21,24 +21,32 @@ impl Reader<'static> {
     /// Opens a file in either format, a directory, or a FIFO (which waits for its writer).
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let mut file = File::open(path).map_err(Error::opening(path))?;
+        let file = File::open(path).map_err(Error::opening(path))?;
         let metadata = file.metadata().map_err(Error::opening(path))?;
         let mut reader = if metadata.is_dir() {
             open_directory(path)?
         } else if !metadata.is_file() {
             Reader::from_stream(file, path)?
-        } else if read_format(&mut file, path)? == Format::Pipe {
-            Reader::of_pipe(Frames::new(
-                path.into(),
-                Source::file(file, PIPE_HEADER_LEN),
-                PIPE_HEADER_LEN,
-                End::OfFile,
-            ))?
         } else {
-            open_file(file, path, Format::File)?
+            Self::from_file(file, path)?
         };
         reader.origin = Some(path.into());
         Ok(reader)
+    }
+
+    /// Reads a regular file in either format from its start. Errors call it `name`.
+    pub fn from_file(mut file: File, name: impl AsRef<Path>) -> Result<Self, Error> {
+        let name = name.as_ref();
+        file.rewind().map_err(Error::opening(name))?;
+        if read_format(&mut file, name)? != Format::Pipe {
+            return open_file(file, name, Format::File);
+        }
+        Ok(Reader::of_pipe(Frames::new(
+            name.into(),
+            Source::file(file, PIPE_HEADER_LEN),
+            PIPE_HEADER_LEN,
+            End::OfFile,
+        ))?)
     }
 }
 
@@ -56,6 +64,16 @@ impl<'r> Reader<'r> {
             End::OfPipe,
         ))?)
     }
+}
+
+/// Tells a stream's format, if it is a recording, and gives all of it back.
+pub fn peek_format(mut stream: impl Read) -> std::io::Result<(Option<Format>, impl Read)> {
+    let mut start = Vec::new();
+    (&mut stream)
+        .take(PIPE_HEADER_LEN)
+        .read_to_end(&mut start)?;
+    let format = read_format(&start[..], Path::new("")).ok();
+    Ok((format, std::io::Cursor::new(start).chain(stream)))
 }
 
 /// Reads the 16 bytes that both formats start with.
