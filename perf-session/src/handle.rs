@@ -4,7 +4,8 @@ use crate::command::Action;
 use crate::message::Message;
 use crate::summary::Notice;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 
 /// A remote control for a [`Session`](crate::Session). No call waits, and once the session is over
 /// none has an effect.
@@ -26,6 +27,24 @@ pub(crate) struct Gauges {
     pub(crate) output_cpu_nanoseconds: AtomicU64,
     pub(crate) finishing: AtomicBool,
     pub(crate) abandoned: AtomicBool,
+    cpu_times: OnceLock<ReadCpuTimes>,
+}
+
+/// The CPU time that the recorded tasks have taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuTimes {
+    /// In user space.
+    pub user: Duration,
+    /// In the kernel.
+    pub kernel: Duration,
+}
+
+struct ReadCpuTimes(Box<dyn Fn() -> CpuTimes + Send + Sync>);
+
+impl std::fmt::Debug for ReadCpuTimes {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("ReadCpuTimes")
+    }
 }
 
 /// How far a recording has come.
@@ -56,6 +75,19 @@ impl Handle {
             },
             messages,
         )
+    }
+
+    /// For events that leave the kernel out: each file ends with how much `read` has grown, so that
+    /// a viewer can say what is missing. Only the first call counts.
+    pub fn store_cpu_times(&self, read: impl Fn() -> CpuTimes + Send + Sync + 'static) {
+        let _ = self.gauges.cpu_times.set(ReadCpuTimes(Box::new(read)));
+    }
+
+    pub(crate) fn cpu_times(&self) -> CpuTimes {
+        self.gauges
+            .cpu_times
+            .get()
+            .map_or_else(CpuTimes::default, |read| read.0())
     }
 
     /// Ends the recording, and sends the workload SIGTERM.

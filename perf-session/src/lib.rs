@@ -64,7 +64,7 @@ pub use config::{Affinity, BuildIdConfig, Config, Delay, OffCpu, Rotation, Synth
 pub use control::Control;
 pub use convert::{Conversion, Converted};
 pub use error::Error;
-pub use handle::{Handle, Progress};
+pub use handle::{CpuTimes, Handle, Progress};
 pub use limits::MemoryLimit;
 pub use perf_stacks::{EarlyEnd, StackQuality};
 #[cfg(feature = "replay")]

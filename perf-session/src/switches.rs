@@ -42,6 +42,8 @@ pub(crate) enum What {
     /// The stack for the thread's next `Left`, where that is in another chunk.
     Sampled(Stack),
     Resumed,
+    /// A sample of another event shows it on a CPU.
+    SeenRunning,
     /// `/proc` showed it asleep just after this time. Any record overrules that.
     FoundAsleep {
         cpu: u32,

@@ -6,9 +6,21 @@ use super::attrs::Configurer;
 use super::{Planned, Purpose};
 use crate::error::{Error, Result};
 use crate::event::{Selected, names};
+use crate::request::{Request, Step};
 
 /// Readers know waiting time by this name.
 const NAME: &str = "offcpu-time";
+
+impl Request {
+    /// Samples a clock instead of cycles, unless events are named. Waits are time, and cycles do not
+    /// tell which part of a thread's time was in user space.
+    pub fn default_to_clock(&mut self) {
+        let names_events = |step: &Step| matches!(step, Step::Events(_) | Step::PfmEvents(_));
+        if !self.steps.iter().any(names_events) {
+            self.steps.insert(0, Step::Events("cpu-clock".into()));
+        }
+    }
+}
 
 impl Configurer<'_> {
     /// Of the options for samples it takes only those about stacks: it has to see every switch,

@@ -4,7 +4,7 @@ use crate::chunk::{Chunk, Tally};
 use crate::switches::{Cause, Happening, Stacks, Stop, Thread, What};
 use perf_data::record::{Kind, records};
 use perf_data::{Layouts, Switch};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -15,6 +15,7 @@ pub(crate) struct Extractor {
     /// The user has asked for the switch records themselves too.
     pub(super) keeps_switches: bool,
     pub(super) own_pid: u32,
+    pub(super) times_runs: bool,
 }
 
 /// Neither an idle CPU nor the recorder waits for anything that the user could cure. A thread that
@@ -28,7 +29,7 @@ impl Extractor {
         let layouts = &*self.layouts;
         let (mut kept, mut tally) = (Vec::new(), Tally::default());
         let mut found: Vec<Happening> = Vec::with_capacity(chunk.batch.len() / 128);
-        let mut stacks = FxHashMap::default();
+        let (mut stacks, mut seen) = (FxHashMap::default(), FxHashSet::default());
         for record in records(&chunk.batch) {
             let (switch, is_sample) = (Switch::parse(record), record.kind() == Kind::SAMPLE);
             let is_ours = is_sample && layouts.event_of(record) == Some(self.event);
@@ -44,6 +45,9 @@ impl Extractor {
             }
             let mut time = layouts.time(record).unwrap_or(0);
             let what = match switch {
+                None if !is_ours && is_sample && self.times_runs && seen.insert(thread) => {
+                    What::SeenRunning
+                }
                 None if !is_ours => continue,
                 None => {
                     let chain = layouts.call_chain(record).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Joins each thread's leaving a CPU with its return, which may be in another CPU's ring.
 
 use super::ledger::{Ledger, sample_len};
+use super::runs::Runs;
 use crate::switches::{Cause, Happening, Stack, Stop, Thread, What};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -31,6 +32,7 @@ pub(super) struct Scope {
 pub(super) struct Joiner {
     scope: Scope,
     pub(super) ledger: Ledger,
+    pub(super) runs: Option<Runs>,
     /// In any order, until all before them are known to have come.
     pending: Vec<Happening>,
     /// All up to here has been dealt with.
@@ -56,6 +58,7 @@ impl Joiner {
         Self {
             scope,
             ledger,
+            runs: None,
             pending: Vec::new(),
             now: 0,
             is_sampling: false,
@@ -104,7 +107,9 @@ impl Joiner {
 
     fn follow(&mut self, Happening { time, thread, what }: Happening) {
         let time = time.max(self.now);
+        self.follow_runs(thread, &what, time);
         match what {
+            What::SeenRunning => {}
             What::Sampled(stack) => drop(self.next_stacks.insert(thread.tid, stack)),
             What::Left(mut stop) => {
                 if stop.stack.is_none() {
@@ -159,6 +164,45 @@ impl Joiner {
                 self.wants_look |= !on;
             }
             What::Gap { until } => self.begin_gap(until),
+        }
+    }
+
+    fn follow_runs(&mut self, thread: Thread, what: &What, time: u64) {
+        let Some(runs) = &mut self.runs else {
+            return;
+        };
+        let has_exited = self.exited.contains(&thread.tid);
+        let is_visible = time > self.blind_until;
+        let is_on_cpu = is_visible && !has_exited && !self.waits.contains_key(&thread.tid);
+        // Had it come since then, there would be a record of that.
+        if is_on_cpu && matches!(what, What::SeenRunning | What::Left(_)) {
+            runs.assume(thread, self.settled);
+        }
+        match *what {
+            What::Resumed if is_visible && !has_exited => runs.begin(thread, time),
+            What::Left(_) => runs.end(thread, time),
+            What::Exited => {
+                runs.end(thread, time);
+                runs.close(thread, time);
+            }
+            What::Renamed => {
+                runs.close(thread, time);
+                let is_first = thread.pid == thread.tid;
+                // Another thread has executed a program, and goes on under this id.
+                if is_first && has_exited {
+                    runs.abandon(|other| other.pid == thread.pid);
+                }
+                // A launched command's records begin with its exec.
+                if is_first && (is_on_cpu || is_visible && has_exited) {
+                    runs.assume(thread, time);
+                }
+            }
+            What::SamplingSwitched { on } => {
+                runs.close_all(time);
+                runs.is_counting = on;
+            }
+            What::Gap { .. } => runs.close_all(time),
+            _ => {}
         }
     }
 
@@ -241,6 +285,9 @@ impl Joiner {
         self.seen
             .extend(self.waits.drain().map(|(_, wait)| wait.thread));
         self.next_stacks.clear();
+        if let Some(runs) = &mut self.runs {
+            runs.abandon(|_| true);
+        }
     }
 
     fn count_dropped(&mut self, waits: usize) {
@@ -271,6 +318,9 @@ impl Joiner {
 
     pub(super) fn close_sums(&mut self) {
         self.ledger.close_all(self.now);
+        if let Some(runs) = &mut self.runs {
+            runs.close_all(self.now);
+        }
     }
 
     /// Makes samples of all time that has been waited so far.
@@ -282,6 +332,7 @@ impl Joiner {
     /// The most that the samples of a [`cut`](Self::cut) would take now.
     pub(super) fn cut_len(&self) -> usize {
         self.ledger.sum_bytes
+            + self.runs.as_ref().map_or(0, Runs::closing_len)
             + self
                 .waits
                 .values()

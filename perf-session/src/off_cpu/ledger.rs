@@ -11,7 +11,7 @@ use std::time::Duration;
 const MOST_SUM_BYTES: usize = 8 << 20;
 
 /// How long before a change of names the sums are stamped that still need the old ones.
-const JUST_BEFORE: u64 = 1000;
+pub(super) const JUST_BEFORE: u64 = 1000;
 
 /// A sample of `offcpu-time`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@ mod clock;
 mod extract;
 mod joiner;
 mod ledger;
+mod runs;
 mod samples;
 mod sleepers;
 
@@ -23,8 +24,9 @@ use extract::is_of_interest;
 use joiner::{Joiner, MOST_PENDING, Scope};
 use ledger::Ledger;
 use perf_data::record::{Kind, Record, records};
-use perf_data::{AttrFlags, Comm, Encoder, Layouts, Mapping, Task};
+use perf_data::{AttrFlags, Comm, CpuTime, Encoder, Event, Layouts, Mapping, Spent, Task};
 use perf_evsel::{CallGraph, OpenEvents};
+use runs::Runs;
 use rustc_hash::FxHashSet;
 use sleepers::Lookout;
 use std::sync::Arc;
@@ -63,6 +65,7 @@ pub(crate) fn prepare(config: &mut Config) -> Result<(), Error> {
         return refuse("a clock that can be set; use -k monotonic");
     }
     (sampling.clock, sampling.off_cpu) = (Some(clock), true);
+    config.request.default_to_clock();
     Ok(())
 }
 
@@ -100,13 +103,16 @@ impl Waits {
             Arc::<Stacks>::default(),
         );
         let own_pid = own_pid(scope);
+        let has_all_switches = coverage.cpus.is_none() && coverage.cgroup.is_none();
+        let times_runs = has_all_switches && !prelude.header.events.iter().any(tells_all_time);
         let mut joiner = Joiner::new(
             Scope {
-                has_all_switches: coverage.cpus.is_none() && coverage.cgroup.is_none(),
+                has_all_switches,
                 follows_new_threads: coverage.follows_new_threads,
             },
             Ledger::new(config.off_cpu?.threshold),
         );
+        joiner.runs = times_runs.then(Runs::default);
         let event = coverage.event;
         let lookout = Lookout {
             machine: prelude.machine.clone(),
@@ -136,14 +142,25 @@ impl Waits {
             stacks,
             keeps_switches: sampling.switch_events,
             own_pid,
+            times_runs,
         };
+        let encoder = samples::describe(&mut stored[event]);
+        if times_runs {
+            // It tells readers that a file with no other such record is one in which nothing ran.
+            let nothing = CpuTime {
+                spent: Spent::ByThread { pid: 0, tid: 0 },
+                nanoseconds: 0,
+                since: 0,
+            };
+            encoder.cpu_time(&mut prelude.machine_records, &nothing);
+        }
         let waits = Self {
             shared: shared.clone(),
             clock,
             joiner,
             lookout,
             next_look: shared.now(),
-            encoder: samples::describe(&mut stored[event]),
+            encoder,
             own_pid,
             interval: config.checkpoint.unwrap_or(USUAL_INTERVAL),
             sums_closed: shared.now(),
@@ -225,19 +242,32 @@ impl Waits {
     }
 
     pub(crate) fn take_samples(&mut self) -> Option<WaitSamples> {
-        let ready = Some(std::mem::take(&mut self.joiner.ledger.ready))
-            .filter(|ready| !ready.is_empty())?;
-        let mut records = Vec::new();
-        ready
-            .iter()
-            .for_each(|waited| samples::encode(&self.encoder, waited, &mut records));
-        let pids = ready.iter().map(|waited| waited.thread.pid).collect();
-        Some(WaitSamples { records, pids })
+        let (mut records, mut pids) = (Vec::new(), FxHashSet::default());
+        for waited in std::mem::take(&mut self.joiner.ledger.ready) {
+            samples::encode(&self.encoder, &waited, &mut records);
+            pids.insert(waited.thread.pid);
+        }
+        for (ran, time) in self
+            .joiner
+            .runs
+            .iter_mut()
+            .flat_map(|runs| runs.ready.drain(..))
+        {
+            self.encoder.at(time).cpu_time(&mut records, &ran);
+            if let Spent::ByThread { pid, .. } = ran.spent {
+                pids.insert(pid);
+            }
+        }
+        (!records.is_empty()).then_some(WaitSamples { records, pids })
     }
 
     pub(crate) fn totals(&self) -> OffCpuTotals {
         self.joiner.ledger.totals
     }
+}
+
+fn tells_all_time(Event { attr, .. }: &Event) -> bool {
+    attr.is_clock() && !attr.has(AttrFlags::EXCLUDE_KERNEL) && !attr.has(AttrFlags::EXCLUDE_USER)
 }
 
 /// A program that records its own threads by their ids wants to see them.

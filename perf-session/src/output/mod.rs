@@ -4,6 +4,7 @@
 //! could be the end of a file first waits until the names have caught up with its samples.
 
 mod chain_survey;
+mod cpu_times;
 mod jitdump;
 mod losses;
 mod names;

@@ -1,6 +1,7 @@
 //! Does what the output decides: puts records into the open segment, and ends it.
 
 use super::chain_survey::ChainSurvey;
+use super::cpu_times::CpuTimeRecords;
 use super::jitdump::JitdumpWatch;
 use super::losses::Losses;
 use super::names::SegmentNames;
@@ -47,6 +48,7 @@ pub(super) struct Recording {
     tail: Vec<u8>,
     names: SegmentNames,
     losses: Losses,
+    cpu_times: CpuTimeRecords,
     chains: ChainSurvey,
     jitdump: JitdumpWatch,
     compressor: Option<Box<dyn Compressor>>,
@@ -71,6 +73,7 @@ impl Recording {
                 .compression(description.level, 1, description.max_inflated_len);
         }
         let losses = Losses::new(&header.events, prelude.read_losses);
+        let cpu_times = CpuTimeRecords::new(&header.events);
         let chains = ChainSurvey::new(&header.events);
         let mut jitdump = JitdumpWatch::new(&header.events, prelude.machine.clone());
         jitdump.observe(&prelude.task_records, &shared.handle);
@@ -96,6 +99,7 @@ impl Recording {
             tail,
             names,
             losses,
+            cpu_times,
             chains,
             jitdump,
             compressor: parts.compressor,
@@ -112,7 +116,8 @@ impl Recording {
     }
 
     pub(super) fn begin_next_segment(&mut self) -> Result<(), Error> {
-        let tasks = self.names.for_next_segment();
+        let mut tasks = self.names.for_next_segment();
+        self.cpu_times.put_opening_record(&mut tasks);
         (self.segment, self.tail) =
             begin_segment(&mut self.store, &self.policy, tasks, self.shared.now())?;
         self.set_sizes();
@@ -392,7 +397,10 @@ impl Recording {
 
     fn set_limit(&mut self, build_ids: &[BuildIdEntry]) {
         if let Some(max) = self.policy.max_bytes {
-            let closing = self.tail.len() as u64 + self.losses.closing_len() + RESERVE;
+            let closing = self.tail.len() as u64
+                + self.losses.closing_len()
+                + CpuTimeRecords::CLOSING_LEN
+                + RESERVE;
             let limit = max.saturating_sub(self.overhead(build_ids) + closing);
             self.room_for_waits = self.waits.as_ref().map_or(0, Waits::cut_len).min(limit);
             self.segment.sizes.limit = limit - self.room_for_waits;
@@ -435,6 +443,10 @@ impl Recording {
         let waits_written = self.write_waits(Waits::cut, |_| 0);
         let mut closing = std::mem::take(&mut self.tail);
         closing.extend(self.losses.closing_records(is_last, &self.shared.causes));
+        closing.extend(
+            self.cpu_times
+                .closing_records(self.shared.handle.cpu_times()),
+        );
         let (ends, failure) = self.store.close_streams(&mut self.segment, &closing);
         let mut build_ids = self.all_build_ids();
         // Binaries that were mapped after the last sample must not pass the limit.

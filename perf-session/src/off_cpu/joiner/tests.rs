@@ -224,3 +224,31 @@ fn whatever_is_lost_each_sample_is_a_true_wait() {
         );
     }
 }
+
+/// How long thread 7 has run by 1000 ns.
+fn ran(happenings: impl IntoIterator<Item = Happening>) -> u64 {
+    let mut joiner = joined(WHOLE, happenings);
+    joiner.runs = Some(Runs::default());
+    cut_at(1000, &mut joiner);
+    let ready = joiner.runs.unwrap().ready;
+    ready.iter().map(|(time, _)| time.nanoseconds).sum()
+}
+
+#[test]
+fn the_time_between_waits_is_running_time() {
+    let nap = [at(300, 7, left(None)), at(700, 7, What::Resumed)];
+    let with_nap = |more: &[Happening]| ran([&nap, more].concat());
+    assert_eq!(with_nap(&[]), 299 + 300);
+    assert_eq!(
+        with_nap(&[at(800, 7, What::Exited), at(810, 7, left(None))]),
+        299 + 100
+    );
+    assert_eq!(with_nap(&[at(750, 0, What::Gap { until: 900 })]), 299 + 50);
+    assert_eq!(
+        with_nap(&[at(750, 0, What::SamplingSwitched { on: false })]),
+        299 + 50
+    );
+    assert_eq!(ran([at(500, 7, What::SeenRunning)]), 999);
+    let launched = [at(100, 1, What::Renamed), at(500, 1, What::SeenRunning)];
+    assert_eq!(ran(launched), 900);
+}
