@@ -1,12 +1,13 @@
 //! The events of a profile, and which of them are the same across recordings.
 
 use crate::text::safe;
-use perf_data::{Attr, AttrFlags, SampleType};
+use perf_data::{AttrFlags, SampleType};
 
 /// The letters that may follow an event's name after a colon.
 const MODIFIERS: &str = "ukhIGHpPSDWebRX";
-/// The `config` of `cpu-clock` and `task-clock`.
-const CLOCKS: [u64; 2] = [0, 1];
+/// Values of [`Event::levels`].
+pub(crate) const USER_SPACE: u8 = 1;
+pub(crate) const ALL_LEVELS: u8 = 3;
 const WAITS: &str = "offcpu-time";
 
 /// An event, with what was counted of it.
@@ -23,12 +24,10 @@ pub struct Event {
     pub is_time: bool,
     /// Whether it is the time that threads spent off the CPU.
     pub is_wait: bool,
-    /// The time that a sample stands for, if they came at a fixed rate.
-    pub(crate) interval: Option<u64>,
     /// Bit 0 is for user space, and bit 1 for the kernel.
     pub(crate) levels: u8,
     pub(crate) has_chains: bool,
-    /// It never has samples, and only tracks tasks.
+    /// It never has samples, and cannot be chosen.
     pub(crate) is_dummy: bool,
 }
 
@@ -36,20 +35,30 @@ impl Event {
     pub(crate) fn new(recorded: &perf_data::Event) -> Self {
         let (attr, name) = (&recorded.attr, safe(recorded.name.as_bytes()));
         let is_wait = plain_name(&name) == WAITS;
-        let is_paced = attr.has(AttrFlags::FREQ) && attr.kind != Attr::TYPE_SOFTWARE;
         Self {
             samples: 0,
             weight: 0,
-            is_time: is_wait || attr.kind == Attr::TYPE_SOFTWARE && CLOCKS.contains(&attr.config),
+            is_time: is_wait || attr.is_clock(),
             is_wait,
-            interval: 1_000_000_000_u64
-                .checked_div(attr.sample_period)
-                .filter(|_| is_paced),
             levels: u8::from(!attr.has(AttrFlags::EXCLUDE_USER))
                 | u8::from(!attr.has(AttrFlags::EXCLUDE_KERNEL)) << 1,
             has_chains: attr.sample_type().contains(SampleType::CALLCHAIN),
             is_dummy: plain_name(&name) == "dummy",
             name,
+        }
+    }
+
+    /// Holds the running time that context switches tell, and no clock.
+    pub(crate) fn of_switches() -> Self {
+        Self {
+            name: "oncpu-time".into(),
+            samples: 0,
+            weight: 0,
+            is_time: true,
+            is_wait: false,
+            levels: 0,
+            has_chains: false,
+            is_dummy: true,
         }
     }
 
@@ -132,9 +141,6 @@ pub(crate) fn merge(known: &mut Vec<Event>, recorded: &[perf_data::Event]) -> Ve
         });
         let merged = &mut known[index];
         merged.has_chains |= event.has_chains;
-        merged.interval = merged
-            .interval
-            .filter(|_| merged.interval == event.interval);
         index as u32
     };
     events.into_iter().zip(places).map(place).collect()
@@ -143,6 +149,7 @@ pub(crate) fn merge(known: &mut Vec<Event>, recorded: &[perf_data::Event]) -> Ve
 #[cfg(test)]
 mod tests {
     use super::*;
+    use perf_data::Attr;
 
     #[test]
     fn spellings_of_one_event_are_alike() {

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod binary;
+mod caveat;
 mod error;
 mod event;
 mod formats;
@@ -9,6 +10,7 @@ mod options;
 mod profile;
 mod progress;
 mod read;
+mod running;
 mod source;
 mod stacks;
 mod text;
@@ -16,6 +18,7 @@ mod trie;
 mod view;
 
 pub use binary::FrameKind;
+pub use caveat::Caveat;
 pub use error::Error;
 pub use event::Event;
 pub use formats::{Order, Table};

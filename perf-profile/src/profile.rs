@@ -1,8 +1,10 @@
 //! Named, weighted stacks.
 
 use crate::binary::{Binary, FrameKind};
+use crate::caveat::Caveat;
 use crate::event::Event;
 use crate::names::{Function, Line, Names};
+use crate::running::Running;
 use crate::stacks::{Key, Stacks, Sum};
 use std::time::Duration;
 
@@ -21,6 +23,9 @@ pub struct Profile {
     pub(crate) has_thread_ids: bool,
     pub(crate) duration: Option<Duration>,
     pub(crate) lost: u64,
+    pub(crate) recordings: usize,
+    pub(crate) running: Running,
+    pub(crate) caveats: Vec<Caveat>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -55,6 +60,8 @@ impl Profile {
     }
 
     /// The events of all recordings. Those that count the same thing are merged.
+    ///
+    /// Running time that is known only from context switches is the weight of a last one, `oncpu-time`.
     pub fn events(&self) -> &[Event] {
         &self.events
     }
@@ -79,7 +86,12 @@ impl Profile {
         self.lost
     }
 
-    /// A sentence for each thing that is damaged or missing, with its cure.
+    /// All that is known against it. Whoever shows it should tell of these.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.caveats
+    }
+
+    /// The [caveats](Self::caveats), as a sentence each.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

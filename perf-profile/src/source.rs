@@ -5,7 +5,6 @@ use perf_compress::Decompressor;
 use perf_data::read::{self, Reader};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -35,20 +34,12 @@ impl Source {
         Self::from_stream(File::open(&path).map_err(failed)?, &path)
     }
 
-    /// Copies a stream in pipe format into a temporary file. Messages call it `name`.
-    pub fn from_stream(mut stream: impl Read, name: impl Into<PathBuf>) -> Result<Self, Error> {
+    /// Copies a stream in either format into a temporary file. Messages call it `name`.
+    pub fn from_stream(stream: impl Read, name: impl Into<PathBuf>) -> Result<Self, Error> {
         let copied = tempfile::tempfile().and_then(|mut copy| {
-            // What is no such stream is not worth filling a disk with. The reader says what it is.
-            let mut start = Vec::new();
-            (&mut stream).take(16).read_to_end(&mut start)?;
-            let is_pipe = start
-                == [u64::from_le_bytes(*b"PERFILE2"), 16]
-                    .map(u64::to_ne_bytes)
-                    .concat();
-            io::copy(
-                &mut start.chain(stream.take(if is_pipe { u64::MAX } else { 0 })),
-                &mut copy,
-            )?;
+            // What is no recording is not worth filling a disk with. The reader says what it is.
+            let (format, stream) = read::peek_format(stream)?;
+            io::copy(&mut stream.take(format.map_or(16, |_| u64::MAX)), &mut copy)?;
             Ok(copy)
         });
         let copy = copied.map_err(|cause| Error::Spool {
@@ -68,8 +59,14 @@ impl Source {
 
     /// Reads it from the start.
     pub fn reader(&self) -> Result<Reader<'static>, read::Error> {
-        let reader = match self.copy.clone() {
-            Some(file) => Reader::from_stream(Rereader { file, position: 0 }, &self.name),
+        let reader = match &self.copy {
+            Some(copy) => {
+                let file = copy.try_clone().map_err(|error| read::Error::Open {
+                    path: self.name.clone(),
+                    error,
+                })?;
+                Reader::from_file(file, &self.name)
+            }
             None => Reader::open(&self.name),
         };
         Ok(reader?.inflating(Decompressor::new, Decompressor::inflate))
@@ -78,19 +75,5 @@ impl Source {
     /// Where it is, unless it was a stream.
     pub(crate) fn path(&self) -> Option<&Path> {
         self.copy.is_none().then_some(&self.name)
-    }
-}
-
-/// Reads a file that others read too.
-struct Rereader {
-    file: Arc<File>,
-    position: u64,
-}
-
-impl Read for Rereader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.file.read_at(buffer, self.position)?;
-        self.position += len as u64;
-        Ok(len)
     }
 }

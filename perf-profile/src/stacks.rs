@@ -28,6 +28,19 @@ pub(crate) struct Thread {
     pub(crate) tid: u32,
 }
 
+impl Thread {
+    /// As it is summed: with its ids, or together with all of its name.
+    pub(crate) fn summed(self, keeps_ids: bool) -> Self {
+        match keeps_ids {
+            true => self,
+            false => Self {
+                name: self.name,
+                ..Self::default()
+            },
+        }
+    }
+}
+
 /// What samples must share to be summed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {

@@ -1,8 +1,9 @@
 //! One measure of a profile: an event, or running and waiting time; perhaps against another profile.
 
 use crate::error::Error;
-use crate::event::Event;
+use crate::event::{ALL_LEVELS, Event, USER_SPACE};
 use crate::profile::Profile;
+use crate::running::Running;
 use crate::stacks::{Key, Sum};
 use crate::text::{duration, safe, some_of};
 
@@ -27,7 +28,8 @@ pub enum Choice {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Scale {
     Periods,
-    NanosecondsEach(u64),
+    /// Its stacks count under another event, which was shared out by its periods.
+    Guide,
 }
 
 /// A profile, weighed in one way.
@@ -79,7 +81,7 @@ impl Profile {
             Choice::Event(name) => self.named(name)?,
             Choice::Running => in_time("running", self.running()?),
             Choice::Waiting => in_time("waiting", self.waiting()?),
-            Choice::Wall => in_time("wall time", [self.waiting()?, self.running()?].concat()),
+            Choice::Wall => in_time("wall time", self.wall()?),
         })
     }
 
@@ -154,37 +156,28 @@ impl Profile {
     }
 
     fn running(&self) -> Result<Vec<(u32, Scale)>, Error> {
-        // `cpu-clock:u` and `cpu-clock:k` add up, while two clocks for the same time would count it twice.
-        let mut clocks: Vec<_> = self
-            .numbered_events()
-            .filter(|(_, event)| event.is_time && !event.is_wait)
-            .collect();
-        clocks.sort_by_key(|(_, event)| event.levels.count_zeros());
-        let mut covered = 0;
-        clocks.retain(|(_, event)| {
-            let is_new = covered & event.levels == 0;
-            covered |= if is_new { event.levels } else { 0 };
-            is_new
-        });
-        if !clocks.is_empty() {
-            return Ok(clocks
-                .into_iter()
-                .map(|(number, _)| (number, Scale::Periods))
-                .collect());
-        }
-        let cycles = self
-            .numbered_events()
-            .find(|(_, event)| event.is_like("cycles"));
-        let paced = |(number, event): (u32, &Event)| {
-            Some((number, Scale::NanosecondsEach(event.interval?)))
-        };
-        let parts = cycles.and_then(|cycles| self.twins(cycles).into_iter().map(paced).collect());
-        parts.ok_or_else(|| {
-            self.lacks(
+        let Running { times, guides, .. } = &self.running;
+        if times.is_empty() {
+            return Err(self.lacks(
                 "no event that tells the time on a CPU",
                 "record with -e cpu-clock",
-            )
-        })
+            ));
+        }
+        let times = times.iter().map(|&number| (number, Scale::Periods));
+        Ok(times
+            .chain(guides.iter().map(|&number| (number, Scale::Guide)))
+            .collect())
+    }
+
+    fn wall(&self) -> Result<Vec<(u32, Scale)>, Error> {
+        let parts = [self.waiting()?, self.running()?].concat();
+        if !self.running.is_whole {
+            return Err(self.lacks(
+                "no event that tells the time both in user space and in the kernel",
+                "record it again with this perf-record",
+            ));
+        }
+        Ok(parts)
     }
 
     fn waiting(&self) -> Result<Vec<(u32, Scale)>, Error> {
@@ -227,6 +220,28 @@ impl<'a> View<'a> {
                 &format!("no event {}", self.name),
                 "record both in the same way",
             ));
+        }
+        for is_wait in [false, true] {
+            let levels = |view: &Self| {
+                let events = view.events().filter(|event| event.is_wait == is_wait);
+                events.fold(0, |all, event| all | event.levels)
+            };
+            let covers = |view: &Self| match levels(view) {
+                ALL_LEVELS => "user space and the kernel",
+                USER_SPACE => "user space only",
+                0 => "neither user space nor the kernel",
+                _ => "the kernel only",
+            };
+            if levels(&self) != levels(&theirs) {
+                return Err(Error::Choice(format!(
+                    "{} cannot be compared: {} has samples of {}, and {} of {}; record both in the same way",
+                    self.name,
+                    self.profile.title,
+                    covers(&self),
+                    base.title,
+                    covers(&theirs)
+                )));
+            }
         }
         self.base = Some(theirs.into());
         Ok(self)
@@ -282,7 +297,7 @@ impl Scale {
     fn of(self, sum: Sum) -> u64 {
         match self {
             Self::Periods => sum.weight,
-            Self::NanosecondsEach(interval) => sum.samples.saturating_mul(interval),
+            Self::Guide => 0,
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use perf_data::record::Kind;
 use perf_data::{
-    Attr, AttrFlags, CallChain, Comm, Encoder, Event, Features, Header, Ksymbol, Mapping,
-    Recording, SampleType as S,
+    Attr, AttrFlags, CallChain, Comm, CpuTime, Encoder, Event, Features, Header, Ksymbol, Mapping,
+    ReadFormat, Recording, SampleType as S, Spent,
 };
-use perf_profile::{Choice, Options, Profile, Source, Table};
+use perf_profile::{Caveat, Choice, Options, Profile, Source, Table};
 use std::io::Read;
+use std::time::Duration;
 use testkit::Scratch;
 
 const KERNEL: u64 = CallChain::KERNEL_MARK;
@@ -36,6 +37,12 @@ fn event(name: &str, kind: u32, config: u64, more: S, id: u64) -> Event {
 fn clock() -> Event {
     event("cpu-clock", Attr::TYPE_SOFTWARE, 0, S::empty(), 1)
 }
+
+fn waits() -> Event {
+    event("offcpu-time", Attr::TYPE_SOFTWARE, 10, S::empty(), 3)
+}
+
+const BY_APP: Spent = Spent::ByThread { pid: 7, tid: 7 };
 
 impl MadeUp {
     fn new(events: Vec<Event>) -> Self {
@@ -95,6 +102,20 @@ impl MadeUp {
             Kind::SAMPLE,
             if chain[0] == KERNEL { 1 } else { 2 },
             &[&fields, chain, rest].concat(),
+        );
+    }
+
+    /// Under the last event, at the present time.
+    fn cpu_time(&mut self, spent: Spent, since: u64, nanoseconds: u64) {
+        let event = self.events.last().unwrap();
+        let encoder = Encoder::new(&event.attr).id(event.ids[0]).at(self.time);
+        encoder.cpu_time(
+            &mut self.records,
+            &CpuTime {
+                spent,
+                nanoseconds,
+                since,
+            },
         );
     }
 
@@ -162,7 +183,7 @@ fn the_cpus_own_call_stack_follows_the_first_user_frame() {
 }
 
 #[test]
-fn cycles_of_both_kinds_of_core_count_as_time_beside_waits() {
+fn cycles_of_both_kinds_of_core_share_out_the_time_between_waits() {
     let cycles = |name, id| {
         let mut cycles = event(name, Attr::TYPE_HARDWARE, 0, S::empty(), id);
         cycles.attr.set(AttrFlags::FREQ, true);
@@ -178,8 +199,10 @@ fn cycles_of_both_kinds_of_core_count_as_time_beside_waits() {
     for (id, period) in [(1, 700), (2, 900), (3, 33)] {
         made.sample(id, period, &[USER, PROGRAM], &[]);
     }
+    assert!(made.read().view(Choice::Running).is_err());
+    made.cpu_time(BY_APP, 0, 3200);
     let profile = made.read();
-    assert_eq!(folded(&profile, Choice::Main), "app;a+0x0 500033\n");
+    assert_eq!(folded(&profile, Choice::Main), "app;a+0x0 3233\n");
     assert_eq!(
         folded(&profile, Choice::Event("cycles".into())),
         "app;a+0x0 1600\n"
@@ -328,4 +351,135 @@ fn a_recording_lasts_from_the_start_of_its_first_wait() {
     };
     assert!(header_after(2).contains("perf.data: 2.00 s, 1 sample, "));
     assert!(header_after(1).contains("perf.data: 0 ns, 1 sample, "));
+}
+
+#[test]
+fn what_a_clock_lacks_of_the_time_between_waits_has_a_frame() {
+    for (name, config, expected) in [
+        (
+            "cpu-clock:u",
+            0,
+            "app;[in the kernel] 1700\napp;a+0x0 300\n",
+        ),
+        ("page-faults:u", 2, "app;[running] 2000\n"),
+        ("cycles:u", 9, "app;[running] 2000\n"),
+    ] {
+        let mut sampled = event(name, Attr::TYPE_SOFTWARE, config, S::empty(), 1);
+        sampled.attr.set(AttrFlags::EXCLUDE_KERNEL, true);
+        let mut made = MadeUp::new(vec![sampled, waits()]);
+        made.sample(1, 300, &[USER, PROGRAM], &[]);
+        assert!(made.read().view(Choice::Wall).is_err(), "{name}");
+        made.time = 5000;
+        made.cpu_time(BY_APP, 1000, 2000);
+        assert_eq!(folded(&made.read(), Choice::Wall), expected);
+
+        let half = Options::new().time(Duration::ZERO..Duration::from_nanos(2000));
+        let half = Profile::read(&[made.write(&Scratch::new())], &half).unwrap();
+        assert_eq!(half.view(Choice::Running).unwrap().total(), 1000);
+    }
+}
+
+/// The weights of a group's two events. Each sample has a thread and their totals, and a period of 100.
+fn group_weights(flags: AttrFlags, is_first_file: bool, samples: &[[u64; 3]]) -> Vec<u64> {
+    let member = |name, config, id| {
+        let mut member = event(name, Attr::TYPE_SOFTWARE, config, S::READ, id);
+        member
+            .attr
+            .set_read_format(ReadFormat::GROUP | ReadFormat::ID);
+        member.attr.set(flags, true);
+        member
+    };
+    let mut made = MadeUp::new(vec![member("cpu-clock", 0, 1), member("faults", 2, 2)]);
+    if is_first_file {
+        let held = Comm {
+            pid: 7,
+            tid: 7,
+            name: b"perf-exec",
+            exec: false,
+        };
+        Encoder::new(&made.events[0].attr).comm(&mut made.records, &held);
+    }
+    for (time, &[tid, clock, faults]) in (1..).zip(samples) {
+        let words = [
+            1,
+            PROGRAM,
+            tid << 32 | tid,
+            time,
+            100,
+            2,
+            clock,
+            1,
+            faults,
+            2,
+            0,
+        ];
+        made.record(Kind::SAMPLE, 2, &words);
+    }
+    made.read()
+        .events()
+        .iter()
+        .map(|event| event.weight)
+        .collect()
+}
+
+#[test]
+fn counters_give_only_what_their_file_stands_for() {
+    let samples = [[7, 5000, 500], [7, 5100, 530]];
+    assert_eq!(
+        group_weights(AttrFlags::empty(), true, &samples),
+        [5100, 530]
+    );
+    assert_eq!(
+        group_weights(AttrFlags::empty(), false, &samples),
+        [200, 40]
+    );
+    let threads = [
+        [7, 100, 1],
+        [8, 100, 2],
+        [7, 200, 5],
+        [8, 200, 6],
+        [8, 100, 3],
+    ];
+    assert_eq!(group_weights(AttrFlags::INHERIT, true, &threads), [500, 14]);
+    let snapshots = [[7, 1000, 100], [7, 900, 95], [7, 9000, 900], [7, 8900, 893]];
+    assert_eq!(
+        group_weights(AttrFlags::WRITE_BACKWARD, true, &snapshots),
+        [400, 32]
+    );
+}
+
+#[test]
+fn what_is_known_against_a_profile_is_in_its_outputs() {
+    let mut made = MadeUp::new(vec![clock()]);
+    made.sample(1, 1, &[KERNEL, SYSTEM_CALL], &[]);
+    assert_eq!(made.read().caveats(), []);
+    Encoder::new(&made.events[0].attr).lost(&mut made.records, 1, 9);
+    made.record(Kind::THROTTLE, 0, &[5, 1, 1, THREAD, 5, 1]);
+    made.cpu_time(Spent::InUserSpace, 0, 1_000_000_000);
+    made.cpu_time(Spent::InKernel, 0, 3_000_000_000);
+    let profile = made.read();
+    let [user, kernel] = [1, 3].map(Duration::from_secs);
+    assert_eq!(
+        profile.caveats(),
+        [
+            Caveat::Lost {
+                samples: 9,
+                with_waits: false
+            },
+            Caveat::Throttled(1),
+            Caveat::KernelLeftOut { user, kernel }
+        ]
+    );
+    let [table, _, svg, pprof] = write_all(&profile);
+    for text in [table, svg].map(|bytes| String::from_utf8(bytes).unwrap()) {
+        assert!(
+            text.contains("9 lost, throttled 1 times, 3.00 s in the kernel missing"),
+            "{text}"
+        );
+    }
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(&pprof[..])
+        .read_to_end(&mut plain)
+        .unwrap();
+    assert!(String::from_utf8_lossy(&plain).contains("75% of the CPU time (3.00 s)"));
 }

@@ -1,25 +1,22 @@
 //! How much CPU time a profile lacks because this user may not sample the kernel.
 
 use crate::flags::Flags;
-use perf_session::Notice;
+use perf_profile::Caveat;
+use perf_session::{CpuTimes, Notice};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 /// How a session's notice begins when it has left the kernel out without being asked to.
 const USER_SPACE_ONLY: &str = "recording user space only";
 
-/// Less than this says little: the kernel counts in hundredths of a second.
-const LEAST_SECONDS: f64 = 0.1;
-const LARGE_SHARE: f64 = 0.25;
-
 /// Clock ticks in user space and in the kernel.
 type Times = [u64; 2];
 
-/// A file in the form of proc_pid_stat(5), and what it said first and last.
+/// Files in the form of proc_pid_stat(5), and what they added up to first and last.
 struct Account {
-    path: String,
-    /// The place of the two times among the fields after the name.
-    field: usize,
+    /// Each with the place of two times among the fields after the name. Only the first must exist.
+    parts: Vec<(String, usize)>,
     span: Option<(Times, Times)>,
 }
 
@@ -34,23 +31,26 @@ pub(crate) struct KernelTime {
 }
 
 impl KernelTime {
-    pub(crate) fn new(flags: &Flags) -> Self {
+    pub(crate) fn new(flags: &Flags, command: Option<u32>) -> Self {
         let target = &flags.target;
-        let account = |path, field| Account {
-            path,
-            field,
-            span: None,
-        };
+        let account = |parts| Account { parts, span: None };
         let processes = target.pid.iter().flat_map(|ids| &ids.0);
         let threads = target.tid.iter().flat_map(|ids| &ids.0);
         let mut accounts: Vec<_> = processes
             .map(|pid| format!("/proc/{pid}/stat"))
             .chain(threads.map(|tid| format!("/proc/{tid}/task/{tid}/stat")))
-            .map(|path| account(path, OWN_TIMES))
+            .map(|path| account(vec![(path, OWN_TIMES)]))
             .collect();
         let attached = !accounts.is_empty();
         if accounts.is_empty() && target.uid.is_none() {
-            accounts.push(account("/proc/self/stat".into(), CHILDRENS_TIMES));
+            let mut parts = vec![("/proc/self/stat".into(), CHILDRENS_TIMES)];
+            // Its times become our children's only once it has been waited for.
+            if let Some(pid) = command {
+                parts.extend(
+                    [OWN_TIMES, CHILDRENS_TIMES].map(|field| (format!("/proc/{pid}/stat"), field)),
+                );
+            }
+            accounts.push(account(parts));
         }
         Self {
             attached,
@@ -98,33 +98,52 @@ impl KernelTime {
         total
     }
 
+    /// Since the first reading. They are zero unless the kernel is left out.
+    pub(crate) fn so_far(&self) -> CpuTimes {
+        let per_second = rustix::param::clock_ticks_per_second() as u32;
+        let [user, kernel] = self
+            .read()
+            .map(|ticks| Duration::from_secs(ticks) / per_second);
+        CpuTimes { user, kernel }
+    }
+
     /// Call it once the command has been waited for.
     pub(crate) fn warning(&self) -> Option<String> {
-        let per_second = rustix::param::clock_ticks_per_second() as f64;
-        let [user, kernel] = self.read().map(|ticks| ticks as f64 / per_second);
-        let share = kernel / (user + kernel);
-        // In a container, root can lack the capability too.
-        let who = if rustix::process::geteuid().is_root() {
-            ""
-        } else {
-            "as root or "
-        };
-        (kernel >= LEAST_SECONDS && share >= LARGE_SHARE).then(|| {
-            format!(
-                "{:.0}% of the CPU time ({kernel:.2} s) was spent in the kernel and is not in the \
-                 profile; to get it, record {who}with CAP_PERFMON",
-                100.0 * share
-            )
-        })
+        let CpuTimes { user, kernel } = self.so_far();
+        Caveat::of_kernel_time(user, kernel).as_ref().map(advised)
     }
+}
+
+/// With the cure for a kernel that was left out.
+pub(crate) fn advised(caveat: &Caveat) -> String {
+    // In a container, root can lack the capability too.
+    let who = if rustix::process::geteuid().is_root() {
+        ""
+    } else {
+        "as root or "
+    };
+    format!("{caveat}; to get it, record {who}with CAP_PERFMON")
 }
 
 impl Account {
     fn times(&self) -> Option<Times> {
-        let stat = std::fs::read(&self.path).ok()?;
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let fields = str::from_utf8(after_name).ok()?.split_whitespace();
-        let mut times = fields.skip(self.field).map(str::parse);
-        Some([times.next()?.ok()?, times.next()?.ok()?])
+        let mut parts = self
+            .parts
+            .iter()
+            .map(|(path, field)| times_in(path, *field));
+        let first = parts.next()??;
+        Some(
+            parts
+                .flatten()
+                .fold(first, |sum, more| [sum[0] + more[0], sum[1] + more[1]]),
+        )
     }
+}
+
+fn times_in(path: &str, field: usize) -> Option<Times> {
+    let stat = std::fs::read(path).ok()?;
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    let fields = str::from_utf8(after_name).ok()?.split_whitespace();
+    let mut times = fields.skip(field).map(str::parse);
+    Some([times.next()?.ok()?, times.next()?.ok()?])
 }

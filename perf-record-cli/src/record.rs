@@ -163,7 +163,9 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     };
     perf_session::prepare_for_threads()?;
     let handle = session.handle();
-    let (news, kernel_time) = (Arc::<News>::default(), Arc::new(KernelTime::new(flags)));
+    let kernel_time = Arc::new(KernelTime::new(flags, workload.as_ref().map(Workload::pid)));
+    let (news, times) = (Arc::<News>::default(), kernel_time.clone());
+    handle.store_cpu_times(move || times.so_far());
     let status = Status::new(flags, output.pipe.is_some());
     let has_live_line = status.is_some();
     Watcher {
@@ -228,7 +230,8 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     if summary.failure.is_some() {
         return Ok(ExitCode::from(FAILURE));
     }
-    if let Some(warning) = kernel_time.warning() {
+    // With waits, the switches tell that time.
+    if let Some(warning) = kernel_time.warning().filter(|_| summary.off_cpu.is_none()) {
         console.warn(warning);
     }
     if exit.is_some()

@@ -2,6 +2,7 @@
 
 mod flame_graph;
 mod folded;
+mod pairing;
 mod pprof;
 mod summary;
 mod table;

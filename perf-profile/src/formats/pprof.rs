@@ -90,6 +90,9 @@ impl Profile {
             .duration
             .map_or(0, |length| length.as_nanos().try_into().unwrap_or(i64::MAX));
         message.comment.push(strings.of(&summary::of_profile(self)));
+        message
+            .comment
+            .extend(self.warnings.iter().map(|warning| strings.of(warning)));
         self.describe_code(&mut message, &mut strings);
         message.string_table = strings.0.into_iter().collect();
         out.write_all(&message.encode_to_vec())?;

@@ -1,5 +1,6 @@
 //! The lines that head a table and a flame graph.
 
+use crate::caveat::Caveat;
 use crate::profile::Profile;
 use crate::text::{duration, share};
 use crate::view::View;
@@ -11,7 +12,7 @@ pub(super) fn of_profile(profile: &Profile) -> String {
         profile
             .duration
             .map(|length| duration(length.as_nanos() as u64)),
-        Some(samples_text(samples)),
+        Some(counted(samples, "sample")),
         Some(match profile.lost {
             0 => "none lost".into(),
             lost => format!("{lost} lost"),
@@ -24,7 +25,12 @@ pub(super) fn of_profile(profile: &Profile) -> String {
     format!(
         "{}: {}",
         profile.title,
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        parts
+            .into_iter()
+            .flatten()
+            .chain(profile.caveats.iter().filter_map(Caveat::brief))
+            .collect::<Vec<_>>()
+            .join(", ")
     )
 }
 
@@ -35,11 +41,11 @@ pub(super) fn of_view(view: &View<'_>) -> String {
         format!("{} against {}", view.name, base.name)
     });
     let total = view.total();
-    match view.base.as_ref().map(|base| base.total()) {
+    let change = match view.base.as_ref().map(|base| base.total()) {
         None => format!(
             "{name}: {} in {}",
             view.amount(total),
-            samples_text(view.samples())
+            counted(view.samples(), "sample")
         ),
         Some(0) => format!("{name}: from nothing to {}", view.amount(total)),
         Some(base) => format!(
@@ -48,9 +54,17 @@ pub(super) fn of_view(view: &View<'_>) -> String {
             view.amount(total),
             share(total, base) - 100.0
         ),
+    };
+    match &view.base {
+        Some(base) => format!(
+            "{change}, {} against {}",
+            counted(view.profile.recordings as u64, "recording"),
+            base.profile.recordings
+        ),
+        None => change,
     }
 }
 
-fn samples_text(count: u64) -> String {
-    format!("{count} sample{}", if count == 1 { "" } else { "s" })
+fn counted(count: u64, what: &str) -> String {
+    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }

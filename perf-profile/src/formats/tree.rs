@@ -1,5 +1,6 @@
 //! A view as a tree of calls between named functions.
 
+use super::pairing::Pairing;
 use crate::binary::FrameKind;
 use crate::profile::Profile;
 use crate::text::{Numbered, number};
@@ -68,6 +69,7 @@ struct Builder<'a> {
     tells_binaries_apart: bool,
     label_keys: Numbered<(&'a str, &'a str)>,
     trie: Trie,
+    pairing: Pairing<'a>,
 }
 
 impl<'a> Tree<'a> {
@@ -92,6 +94,9 @@ impl<'a> Tree<'a> {
             tells_binaries_apart: view.base.is_none() && grouping == Grouping::Together,
             label_keys: Numbered::default(),
             trie: Trie::default(),
+            pairing: view.base.as_ref().map_or_else(Pairing::default, |base| {
+                Pairing::new([view.profile, base.profile])
+            }),
         };
         let all = builder.label(Label {
             name: "all",
@@ -209,9 +214,10 @@ impl<'a> Builder<'a> {
         let functions = names.functions.iter();
         let labels: Vec<_> = functions
             .map(|function| {
+                let binary = &names.texts[function.binary as usize];
                 self.label(Label {
-                    name: &function.name,
-                    binary: &names.texts[function.binary as usize],
+                    name: self.pairing.name(&function.name, binary),
+                    binary,
                     kind: Some(function.kind),
                 })
             })

@@ -60,6 +60,10 @@ impl<'a> Filter<'a> {
         last.min(times.end).saturating_sub(first.max(times.start))
     }
 
+    pub(super) fn keeps_thread_ids(&self) -> bool {
+        self.options.thread_ids
+    }
+
     pub(super) fn check_times(&self, survey: &Survey, source: &Source) -> Result<(), Error> {
         if self.options.time.is_some() && survey.samples > 0 && survey.span.is_none() {
             let name = Escaped::path(source.name());
@@ -70,8 +74,14 @@ impl<'a> Filter<'a> {
         Ok(())
     }
 
+    /// The chosen part of `amount`, which is spread evenly over `span`.
+    pub(super) fn share_of(&self, amount: u64, (first, last): Span) -> u64 {
+        let span = (first.min(last.saturating_sub(1)), last.max(1));
+        (u128::from(amount) * u128::from(self.part_of(span)) / u128::from(span.1 - span.0)) as u64
+    }
+
     #[inline]
-    pub(super) fn admits(&mut self, thread: Thread, name: &[u8], time: Option<u64>) -> bool {
+    pub(super) fn admits_thread(&self, thread: Thread, name: &[u8]) -> bool {
         let Options {
             pids,
             tids,
@@ -79,10 +89,14 @@ impl<'a> Filter<'a> {
             ..
         } = self.options;
         let is_named = |wanted: &Vec<u8>| wanted[..wanted.len().min(NAME_LEN)] == *name;
-        if !(pids.is_empty() || pids.contains(&thread.pid))
-            || !(tids.is_empty() || tids.contains(&thread.tid))
-            || !(thread_names.is_empty() || thread_names.iter().any(is_named))
-        {
+        (pids.is_empty() || pids.contains(&thread.pid))
+            && (tids.is_empty() || tids.contains(&thread.tid))
+            && (thread_names.is_empty() || thread_names.iter().any(is_named))
+    }
+
+    #[inline]
+    pub(super) fn admits(&mut self, thread: Thread, name: &[u8], time: Option<u64>) -> bool {
+        if !self.admits_thread(thread, name) {
             if !self.has_chosen
                 && (self.others.len() < MOST_REMEMBERED || self.others.contains_key(&thread))
             {

@@ -6,22 +6,25 @@ mod deferred;
 mod filter;
 mod jitdump;
 mod kernel_map;
+mod notes;
 mod queue;
 mod survey;
 mod threads;
 mod timed_symbols;
 mod worker;
 
-use crate::binary::Binaries;
+use crate::binary::{Binaries, Code, FrameKind, Placement};
+use crate::caveat::Caveat;
 use crate::error::Error;
 use crate::event::{self, Event};
 use crate::names::{self, Finder};
 use crate::options::Options;
 use crate::profile::Profile;
 use crate::progress::Stage;
+use crate::running::{Ran, Running};
 use crate::source::Source;
 use crate::stacks::{Stacks, Tally};
-use crate::text::{Numbered, safe};
+use crate::text::{Numbered, number, safe};
 use batch::Batch;
 use filter::Filter;
 use perf_binaries::Locator;
@@ -50,6 +53,7 @@ struct Reading<'a> {
     texts: Numbered<Box<[u8]>>,
     /// One for each worker.
     tallies: Vec<Tally>,
+    ran: Ran,
 }
 
 impl Profile {
@@ -68,6 +72,7 @@ impl Profile {
             events: Vec::new(),
             binaries: Binaries::default(),
             texts: Numbered::default(),
+            ran: Ran::default(),
             tallies: (0..cores.min(MOST_WORKERS))
                 .map(|_| Tally::default())
                 .collect(),
@@ -80,6 +85,8 @@ impl Profile {
             }
         }
         let (mut lost, mut duration, mut warnings, mut unreadable) = (0_u64, None, Vec::new(), 0);
+        let (mut throttles, mut all_time_runs) = (0, true);
+        let (mut in_user_space, mut in_kernel) = (0_u64, 0_u64);
         for (index, source) in sources.iter().enumerate() {
             let mut survey = match reading.survey(index, source) {
                 Err(Error::Read(damage @ perf_data::read::Error::Damaged(_)))
@@ -96,6 +103,10 @@ impl Profile {
             let left_out = reading.count(index, source, &survey)?;
             survey.warn_of_unreadable_samples(left_out);
             lost = lost.saturating_add(survey.lost);
+            throttles += survey.notes.throttles;
+            all_time_runs &= survey.notes.runs > 0;
+            in_user_space = in_user_space.saturating_add(survey.notes.in_user_space);
+            in_kernel = in_kernel.saturating_add(survey.notes.in_kernel);
             if let Some(span) = survey.time_covered() {
                 duration = Some(
                     reading
@@ -115,14 +126,34 @@ impl Profile {
         let Reading {
             mut events,
             binaries,
-            texts,
+            mut texts,
             tallies,
+            ran,
             ..
         } = reading;
         if let count @ 1.. = tallies.iter().map(|tally| tally.not_unwound).sum::<u64>() {
             warnings.push(format!("{count} samples are of 32-bit processes, whose stack copies are not unwound; record those with -g"));
         }
-        let stacks = tallies.into_iter().fold(Stacks::default(), Stacks::with);
+        let mut stacks = tallies.into_iter().fold(Stacks::default(), Stacks::with);
+        let mut running = Running::from_clocks(&events);
+        if all_time_runs && !sources.is_empty() {
+            stacks = running.complete(ran, &mut events, stacks, |name| {
+                let code = Code::Named(FrameKind::Unknown);
+                let binary = binaries.number(code, Placement::default());
+                worker::named((binary, number(&mut texts, name.as_bytes().into())))
+            });
+        }
+        let with_waits = events.iter().any(|event| event.is_wait);
+        let [user, kernel] = [in_user_space, in_kernel].map(Duration::from_nanos);
+        let mut caveats: Vec<_> = warnings.into_iter().map(Caveat::Incomplete).collect();
+        caveats.extend((lost > 0).then_some(Caveat::Lost {
+            samples: lost,
+            with_waits,
+        }));
+        caveats.extend((throttles > 0).then_some(Caveat::Throttled(throttles)));
+        caveats.extend(
+            Caveat::of_kernel_time(user, kernel).filter(|_| !running.is_whole || !with_waits),
+        );
         for (key, sum) in &stacks.sums {
             let event = &mut events[key.event as usize];
             event.samples += sum.samples;
@@ -135,14 +166,14 @@ impl Profile {
             locator: &locator,
         };
         let (names, missing) = names::find(&stacks, &binaries, &texts, &finder)?;
-        warnings.extend(missing);
+        caveats.extend(missing.map(Caveat::Unnamed));
         let unused = |path: &Path| {
             format!(
                 "{} is not the build of any binary that {title} has samples in",
                 safe(path.as_os_str().as_bytes())
             )
         };
-        warnings.extend(locator.unused().map(unused));
+        caveats.extend(locator.unused().map(unused).map(Caveat::Unnamed));
         Ok(Self {
             title,
             events,
@@ -154,7 +185,10 @@ impl Profile {
             has_thread_ids: options.thread_ids,
             duration: duration.map(Duration::from_nanos),
             lost,
-            warnings,
+            recordings: sources.len() - unreadable,
+            running,
+            warnings: caveats.iter().map(Caveat::to_string).collect(),
+            caveats,
         })
     }
 }
@@ -212,9 +246,16 @@ impl Reading<'_> {
                     batch
                 }
             };
-            let mut queue = Queue::new(survey, &events, &mut self.filter, &mut self.texts, send);
+            let mut queue = Queue::new(
+                survey,
+                &events,
+                &mut self.filter,
+                &mut self.texts,
+                &mut self.ran,
+                send,
+            );
             // A file that grows is read as far as its survey got.
-            while queue.samples() < survey.samples || queue.awaits_frames() {
+            while queue.samples() < survey.samples || queue.awaits_more() {
                 match reader.next_record() {
                     Ok(Some(record)) => queue.take(record),
                     Ok(None) => break,

@@ -4,12 +4,14 @@ use super::batch::{Batch, Facts};
 use super::counters::Counters;
 use super::deferred::{Deferred, Held};
 use super::filter::Filter;
+use super::notes::cpu_time;
 use super::survey::Survey;
 use super::threads::stand_in;
+use crate::running::Ran;
 use crate::stacks::Thread;
 use crate::text::{Numbered, number};
 use perf_data::record::{Kind, Record};
-use perf_data::{Attr, CallChain, SampleFields, SampleType};
+use perf_data::{Attr, CallChain, SampleFields, SampleType, Spent};
 use perf_stacks::Clock;
 use rustc_hash::FxHashMap;
 
@@ -25,6 +27,9 @@ pub(super) struct Queue<'a, 'f, Send> {
     events: &'a [u32],
     filter: &'a mut Filter<'f>,
     texts: &'a mut Numbered<Box<[u8]>>,
+    ran: &'a mut Ran,
+    /// How many records of running time are still to come.
+    runs_left: u64,
     /// Takes a batch, and gives an empty one.
     send: Send,
     is_of_aarch64: bool,
@@ -44,6 +49,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         events: &'a [u32],
         filter: &'a mut Filter<'f>,
         texts: &'a mut Numbered<Box<[u8]>>,
+        ran: &'a mut Ran,
         send: Send,
     ) -> Self {
         Self {
@@ -51,13 +57,15 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             events,
             filter,
             texts,
+            ran,
+            runs_left: survey.notes.runs,
             send,
             is_of_aarch64: survey
                 .code
                 .arch()
                 .is_ok_and(|arch| arch == perf_unwind::Arch::Aarch64),
             clock: survey.code.clock(),
-            counters: Counters::default(),
+            counters: Counters::new(survey.notes.has_launch()),
             deferred: Deferred::default(),
             stand_ins: FxHashMap::default(),
             batch: Batch::default(),
@@ -72,8 +80,8 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         self.samples
     }
 
-    pub(super) fn awaits_frames(&self) -> bool {
-        self.deferred.is_waiting()
+    pub(super) fn awaits_more(&self) -> bool {
+        self.deferred.is_waiting() || self.runs_left > 0
     }
 
     pub(super) fn take(&mut self, record: Record<'_>) {
@@ -87,6 +95,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                 let done = self.deferred.frames(tid, record.body());
                 self.push_held(done);
             }
+            Kind::READ => self.run(record),
             _ => self.clock.observe(record),
         }
         if self.batch.is_full() {
@@ -148,7 +157,9 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         }
         for (id, total) in fields.counters() {
             let member = layouts.event_with_id(id)?;
-            let weight = self.counters.growth(&event.attr, id, thread.tid, total);
+            let weight = self
+                .counters
+                .growth(&event.attr, &fields, thread.tid, (id, total));
             if is_chosen && weight > 0 {
                 self.push(
                     Facts {
@@ -161,6 +172,35 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             }
         }
         Some(())
+    }
+
+    fn run(&mut self, record: Record<'_>) {
+        let Survey {
+            layouts, header, ..
+        } = self.survey;
+        let Some(run) = cpu_time(&header.events, layouts, record) else {
+            return;
+        };
+        let Spent::ByThread { pid, tid } = run.spent else {
+            return;
+        };
+        self.runs_left = self.runs_left.saturating_sub(1);
+        let time = layouts.time(record).unwrap_or(0);
+        let thread = Thread {
+            name: self.name_of(tid, time),
+            pid,
+            tid,
+        };
+        if self
+            .filter
+            .admits_thread(thread, &self.texts[thread.name as usize])
+        {
+            let sum = self
+                .ran
+                .entry(thread.summed(self.filter.keeps_thread_ids()))
+                .or_default();
+            *sum = sum.saturating_add(self.filter.share_of(run.nanoseconds, (run.since, time)));
+        }
     }
 
     fn name_of(&mut self, tid: u32, time: u64) -> u32 {

@@ -2,6 +2,7 @@
 
 use super::jitdump::Jitdumps;
 use super::kernel_map::{KernelMap, KernelRecords};
+use super::notes::Notes;
 use super::threads::{ThreadNames, ThreadRecords};
 use crate::binary::Binaries;
 use crate::error::Error;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub(super) type Span = (u64, u64);
 
 pub(super) struct Survey {
+    pub(super) notes: Notes,
     pub(super) header: Header,
     pub(super) layouts: Layouts,
     pub(super) code: RecordedCode,
@@ -50,6 +52,7 @@ impl Survey {
         let mut events = reader.header().events.iter().cloned().enumerate();
         let waits = events.find(|(_, event)| Event::new(event).is_wait);
         let mut first_wait = u64::MAX;
+        let (known, mut notes) = (reader.header().events.clone(), Notes::default());
         let report = check_each(&mut reader, |record, layouts| {
             let stored = layouts.time(record);
             if record.kind() == Kind::SAMPLE {
@@ -70,6 +73,7 @@ impl Survey {
                 }
                 return;
             }
+            notes.observe(&known, layouts, record);
             history.observe(record);
             let time = history.clock().time_of(stored.or(Some(0)));
             threads.observe(record, time, texts);
@@ -85,6 +89,7 @@ impl Survey {
             .map(|_| code.library().files().is_of_this_kernel());
         let ids = header.features.build_id_entries();
         let mut survey = Self {
+            notes,
             layouts: Layouts::new(&header.events),
             threads: threads.finish(),
             kernel: kernel.finish(&ids, is_this_release, binaries),

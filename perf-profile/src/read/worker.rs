@@ -5,7 +5,7 @@ use super::survey::Survey;
 use super::timed_symbols::TimedSymbols;
 use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
 use crate::options::Options;
-use crate::stacks::{Place, Tally, Thread};
+use crate::stacks::{Place, Tally};
 use perf_binaries::Identity;
 use perf_data::record::Record;
 use perf_data::{Backing, CallChain, Mapping};
@@ -124,13 +124,7 @@ impl<'a> Worker<'a> {
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
                     .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
                 placer.place(chain, unwound.unwrap_or_default(), maps, facts.time);
-                let thread = match self.keeps_thread_ids {
-                    true => facts.thread,
-                    false => Thread {
-                        name: facts.thread.name,
-                        ..Thread::default()
-                    },
-                };
+                let thread = facts.thread.summed(self.keeps_thread_ids);
                 self.tally
                     .add(&placer.places, facts.event, thread, facts.weight);
             }
@@ -284,7 +278,7 @@ impl<'a> Placer<'a> {
     }
 }
 
-fn named((binary, name): (u32, u32)) -> Place {
+pub(super) fn named((binary, name): (u32, u32)) -> Place {
     Place {
         binary,
         is_return: false,

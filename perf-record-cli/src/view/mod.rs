@@ -15,7 +15,7 @@ use anyhow::{anyhow, bail};
 use clap::Parser;
 use flags::{Flags, Sort};
 use perf_data::{Escaped, read};
-use perf_profile::{Choice, Error, Options, Order, Profile, Source, Table, View};
+use perf_profile::{Caveat, Choice, Error, Options, Order, Profile, Source, Table, View};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -115,12 +115,12 @@ fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()>
     for profile in base.iter().chain([&profile]) {
         target.spare(profile.inputs())?;
     }
-    let mut warnings: Vec<_> = profile.warnings().to_vec();
+    let mut warnings: Vec<_> = profile.caveats().iter().map(advised).collect();
     warnings.extend(
         base.iter()
-            .flat_map(Profile::warnings)
-            .filter(|warning| !profile.warnings().contains(warning))
-            .cloned(),
+            .flat_map(Profile::caveats)
+            .filter(|caveat| !profile.caveats().contains(caveat))
+            .map(|caveat| format!("in the base, {}", advised(caveat))),
     );
     let views = choose(&profile, base.as_ref(), flags, target.format, &mut warnings)?;
     let order = if flags.sort == Some(Sort::Total) {
@@ -142,6 +142,13 @@ fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()>
     // The process is about to end, which frees them sooner.
     std::mem::forget((profile, base));
     Ok(())
+}
+
+fn advised(caveat: &Caveat) -> String {
+    match caveat {
+        Caveat::KernelLeftOut { .. } => crate::kernel_time::advised(caveat),
+        _ => caveat.to_string(),
+    }
 }
 
 fn warn(console: &Console, text: &str) {

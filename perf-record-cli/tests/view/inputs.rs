@@ -183,6 +183,13 @@ fn the_header_tells_of_losses_and_of_whole_stacks() {
                 .stdout
                 .contains(&format!(" samples, {lost} lost"))
     );
+    for name in ["o.folded", "o.pb.gz", "o.svg"] {
+        let warnings = view(&dir, &format!("-o {name}")).stderr;
+        assert!(
+            warnings.contains(&format!(" {lost} samples were lost")),
+            "{name}"
+        );
+    }
 }
 
 #[test]

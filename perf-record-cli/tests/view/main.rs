@@ -5,6 +5,7 @@ mod common;
 
 mod browser;
 mod choosing;
+mod figures;
 mod guarded;
 mod identity;
 mod inputs;
