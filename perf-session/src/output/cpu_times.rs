@@ -1,22 +1,23 @@
 //! The records that tell a reader of CPU time that a file has no samples for.
 
 use crate::handle::CpuTimes;
-use perf_data::{CpuTime, Encoder, Event, SampleType, Spent};
+use perf_data::{AttrFlags, CpuTime, Encoder, Event, SampleType, Spent};
 
 pub(super) struct CpuTimeRecords {
     encoder: Encoder,
     has_totals: bool,
+    lacks_kernel: bool,
     /// What finished files hold.
     recorded: CpuTimes,
 }
 
 impl CpuTimeRecords {
-    /// An upper bound on the length of `closing_records`.
-    pub(super) const CLOSING_LEN: u64 = 256;
-
     pub(super) fn new(events: &[Event]) -> Self {
         let first = &events[0];
         Self {
+            lacks_kernel: events
+                .iter()
+                .any(|event| event.attr.has(AttrFlags::EXCLUDE_KERNEL)),
             has_totals: events
                 .iter()
                 .any(|event| event.attr.sample_type().contains(SampleType::READ)),
@@ -39,6 +40,11 @@ impl CpuTimeRecords {
         }
     }
 
+    /// An upper bound on the length of `closing_records`.
+    pub(super) fn closing_len(&self) -> u64 {
+        if self.lacks_kernel { 256 } else { 0 }
+    }
+
     /// For what of `total` was spent since the last file.
     pub(super) fn closing_records(&mut self, total: CpuTimes) -> Vec<u8> {
         let mut out = Vec::new();
@@ -46,7 +52,7 @@ impl CpuTimeRecords {
             (Spent::InUserSpace, total.user, &mut self.recorded.user),
             (Spent::InKernel, total.kernel, &mut self.recorded.kernel),
         ] {
-            if total > *recorded {
+            if self.lacks_kernel && total > *recorded {
                 let nanoseconds = (total - std::mem::replace(recorded, total)).as_nanos() as u64;
                 self.encoder.cpu_time(
                     &mut out,

@@ -399,7 +399,7 @@ impl Recording {
         if let Some(max) = self.policy.max_bytes {
             let closing = self.tail.len() as u64
                 + self.losses.closing_len()
-                + CpuTimeRecords::CLOSING_LEN
+                + self.cpu_times.closing_len()
                 + RESERVE;
             let limit = max.saturating_sub(self.overhead(build_ids) + closing);
             self.room_for_waits = self.waits.as_ref().map_or(0, Waits::cut_len).min(limit);
