@@ -234,7 +234,7 @@ fn choose<'a>(
     }
     if views
         .iter()
-        .all(|view| view.events().all(|event| event.samples == 0))
+        .all(|view| view.total() == 0 && view.events().all(|event| event.samples == 0))
     {
         warnings.push("there are no samples to show".into());
     }

@@ -58,6 +58,7 @@ fn running_time_is_true_whatever_the_event() {
         );
         assert!(total(&dir, "--wall") > lived.parse::<u64>().unwrap() / 10 * 9);
 
+        assert!(!view(&dir, "--running").stderr.contains("no samples"));
         assert_own_weights_are_perfs(&dir, "perf.data", flags);
         testkit::script(dir.join("perf.data"), &[]);
         let samples: u64 = ReadBack::file(dir.join("perf.data")).samples.values().sum();
