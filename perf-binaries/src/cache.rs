@@ -15,7 +15,7 @@ mod copy;
 mod folder;
 mod queue;
 
-use crate::debug_files::Proof;
+use crate::debug_files::{Proof, link_of};
 use crate::{elf, outside};
 pub(crate) use copy::Source;
 use copy::{Allowance, Kept};
@@ -196,13 +196,6 @@ fn own_home() -> Option<PathBuf> {
         let fields: Vec<_> = line.split(|&byte| byte == b':').collect();
         (*fields.get(2)? == us.as_bytes()).then_some(outside::as_path(fields.get(5)?).into())
     })
-}
-
-/// Relative to the cache, or to a folder of debug files.
-pub(crate) fn link_of(id: BuildId) -> PathBuf {
-    let mut digits = id.to_string();
-    digits.insert(digits.len().min(2), '/');
-    Path::new(".build-id").join(digits)
 }
 
 fn point_link(root: &Folder, id: BuildId, entry: &Path) -> io::Result<()> {

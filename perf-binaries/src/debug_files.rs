@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use perf_data::BuildId;
 
 use crate::outside::{self, MOST_BYTES, as_path};
-use crate::{cache, elf, mapped};
+use crate::{elf, mapped};
 
 const GLOBAL_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -46,7 +46,7 @@ impl Search {
     /// For the binary at `path`. Without its `image`, only the id leads anywhere.
     pub(crate) fn new(id: BuildId, path: &Path, image: Option<&File>) -> Self {
         let global = Path::new(GLOBAL_DIRECTORY);
-        let mut paths = vec![global.join(cache::link_of(id)).with_extension("debug")];
+        let mut paths = vec![global.join(link_of(id)).with_extension("debug")];
         let link = image.and_then(elf::debug_link);
         let link = link.filter(|(name, _)| !name.contains(&b'/'));
         if let Some(((name, _), folder)) = link.as_ref().zip(path.parent()) {
@@ -73,6 +73,13 @@ impl Search {
             Some((&**path, files.find(|file| self.proof.may_hold_for(file))?))
         })
     }
+}
+
+/// Relative to a folder of debug files, or to the cache.
+pub(crate) fn link_of(id: BuildId) -> PathBuf {
+    let mut digits = id.to_string();
+    digits.insert(digits.len().min(2), '/');
+    Path::new(".build-id").join(digits)
 }
 
 fn checksum_of(mut file: &File) -> io::Result<u32> {
