@@ -38,7 +38,6 @@ fn each_sample_holds_the_field_that_was_asked_for() {
         ("-R", "cpu", "[0"),
         ("-Isp", "iregs", "SP:0x"),
         ("--user-regs=sp", "uregs", "SP:0x"),
-        ("-k monotonic", "tod", "20"),
     ] {
         record(&dir, &format!("{faults} {flags}"), "range 0 0");
         let samples = script(&dir, &format!("-F {field}"));
@@ -53,6 +52,25 @@ fn each_sample_holds_the_field_that_was_asked_for() {
                 .stdout
                 .contains(value),
             "{field}"
+        );
+    }
+}
+
+#[test]
+fn samples_have_their_true_date_on_any_clock() {
+    require!(Perf, Root, Cc);
+    let now = || {
+        let date = testkit::output(std::process::Command::new("date").arg("+%F %T.%6N"));
+        testkit::Printed::from(date).clean()
+    };
+    for flags in ["", "-k monotonic", "-k realtime", "-a"] {
+        let (dir, before) = (Scratch::new(), now());
+        record(&dir, &format!("-e page-faults:u -c 1 {flags}"), "range 0 0");
+        let (after, dates) = (now(), script(&dir, "-F tod"));
+        let is_between = |date: &str| (before.trim()..after.trim()).contains(&date.trim());
+        assert!(
+            !dates.is_empty() && dates.lines().all(is_between),
+            "{flags}: {before}{dates}{after}"
         );
     }
 }
