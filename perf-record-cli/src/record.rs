@@ -14,7 +14,9 @@ use anyhow::Context;
 use perf_binaries::Cache;
 use perf_data::{Escaped, Format};
 use perf_session::{Control, Ending, Error, Handle, Notice, Session, Workload};
+use rustix::fs::Access;
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -110,15 +112,7 @@ fn spare_inputs(
     view: Option<&view::Target>,
 ) -> anyhow::Result<()> {
     let mut inputs = settings.files.clone();
-    let program = flags.command.first().and_then(|name| {
-        let search = std::env::var_os("PATH").unwrap_or_default();
-        match name.as_encoded_bytes().contains(&b'/') {
-            true => Some(name.into()),
-            false => std::env::split_paths(&search)
-                .map(|folder| folder.join(name))
-                .find(|path| path.is_file()),
-        }
-    });
+    let program = flags.command.first().and_then(|name| program_called(name));
     for path in program.iter().chain(&flags.symbols.vmlinux) {
         inputs.add(path);
     }
@@ -130,6 +124,17 @@ fn spare_inputs(
     inputs.refuse_backup(&place.path)?;
     view.map_or(Ok(()), |view| view.spare_file(&inputs))?;
     Ok(())
+}
+
+/// One that cannot run moves no file, and gets an error of its own.
+fn program_called(name: &OsStr) -> Option<PathBuf> {
+    let folders = match name.as_encoded_bytes().contains(&b'/') {
+        true => Some(".".into()),
+        false => std::env::var_os("PATH"),
+    };
+    std::env::split_paths(&folders?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok())
 }
 
 pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
