@@ -17,7 +17,7 @@ impl<'a> CallChain<'a> {
     pub const USER_MARK: u64 = -512i64 as u64;
 
     /// As stored: the addresses, and the marks that say whose they are.
-    pub fn entries(self) -> impl ExactSizeIterator<Item = u64> + use<'a> {
+    pub fn entries(self) -> impl ExactSizeIterator<Item = u64> + DoubleEndedIterator + use<'a> {
         self.0.iter().map(|&entry| u64::from_ne_bytes(entry))
     }
 

@@ -11,6 +11,7 @@ mod escaped;
 mod features;
 mod header;
 mod layout;
+mod reach;
 pub mod read;
 pub mod record;
 mod sample_fields;
@@ -32,6 +33,7 @@ pub use escaped::Escaped;
 pub use features::{CpuPlace, CpuTopology, Feature, Features, NumaNode};
 pub use header::{Event, Header};
 pub use layout::Layouts;
+pub use reach::{Reach, Reaches};
 pub use sample_fields::SampleFields;
 pub use side_band::{
     Backing, Cgroup, Comm, FileId, Ksymbol, Lost, Mapping, Namespaces, Switch, Task,

@@ -1,6 +1,7 @@
 //! Taking a sample with a copy of the user stack apart, and putting it together with a call chain instead.
 
 use crate::call_chain::CallChain;
+use crate::reach::{HAS_VERDICTS, Reach};
 use crate::record::{HEADER_LEN, Record};
 use crate::wire::{Put, value_at};
 use crate::{Attr, AttrFlags, SampleType as S};
@@ -16,7 +17,7 @@ impl Attr {
             return;
         }
         self.set_sample_type(fields - S::STACK_USER);
-        self.sample_stack_user = 0;
+        self.sample_stack_user = HAS_VERDICTS;
         self.set(AttrFlags::EXCLUDE_CALLCHAIN_USER, false);
         if !keeps_registers {
             self.set_sample_type(fields - S::STACK_USER - S::REGS_USER);
@@ -75,8 +76,13 @@ impl<'a> StackSample<'a> {
     }
 
     /// Appends the sample without its stack, and with `frames` as the user part of its chain. It is
-    /// never longer than it was: frames that would make it so are left out.
-    pub fn write_unwound(&self, frames: &[u64], keeps_registers: bool, out: &mut Vec<u8>) {
+    /// never longer than it was: frames that would make it so are left out. Returns the reach that is stored.
+    pub fn write_unwound(
+        &self,
+        (frames, reach): (&[u64], Reach),
+        keeps_registers: bool,
+        out: &mut Vec<u8>,
+    ) -> Reach {
         let bytes = self.record.bytes();
         let start = out.len();
         let kernel_len = self
@@ -92,19 +98,24 @@ impl<'a> StackSample<'a> {
             self.registers.start
         };
         let room = (self.after_chain - kernel_end + self.after_stack - kept_end) / 8;
-        let frames = &frames[..frames.len().min(room.saturating_sub(1))];
-        let mark = Some(CallChain::USER_MARK).filter(|_| !frames.is_empty());
+        let (frames, reach) = match frames.len().min(room.saturating_sub(2)) {
+            0 => (&[][..], Reach::Unknown),
+            len if len < frames.len() && reach == Reach::Whole => (&frames[..len], Reach::Cut),
+            len => (&frames[..len], reach),
+        };
+        let marks = [Some(CallChain::USER_MARK), reach.mark()];
+        let [first, last] = marks.map(|mark| mark.filter(|_| !frames.is_empty()));
+        let user_part = [first.as_slice(), frames, last.as_slice()];
 
         out.extend_from_slice(&bytes[..chain_start - 8]);
-        out.extend(
-            ((kernel_len + usize::from(mark.is_some()) + frames.len()) as u64).to_ne_bytes(),
-        );
+        let entries = kernel_len + user_part.iter().map(|part| part.len()).sum::<usize>();
+        out.extend((entries as u64).to_ne_bytes());
         out.extend_from_slice(&bytes[chain_start..kernel_end]);
-        out.put(mark.as_slice());
-        out.put(frames);
+        user_part.iter().for_each(|part| out.put(*part));
         out.extend_from_slice(&bytes[self.after_chain..kept_end]);
         out.extend_from_slice(&bytes[self.after_stack..]);
         let len = (out.len() - start) as u16;
         out[start + HEADER_LEN - 2..start + HEADER_LEN].copy_from_slice(&len.to_ne_bytes());
+        reach
     }
 }

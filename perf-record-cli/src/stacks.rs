@@ -1,7 +1,7 @@
 //! What is said of the stacks at the end: how many are whole, and the cure if few are.
 
 use crate::flags::Flags;
-use perf_data::Escaped;
+use perf_data::{Escaped, Mapping};
 use perf_evsel::CallGraph;
 use perf_session::perf_unwind::{Arch, End};
 use perf_session::{EarlyEnd, StackQuality, Summary};
@@ -45,12 +45,7 @@ impl Reason {
 }
 
 pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
-    let StackQuality { stacks, whole, .. } = summary
-        .stack_quality
-        .as_ref()
-        .filter(|quality| quality.stacks > 0)?;
-    // Rounded down, so that only all is 100%.
-    let share = (1000 * whole / stacks) as f64 / 10.0;
+    let share = summary.reaches.percent_whole()?;
     Some(format!("{share:.1}% of the user stacks are whole"))
 }
 
@@ -109,7 +104,8 @@ fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
 }
 
 fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
-    let is_generated = early.path.starts_with(b"//") || early.path.is_empty();
+    let mapping = Mapping { path: &early.path, ..Mapping::default() };
+    let is_generated = mapping.is_generated_code() || early.path.is_empty();
     match early.end {
         End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
         End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),

@@ -8,7 +8,7 @@ use crate::{Backend, Error, Summary};
 use perf_binaries::{Locator, Stored};
 use perf_data::read::WholeRecords;
 use perf_data::record::{Kind, Record};
-use perf_data::{AttrFlags, Event, Format, Header, Layouts, SampleType};
+use perf_data::{AttrFlags, Event, Format, Header, Layouts, Reaches, SampleType};
 use perf_stacks::{History, RecordedCode, RecordedStacks};
 use rounds::RoundCheck;
 use sink::Sink;
@@ -124,13 +124,14 @@ impl<'r> Conversion<'r> {
     pub fn run(mut self, backend: Backend) -> Result<Converted, Error> {
         let keeps_rounds = self.keeps_rounds && backend.data.format() != Format::Directory;
         let mut sink = Sink::begin(backend, self.header())?;
-        let (mut rewritten, mut garbled) = (Vec::new(), 0);
+        let (mut rewritten, mut garbled, mut reaches) = (Vec::new(), 0, Reaches::default());
         while let Some(record) = self.input.next_record()? {
             rewritten.clear();
-            let unwound = self.stacks.as_mut().map(|stacks| stacks.unwind(record));
+            let unwound = (self.stacks.as_mut())
+                .map(|stacks| Some((stacks.unwind(record)?.0, stacks.last())));
             match (unwound, self.layouts.user_stack(record)) {
                 (Some(Some((sample, frames))), _) => {
-                    sample.write_unwound(frames, false, &mut rewritten)
+                    reaches.add(sample.write_unwound(frames, false, &mut rewritten), 1)
                 }
                 // Its stack must not reach the file.
                 (Some(None), _) if self.layouts.has_place_for_stack(record) => garbled += 1,
@@ -165,6 +166,7 @@ impl<'r> Conversion<'r> {
             bytes: finished.bytes,
             samples,
             compression,
+            reaches,
             stack_quality: self.stacks.map(RecordedStacks::into_quality),
             ..Summary::default()
         };

@@ -132,6 +132,8 @@ pub struct Summary {
     pub short_user_chains: u64,
     /// With unwinding, how far it got.
     pub stack_quality: Option<StackQuality>,
+    /// How many of the stored stacks are whole, as a reader of the recording counts them.
+    pub reaches: perf_data::Reaches,
     /// With [`Config::off_cpu`](crate::Config::off_cpu), what it found.
     pub off_cpu: Option<OffCpuTotals>,
     /// How often a draining thread woke up and found something.

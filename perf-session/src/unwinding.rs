@@ -77,8 +77,8 @@ impl ChunkUnwinder {
                 || ProcessSpace::new(maps.get(&pid).unwrap_or(&no_maps), library, newest);
             let space = spaces.entry(pid).or_insert_with(new_space);
             let time = layouts.time(record).unwrap_or(newest);
-            let frames = self.walker.user_frames(&sample, time, space);
-            sample.write_unwound(frames, *keeps_registers, &mut self.rewritten);
+            self.walker.user_frames(&sample, time, space);
+            sample.write_unwound(self.walker.last(), *keeps_registers, &mut self.rewritten);
         }
         chunk.batch.clear();
         chunk.batch.extend_from_slice(&self.rewritten);

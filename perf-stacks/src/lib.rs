@@ -17,4 +17,4 @@ pub use library::Library;
 pub use quality::{EarlyEnd, StackCounts, StackQuality};
 pub use recorded::RecordedStacks;
 pub use space::ProcessSpace;
-pub use walker::Walker;
+pub use walker::{Walker, reach_of};

@@ -8,7 +8,7 @@ use crate::space::ProcessSpace;
 use crate::walker::Walker;
 use perf_binaries::{Locator, Stored};
 use perf_data::record::Record;
-use perf_data::{Header, Layouts, StackSample};
+use perf_data::{Header, Layouts, Reach, StackSample};
 use std::path::PathBuf;
 
 /// Unwinds the samples of a recording in a second reading of it.
@@ -56,6 +56,11 @@ impl RecordedStacks {
         let mut space = ProcessSpace::new(maps, self.code.library(), u64::MAX);
         let frames = self.walker.user_frames(&sample, time, &mut space);
         Some((sample, frames))
+    }
+
+    /// The frames that [`unwind`](Self::unwind) gave last, with their reach.
+    pub fn last(&self) -> (&[u64], Reach) {
+        self.walker.last()
     }
 
     /// How the walks ended.

@@ -2,7 +2,7 @@
 
 use crate::quality::StackCounts;
 use crate::space::ProcessSpace;
-use perf_data::StackSample;
+use perf_data::{Reach, StackSample};
 use perf_unwind::{Arch, End, Registers, Sample, Unwinder};
 
 /// Unwinds samples on one thread, and counts how each walk ends.
@@ -11,6 +11,7 @@ pub struct Walker {
     unwinder: Unwinder,
     chain: Vec<u64>,
     frames: Vec<u64>,
+    reach: Reach,
     counts: StackCounts,
 }
 
@@ -22,6 +23,7 @@ impl Walker {
             unwinder: Unwinder::new(),
             chain: Vec::new(),
             frames: Vec::new(),
+            reach: Reach::Unknown,
             counts: StackCounts::default(),
         }
     }
@@ -34,19 +36,20 @@ impl Walker {
         space: &mut ProcessSpace<'_>,
     ) -> &[u64] {
         space.time = time;
+        self.reach = Reach::Unknown;
         self.chain.clear();
         self.chain.extend(sample.user_chain());
         let Some(arch) = self.arch.filter(|_| sample.is_64_bit()) else {
             self.counts.of_32_bit_processes += u64::from(sample.has_registers());
-            return &self.chain;
+            self.frames.clone_from(&self.chain);
+            return &self.frames;
         };
         let (mask, values) = sample.registers();
         let sample = Sample::new(Registers::from_sample(arch, mask, values), sample.stack());
-        match self.unwinder.unwind(
-            &sample.with_frame_pointer_chain(&self.chain),
-            space,
-            &mut self.frames,
-        ) {
+        let sample = sample.with_frame_pointer_chain(&self.chain);
+        let end = self.unwinder.unwind(&sample, space, &mut self.frames);
+        self.reach = reach_of(end);
+        match end {
             End::Root => self.counts.whole += 1,
             End::NoStack => {}
             end => {
@@ -56,6 +59,16 @@ impl Walker {
             }
         }
         &self.frames
+    }
+
+    /// That of the last [`user_frames`](Self::user_frames).
+    pub fn reach(&self) -> Reach {
+        self.reach
+    }
+
+    /// Those frames again, with their reach.
+    pub fn last(&self) -> (&[u64], Reach) {
+        (&self.frames, self.reach)
     }
 
     /// What a chain of frame pointers lacks on aarch64: the [caller](Unwinder::caller_in_link_register)
@@ -74,5 +87,14 @@ impl Walker {
     /// The counts since the last call.
     pub fn take_counts(&mut self) -> StackCounts {
         std::mem::take(&mut self.counts)
+    }
+}
+
+/// The one definition of a whole stack: its walk has ended at the root.
+pub fn reach_of(end: End) -> Reach {
+    match end {
+        End::Root => Reach::Whole,
+        End::NoStack => Reach::Unknown,
+        _ => Reach::Cut,
     }
 }

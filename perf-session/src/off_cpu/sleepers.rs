@@ -105,11 +105,12 @@ impl Lookout {
                 {
                     let (time, mut chain) = (clock.now(), Vec::new());
                     let registers = Registers::new(arch, place.pc, place.stack_pointer);
-                    unwinder.unwind(
+                    let end = unwinder.unwind(
                         &Sample::new(registers, &place.stack),
                         &mut space,
                         &mut chain,
                     );
+                    chain.extend(perf_stacks::reach_of(end).mark());
                     chain.insert(0, CallChain::USER_MARK);
                     let what = What::Located(self.stacks.share(&chain));
                     found.push(Happening { time, thread, what });

@@ -180,7 +180,7 @@ impl Recording {
         if let Some(waits) = &mut self.waits {
             waits.observe_switches(std::mem::take(&mut chunk.switches));
         }
-        self.chains.observe(&self.shared.layouts, chunk);
+        self.chains.observe(chunk);
         let owed = self.names.for_chunk(&self.shared.layouts, chunk);
         let contents = &mut self.segment.contents;
         contents.has_chunks = true;
@@ -263,6 +263,7 @@ impl Recording {
         let now = self.shared.now();
         let owed = self.names.for_samples(pids, newest, now);
         self.segment.append(0, &owed, now)?;
+        self.chains.count_reaches(&records);
         self.write_what_fits(0, &records, now)
     }
 
@@ -482,6 +483,7 @@ impl Recording {
         let mut summary = self.totals.into_summary(ending, self.compressor.is_some());
         (summary.user_chains, summary.short_user_chains) =
             (self.chains.chains, self.chains.short_chains);
+        summary.reaches = self.chains.reaches;
         summary.off_cpu = self.waits.as_ref().map(Waits::totals);
         summary.slowest_submit = self.store.slowest_submit;
         self.losses.summarize(&self.shared.causes, &mut summary);
