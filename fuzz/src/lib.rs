@@ -86,8 +86,7 @@ pub const MACHINE: &[(&str, &str)] = &[
         "proc/self/limits",
         "Max open files  1024  4096  files\nMax locked memory  65536  65536  bytes\n",
     ),
-    ("proc/self/mounts", MOUNTS),
-    ("proc/mounts", MOUNTS),
+    ("proc/self/mountinfo", MOUNTS),
     (
         "proc/cpuinfo",
         "vendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t: 85\nmodel name\t: Xeon\nstepping\t: 4\n",
@@ -174,8 +173,7 @@ pub const MACHINE: &[(&str, &str)] = &[
 
 const STATUS: &str = "Name:\ta\\nb\nTgid:\t7\nPid:\t7\nPPid:\t1\nUid:\t0\t0\t0\t0\nVmPeak:\t4 kB\nThreads:\t1\nCapEff:\t0000000000000000\n";
 const MAPS: &str = "00400000-00401000 r-xp 00001000 fe:00 12  /app (deleted)\n7f0000-7f1000 rw-p 00000000 00:00 0\n";
-const MOUNTS: &str =
-    "tracefs /sys/kernel/tracing tracefs rw 0 0\ncgroup2 /sys/fs/c\\040g cgroup2 rw 0 0\n";
+const MOUNTS: &str = "1 0 0:1 / /sys/kernel/tracing rw - tracefs none rw\n2 0 0:2 / /sys/fs/c\\040g rw - cgroup2 none rw\n";
 
 /// Writes [`MACHINE`] under `root`.
 pub fn write_machine(root: &Path) {

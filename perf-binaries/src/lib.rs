@@ -10,7 +10,6 @@ mod locator;
 mod mapped;
 mod memo;
 mod outside;
-mod proc;
 mod sys;
 
 pub use build_list::{BuildList, Entered};

@@ -55,7 +55,8 @@ impl Attr {
     /// Whether its chains were unwound by a recorder that stores each one's [`Reach`].
     #[inline]
     pub fn has_verdicts(&self) -> bool {
-        self.sample_stack_user == HAS_VERDICTS && !self.sample_type().contains(SampleType::STACK_USER)
+        self.sample_stack_user == HAS_VERDICTS
+            && !self.sample_type().contains(SampleType::STACK_USER)
     }
 }
 

@@ -13,7 +13,7 @@ mod text;
 mod vendor;
 
 pub use error::{Error, ErrorKind};
-pub use host::{Host, unescape_mount_path};
+pub use host::Host;
 pub use list::{EventKind, Listed, list_events};
 pub use open::{IdAliases, ListStyle, Losses, MappedRing, OffCpuCoverage, OpenEvents};
 pub use options::{BranchFilter, CallGraph, Clock, Rate, Registers};

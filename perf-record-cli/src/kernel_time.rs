@@ -1,6 +1,7 @@
 //! How much CPU time a profile lacks because this user may not sample the kernel.
 
 use crate::flags::Flags;
+use perf_procfs::{Procfs, Stat};
 use perf_profile::Caveat;
 use perf_session::{CpuTimes, Notice};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,18 +11,19 @@ use std::time::Duration;
 /// How a session's notice begins when it has left the kernel out without being asked to.
 const USER_SPACE_ONLY: &str = "recording user space only";
 
-/// Clock ticks in user space and in the kernel.
-type Times = [u64; 2];
+/// In user space and in the kernel.
+type Times = [Duration; 2];
+type TimesIn = fn(&Stat) -> Option<Times>;
 
-/// Files in the form of proc_pid_stat(5), and what they added up to first and last.
+/// Tasks, and what their times added up to first and last.
 struct Account {
-    /// Each with the place of two times among the fields after the name. Only the first must exist.
-    parts: Vec<(String, usize)>,
+    /// Only the first must exist.
+    parts: Vec<(String, TimesIn)>,
     span: Option<(Times, Times)>,
 }
 
-const OWN_TIMES: usize = 11;
-const CHILDRENS_TIMES: usize = 13;
+const OWN_TIMES: TimesIn = Stat::times;
+const CHILDRENS_TIMES: TimesIn = Stat::childrens_times;
 
 pub(crate) struct KernelTime {
     attached: bool,
@@ -37,18 +39,16 @@ impl KernelTime {
         let processes = target.pid.iter().flat_map(|ids| &ids.0);
         let threads = target.tid.iter().flat_map(|ids| &ids.0);
         let mut accounts: Vec<_> = processes
-            .map(|pid| format!("/proc/{pid}/stat"))
-            .chain(threads.map(|tid| format!("/proc/{tid}/task/{tid}/stat")))
+            .map(|pid| pid.to_string())
+            .chain(threads.map(|tid| format!("{tid}/task/{tid}")))
             .map(|path| account(vec![(path, OWN_TIMES)]))
             .collect();
         let attached = !accounts.is_empty();
         if accounts.is_empty() && target.uid.is_none() {
-            let mut parts = vec![("/proc/self/stat".into(), CHILDRENS_TIMES)];
+            let mut parts = vec![("self".into(), CHILDRENS_TIMES)];
             // Its times become our children's only once it has been waited for.
             if let Some(pid) = command {
-                parts.extend(
-                    [OWN_TIMES, CHILDRENS_TIMES].map(|field| (format!("/proc/{pid}/stat"), field)),
-                );
+                parts.extend([OWN_TIMES, CHILDRENS_TIMES].map(|field| (pid.to_string(), field)));
             }
             accounts.push(account(parts));
         }
@@ -81,13 +81,13 @@ impl KernelTime {
         }
     }
 
-    /// Returns the ticks since the first reading.
+    /// Returns the times since the first reading.
     fn read(&self) -> Times {
         if !self.left_out.load(Relaxed) {
-            return [0, 0];
+            return Times::default();
         }
         let mut accounts = self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut total = [0, 0];
+        let mut total = Times::default();
         for account in accounts.iter_mut() {
             if let Some(now) = account.times() {
                 account.span.get_or_insert((now, now)).1 = now;
@@ -100,10 +100,7 @@ impl KernelTime {
 
     /// Since the first reading. They are zero unless the kernel is left out.
     pub(crate) fn so_far(&self) -> CpuTimes {
-        let per_second = rustix::param::clock_ticks_per_second() as u32;
-        let [user, kernel] = self
-            .read()
-            .map(|ticks| Duration::from_secs(ticks) / per_second);
+        let [user, kernel] = self.read();
         CpuTimes { user, kernel }
     }
 
@@ -130,7 +127,7 @@ impl Account {
         let mut parts = self
             .parts
             .iter()
-            .map(|(path, field)| times_in(path, *field));
+            .map(|(task, times)| times(&Procfs::current().stat(task).ok()?));
         let first = parts.next()??;
         Some(
             parts
@@ -138,12 +135,4 @@ impl Account {
                 .fold(first, |sum, more| [sum[0] + more[0], sum[1] + more[1]]),
         )
     }
-}
-
-fn times_in(path: &str, field: usize) -> Option<Times> {
-    let stat = std::fs::read(path).ok()?;
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    let mut times = fields.skip(field).map(str::parse);
-    Some([times.next()?.ok()?, times.next()?.ok()?])
 }

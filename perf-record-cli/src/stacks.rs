@@ -104,7 +104,10 @@ fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
 }
 
 fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
-    let mapping = Mapping { path: &early.path, ..Mapping::default() };
+    let mapping = Mapping {
+        path: &early.path,
+        ..Mapping::default()
+    };
     let is_generated = mapping.is_generated_code() || early.path.is_empty();
     match early.end {
         End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),

@@ -5,7 +5,7 @@ use crate::flags::Flags;
 use crate::live_line;
 use perf_session::Progress;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use std::fs::{self, File};
+use std::fs::File;
 use std::time::{Duration, Instant};
 
 const REDRAW: Duration = Duration::from_millis(250);
@@ -131,12 +131,14 @@ fn is_full(pipe: &File) -> bool {
 
 /// Whether a thread of ours with one of these names is in one of these states of proc_pid_stat(5).
 fn is_in_state(names: &[&str], states: &[u8]) -> bool {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten();
+    let proc = perf_procfs::Procfs::current();
+    let threads = proc.threads("self").into_iter();
     threads
-        .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok())
+        .flat_map(|tid| proc.thread_stat("self", tid))
         .any(|stat| {
-            let after = |name| stat.split_once(&format!(" ({name}) "))?.1.bytes().next();
-            let state = names.iter().find_map(after);
-            state.is_some_and(|state| states.contains(&state))
+            names.iter().any(|name| name.as_bytes() == stat.name())
+                && stat
+                    .state()
+                    .is_some_and(|state| states.contains(&(state as u8)))
         })
 }

@@ -133,7 +133,7 @@ impl Drop for BuildIdThread {
 
 /// Identifies the files that are mapped on `machine`, and keeps none.
 pub(crate) fn uncached(machine: &Machine, clock: Option<WallClock>) -> Arc<Identifier> {
-    let locator = Locator::keeping(None).under(machine.root());
+    let locator = Locator::keeping(None).under(machine.proc().root());
     Identifier::live(locator.into(), clock).into()
 }
 

@@ -1,6 +1,5 @@
 //! What the machine and our cgroups can spare. The recorder shares both with the workload.
 
-mod cgroup;
 mod memory;
 mod tasks;
 
@@ -8,8 +7,7 @@ pub use memory::MemoryLimit;
 pub(crate) use memory::{MemoryGauge, Spare};
 pub(crate) use tasks::{spare_tasks, why_no_task};
 
-use cgroup::Cgroups;
-use std::path::Path;
+use perf_procfs::Procfs;
 
 /// The limits that hold for this process.
 #[derive(Clone, Debug)]
@@ -21,9 +19,10 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn current() -> Self {
-        let cgroups = Cgroups::of_this_process(Path::new("/"));
+        let proc = Procfs::current();
+        let cgroups = proc.cgroups();
         Self {
-            memory: MemoryGauge::new(&cgroups),
+            memory: MemoryGauge::new(proc, &cgroups),
             spare_tasks: spare_tasks(&cgroups),
         }
     }

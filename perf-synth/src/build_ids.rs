@@ -122,7 +122,7 @@ impl BuildIds {
     /// What it knows of the mapped files, for any thread.
     pub fn identifier(&self) -> &Arc<Identifier> {
         self.files.get_or_init(|| {
-            let locator = Locator::keeping(self.copies.clone()).under(self.machine.root());
+            let locator = Locator::keeping(self.copies.clone()).under(self.machine.proc.root());
             Identifier::live(locator.into(), self.clock).into()
         })
     }

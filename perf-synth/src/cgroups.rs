@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use perf_data::{Cgroup, Encoder};
 
-use crate::{Machine, text};
+use crate::Machine;
 
 impl Machine {
     /// Appends a CGROUP record for each cgroup of the hierarchy that samples refer to.
@@ -16,7 +16,7 @@ impl Machine {
     }
 
     pub(crate) fn visit_cgroups(&self, mut visit: impl FnMut(&Cgroup<'_>)) {
-        let Some(mount) = self.cgroup_mount() else {
+        let Some(mount) = self.proc.cgroups().top("perf_event").map(Path::to_owned) else {
             return;
         };
         let mut unvisited = vec![(mount, PathBuf::from("/"))];
@@ -35,26 +35,5 @@ impl Machine {
                 .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
             unvisited.extend(children.map(|child| (child.path(), name.join(child.file_name()))));
         }
-    }
-
-    /// The `perf_event` controller is on the unified hierarchy unless an old-style one has it.
-    fn cgroup_mount(&self) -> Option<PathBuf> {
-        let mut unified = None;
-        for line in text::lines(self.path("proc/self/mounts")) {
-            let [_, place, kind, options, ..] = text::words(&line).collect::<Vec<_>>()[..] else {
-                continue;
-            };
-            let place = text::unescape(place, b" \t\n\\");
-            let place: &Path = text::as_path(&place);
-            let mut options = options.split(|&byte| byte == b',');
-            match kind {
-                b"cgroup" if options.any(|option| option == b"perf_event") => {
-                    return Some(self.path(place));
-                }
-                b"cgroup2" if unified.is_none() => unified = Some(self.path(place)),
-                _ => {}
-            }
-        }
-        unified
     }
 }

@@ -28,8 +28,7 @@ impl Machine {
         if let Some(arch) = self.uname(Uname::Arch) {
             features.arch(arch.as_bytes());
         }
-        let mut memory = text::lines(self.path("proc/meminfo"));
-        if let Some(kb) = memory.find_map(|line| text::number_after(&line, "MemTotal:")) {
+        if let Some(kb) = self.proc.meminfo("MemTotal") {
             features.total_memory(kb);
         }
         self.add_cpu_model(&mut features);

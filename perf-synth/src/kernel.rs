@@ -38,7 +38,7 @@ impl Machine {
         let Some((start, mut end)) = self.kernel_text() else {
             let warning = match self.symbols().next() {
                 Some(_) => HIDDEN,
-                None if self.lacks_proc() => NO_PROC,
+                None if self.proc.is_missing() => NO_PROC,
                 None => MISSING,
             };
             return vec![warning.to_owned()];

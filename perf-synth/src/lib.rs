@@ -10,10 +10,11 @@ mod model;
 mod proc_maps;
 mod scan;
 mod sleepers;
-mod text;
 mod thread_spec;
 mod topology;
 mod tracing;
+
+use perf_procfs::text;
 
 pub use build_ids::BuildIds;
 pub use error::Error;

@@ -1,9 +1,9 @@
 //! Where `/proc` and `/sys` are.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use perf_data::BuildId;
+use perf_procfs::Procfs;
 
 use crate::text;
 
@@ -14,7 +14,7 @@ pub(crate) const NO_PROC: &str = "/proc is not mounted, so the kernel and the ta
 /// passed over, since a recording is still useful without what they would have told.
 #[derive(Clone, Debug)]
 pub struct Machine {
-    root: Arc<Path>,
+    pub(crate) proc: Procfs,
 }
 
 impl Machine {
@@ -26,7 +26,7 @@ impl Machine {
     /// The machine whose `proc`, `sys` and other files are under `root`.
     pub fn at(root: impl AsRef<Path>) -> Self {
         Self {
-            root: root.as_ref().into(),
+            proc: Procfs::at(root),
         }
     }
 
@@ -38,25 +38,17 @@ impl Machine {
         perf_binaries::build_id_in_notes(&text::read(self.path(notes)).ok()?)
     }
 
-    /// The directory that its files are under.
-    pub fn root(&self) -> &Path {
-        &self.root
+    /// Its `/proc`.
+    pub fn proc(&self) -> &Procfs {
+        &self.proc
     }
 
-    /// Whether system calls reach the same kernel as the files do.
     pub(crate) fn is_current(&self) -> bool {
-        *self.root == *Path::new("/")
+        self.proc.is_current()
     }
 
-    pub(crate) fn lacks_proc(&self) -> bool {
-        let is_proc = |found: rustix::fs::StatFs| found.f_type == rustix::fs::PROC_SUPER_MAGIC;
-        self.is_current() && !rustix::fs::statfs("/proc").is_ok_and(is_proc)
-    }
-
-    /// Where to find the machine's `path`, with or without its leading slash.
     pub(crate) fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = path.as_ref();
-        self.root.join(path.strip_prefix("/").unwrap_or(path))
+        self.proc.path(path)
     }
 
     /// A fact that both uname(2) and `/proc/sys/kernel` give, the latter only on recent kernels.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use perf_data::Encoder;
 use rustix::thread::{CapabilitySet, capabilities};
 
+use crate::Machine;
 use crate::machine::NO_PROC;
-use crate::{Machine, text};
 
 mod process;
 mod sharing;
@@ -87,20 +87,17 @@ impl TaskScan {
     /// Appends the records of these processes, and returns warnings. A thread's id stands for its
     /// whole process, and each process is given once.
     pub fn processes(&self, pids: &[u32], encoder: &Encoder, out: &mut Vec<u8>) -> Vec<String> {
-        let process_of = |id: &u32| {
-            let mut status = text::lines(self.machine.path(format!("proc/{id}/status")));
-            status.find_map(|line| text::decimal(line.strip_prefix(b"Tgid:")?.trim_ascii()))
-        };
+        let process_of = |id| self.machine.proc.status::<u32>(id, "Tgid");
         let pids: BTreeSet<u32> = pids.iter().filter_map(process_of).collect();
         self.run(&Vec::from_iter(pids), encoder, out)
     }
 
     /// Appends the records of every process, and returns warnings.
     pub fn all(&self, encoder: &Encoder, out: &mut Vec<u8>) -> Vec<String> {
-        if self.machine.lacks_proc() {
+        if self.machine.proc.is_missing() {
             return vec![NO_PROC.to_owned()];
         }
-        let pids = self.machine.processes();
+        let pids = self.machine.proc.processes();
         let mut warnings = self.run(&pids, encoder, out);
         // Process 1 always exists.
         if self.machine.is_current() && pids.first() != Some(&1) {

@@ -1,9 +1,7 @@
 //! The threads that are asleep, and where.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use crate::{Machine, text};
 
@@ -32,41 +30,18 @@ pub struct StoppedAt {
 }
 
 impl Machine {
-    /// The ids of all processes that `/proc` shows, in ascending order.
-    pub fn processes(&self) -> Vec<u32> {
-        text::numbered(self.path("proc"), "")
-    }
-
-    /// The threads in the cgroup with this directory, of either version, and in those below it.
-    pub fn threads_in_cgroup(directory: &Path) -> BTreeSet<u32> {
-        let (mut threads, mut directories) = (BTreeSet::new(), vec![directory.to_owned()]);
-        while let Some(directory) = directories.pop() {
-            for entry in directory.read_dir().into_iter().flatten().flatten() {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    directories.push(entry.path());
-                } else if entry.file_name() == "cgroup.threads" || entry.file_name() == "tasks" {
-                    threads.extend(
-                        text::lines(entry.path()).filter_map(|line| text::decimal::<u32>(&line)),
-                    );
-                }
-            }
-        }
-        threads
-    }
-
     /// The threads of a process that are asleep or stopped.
     pub fn sleepers(&self, pid: u32) -> Vec<Sleeper> {
         let sleeper = |tid| {
-            let stat = text::read(self.path(format!("proc/{pid}/task/{tid}/stat"))).ok()?;
-            let mut fields = text::stat_fields(&stat);
-            fields
-                .next()
-                .filter(|state| !matches!(*state, b"R" | b"Z" | b"X"))?;
-            let cpu = text::decimal(fields.nth(35)?)?;
-            Some(Sleeper { pid, tid, cpu })
+            let stat = self.proc.thread_stat(pid, tid).ok()?;
+            let cpu = stat.cpu()?;
+            (!matches!(stat.state()?, 'R' | 'Z' | 'X')).then_some(Sleeper { pid, tid, cpu })
         };
-        let threads = text::numbered(self.path(format!("proc/{pid}/task")), "");
-        threads.into_iter().filter_map(sleeper).collect()
+        self.proc
+            .threads(pid)
+            .into_iter()
+            .filter_map(sleeper)
+            .collect()
     }
 
     /// Reads where a thread sleeps, with up to `stack_bytes` of its stack. That takes the right to

@@ -56,11 +56,7 @@ impl Machine {
 
     /// The CPUs in `/proc/stat`, or else those that we may run on.
     fn online_without_sysfs(&self) -> CpuList {
-        let listed: CpuList = text::lines(self.path("proc/stat"))
-            .filter_map(|line| {
-                text::decimal::<u32>(text::words(&line).next()?.strip_prefix(b"cpu")?)
-            })
-            .collect();
+        let listed: CpuList = self.proc.cpus().collect();
         if !listed.is_empty() || !self.is_current() {
             return listed;
         }

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use perf_data::BuildId;
+use perf_procfs::Procfs;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
@@ -17,7 +18,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::{Lifetime, MEASURED_SLACK, MOST_MAP_BYTES, STALE_MAP, open_map, perf_map_path};
 use crate::cache::{Job, Source};
 use crate::memo::Version;
-use crate::{Identifier, outside, proc};
+use crate::{Identifier, outside};
 
 /// Each holds up to two descriptors.
 const MOST_FOLLOWED: u64 = 256;
@@ -82,7 +83,7 @@ impl PerfMaps {
     /// Keeps the last state of the map of a process whose first thread has ended.
     pub fn ended(&mut self, files: &Identifier, pid: u32, time: Option<u64>) -> Option<PerfMap> {
         let mut process = self.followed.remove(&pid)?;
-        let is_ending = || proc::started(&files.locator.root, pid) == process.started;
+        let is_ending = || started(&files.locator.root, pid) == process.started;
         if process.started.is_none() || !is_ending() {
             process.lifetime.until = Lifetime::new(files.clock, None, time).until;
         }
@@ -93,7 +94,7 @@ impl PerfMaps {
     pub fn all(&mut self, files: &Identifier) -> Vec<PerfMap> {
         let mut maps = Vec::new();
         self.followed.retain(|&pid, process| {
-            let started = proc::started(&files.locator.root, pid);
+            let started = started(&files.locator.root, pid);
             let is_another = started.is_some() && started != process.started;
             maps.push(match is_another {
                 true => process.listed,
@@ -125,11 +126,14 @@ impl Followed {
                 .map(File::from)
         };
         let (tmp, inner_pid) = match directory(format!("proc/{pid}/root/tmp")) {
-            Some(tmp) => (Some(tmp), proc::inner_pid(root, pid).unwrap_or(pid)),
+            Some(tmp) => (
+                Some(tmp),
+                Procfs::at(root).status(pid, "NStgid").unwrap_or(pid),
+            ),
             // It has ended already, or is another user's.
             None => (directory("tmp/.".into()), pid),
         };
-        let started = proc::started(root, pid);
+        let started = started(root, pid);
         let from = match started {
             Some(started) => {
                 let uptime = Duration::try_from(clock_gettime(ClockId::Boottime));
@@ -192,6 +196,10 @@ impl Followed {
         }
         Ok(())
     }
+}
+
+fn started(root: &Path, pid: u32) -> Option<Duration> {
+    Procfs::at(root).thread_stat(pid, pid).ok()?.started()
 }
 
 /// The same for one process in every recording, so that the cache has its map once.

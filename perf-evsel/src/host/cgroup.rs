@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use perf_data::Escaped;
 
-use super::{Host, MOUNT_PROC, Mount, entries};
+use super::{Host, MOUNT_PROC, entries};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{nearest, quoted};
 
@@ -41,18 +41,8 @@ impl Host {
         Err(Error::new(ErrorKind::NoTarget, message))
     }
 
-    /// The perf_event controller is in the version 2 hierarchy unless a version 1 mount took it.
     fn cgroup_top(&self) -> Result<PathBuf> {
-        let mounts = self.mounts();
-        let has_controller = |mount: &&Mount| {
-            mount.kind == "cgroup"
-                && mount
-                    .options
-                    .split(',')
-                    .any(|option| option == "perf_event")
-        };
-        let unified = || mounts.iter().find(|mount| mount.kind == "cgroup2");
-        let mount = mounts.iter().find(has_controller).or_else(unified).ok_or_else(|| {
+        self.proc.cgroups().top("perf_event").map(Path::to_owned).ok_or_else(|| {
             let message = if self.lacks_proc() {
                 format!("-G finds the cgroups through /proc, which is not mounted\n{MOUNT_PROC}")
             } else {
@@ -63,7 +53,6 @@ impl Host {
                 )
             };
             Error::new(ErrorKind::Unsupported, message)
-        })?;
-        Ok(mount.path.clone())
+        })
     }
 }

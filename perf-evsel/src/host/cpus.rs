@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use perf_data::{Attr, AttrFlags};
 use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
-use super::{Host, read, read_value};
+use super::{Host, read_value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::CpuList;
 use crate::sys::Site;
@@ -38,19 +38,7 @@ impl Host {
     }
 
     fn cpus_with_statistics(&self) -> Option<CpuList> {
-        let cpu = |line: &str| {
-            line.strip_prefix("cpu")?
-                .split(' ')
-                .next()?
-                .parse::<u32>()
-                .ok()
-        };
-        Some(
-            read(&self.path("/proc/stat"))?
-                .lines()
-                .filter_map(cpu)
-                .collect(),
-        )
+        Some(self.proc.cpus().collect()).filter(|cpus: &CpuList| !cpus.is_empty())
     }
 
     /// Our own affinity would not do: the target's may be wider.

@@ -7,13 +7,12 @@ mod tasks;
 mod tracefs;
 mod tracepoint_ids;
 
-use std::ffi::OsString;
 use std::fs;
-use std::io::Read;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use perf_procfs::Procfs;
+use perf_procfs::text::{number as read_value, value as read};
 use rustix::thread::{SecureComputingMode, secure_computing_mode};
 
 pub(crate) use pmu::{Field, Pmu};
@@ -35,17 +34,10 @@ pub(crate) enum Capability {
 /// The machine to record on. Nothing is read until it is needed.
 #[derive(Clone, Debug)]
 pub struct Host {
-    root: PathBuf,
+    proc: Procfs,
     pub(crate) finds_vendor_names: bool,
     pub(crate) open_event: sys::OpenEvent,
     pub(crate) set_output: sys::SetOutput,
-}
-
-/// A line of `/proc/mounts`.
-struct Mount {
-    path: PathBuf,
-    kind: String,
-    options: String,
 }
 
 impl Host {
@@ -57,10 +49,10 @@ impl Host {
     /// A machine whose `proc` and `sys` are under `root`. Unless that is `/`, nothing gets mounted,
     /// and [no program is run](Self::with_vendor_names).
     pub fn at(root: impl Into<PathBuf>) -> Self {
-        let root = root.into();
+        let proc = Procfs::at(root.into());
         Self {
-            finds_vendor_names: root == Path::new("/"),
-            root,
+            finds_vendor_names: proc.is_current(),
+            proc,
             open_event: sys::open_event,
             set_output: sys::set_output,
         }
@@ -80,8 +72,7 @@ impl Host {
     }
 
     fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = path.as_ref();
-        self.root.join(path.strip_prefix("/").unwrap_or(path))
+        self.proc.path(path)
     }
 
     /// The value of `kernel.<name>`.
@@ -101,11 +92,11 @@ impl Host {
 
     /// Whether system calls reach the same kernel as the files do.
     fn is_current(&self) -> bool {
-        self.root == Path::new("/")
+        self.proc.is_current()
     }
 
     pub(crate) fn lacks_proc(&self) -> bool {
-        self.is_current() && !self.path("/proc/self").exists()
+        self.proc.is_missing()
     }
 
     pub(crate) fn lacks_sysfs(&self) -> bool {
@@ -122,21 +113,13 @@ impl Host {
         format!("{first}sudo mount {arguments}")
     }
 
-    /// A line of `/proc/<task>/status`.
-    fn status(&self, task: impl std::fmt::Display, key: &str) -> Option<String> {
-        let status = read(&self.path(format!("/proc/{task}/status")))?;
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
-        Some(value.trim().into())
-    }
-
     /// Capabilities in a user namespace count for nothing with perf events.
     pub(crate) fn has(&self, capability: Capability) -> bool {
         let map = read(&self.path("/proc/self/uid_map"));
         let initial = map.is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
         let held = self
-            .status("self", "CapEff")
+            .proc
+            .status::<String>("self", "CapEff")
             .and_then(|bits| crate::text::hex(&bits))
             .or_else(|| {
                 let sets = rustix::thread::capabilities(None).ok();
@@ -150,8 +133,8 @@ impl Host {
     }
 
     pub(crate) fn has_seccomp_filter(&self) -> bool {
-        match self.status("self", "Seccomp") {
-            Some(mode) => mode != "0",
+        match self.proc.status::<u32>("self", "Seccomp") {
+            Some(mode) => mode != 0,
             None => self.is_current() && secure_computing_mode() == Ok(SecureComputingMode::Filter),
         }
     }
@@ -173,47 +156,6 @@ impl Host {
     pub(crate) fn open_descriptors(&self) -> usize {
         entries(&self.path("/proc/self/fd")).len()
     }
-
-    fn mounts(&self) -> Vec<Mount> {
-        let table = fs::read(self.path("/proc/mounts")).unwrap_or_default();
-        let mount = |line: &[u8]| {
-            let mut fields = line.split(|&byte| byte == b' ').skip(1);
-            Some(Mount {
-                path: self.path(unescape_mount_path(fields.next()?)),
-                kind: String::from_utf8_lossy(fields.next()?).into(),
-                options: String::from_utf8_lossy(fields.next()?).into(),
-            })
-        };
-        table
-            .split(|&byte| byte == b'\n')
-            .filter_map(mount)
-            .collect()
-    }
-}
-
-/// The mount table writes spaces and backslashes as `\` and three octal digits.
-#[doc(hidden)]
-pub fn unescape_mount_path(field: &[u8]) -> OsString {
-    let mut parts = field.split(|&byte| byte == b'\\');
-    let mut path = parts.next().unwrap_or_default().to_vec();
-    for part in parts {
-        let (digits, rest) = part.split_at(part.len().min(3));
-        path.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
-        path.extend(rest);
-    }
-    OsString::from_vec(path)
-}
-
-fn read(path: &Path) -> Option<String> {
-    // Files in `/proc` claim to be empty, so `fs::read` would take them in many small steps.
-    let mut bytes = Vec::with_capacity(1024);
-    let mut file = fs::File::open(path).ok()?.take(u64::MAX);
-    file.read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim().into())
-}
-
-fn read_value<T: FromStr>(path: &Path) -> Option<T> {
-    read(path)?.parse().ok()
 }
 
 /// The names in a directory, sorted; none if it cannot be read.

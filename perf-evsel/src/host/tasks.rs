@@ -1,12 +1,11 @@
 //! Running processes and their threads.
 
 use std::os::unix::fs::MetadataExt;
-use std::str::FromStr;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Host, MOUNT_PROC, entries, read};
+use super::{Host, MOUNT_PROC};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Thread {
@@ -17,11 +16,11 @@ pub(crate) struct Thread {
 impl Host {
     /// The process that a thread belongs to.
     pub(crate) fn process_of(&self, tid: u32) -> Option<u32> {
-        self.status(tid, "Tgid")?.parse().ok()
+        self.proc.status(tid, "Tgid")
     }
 
     pub(crate) fn parent_of(&self, tid: u32) -> Option<u32> {
-        self.status(tid, "PPid")?.parse().ok()
+        self.proc.status(tid, "PPid")
     }
 
     /// The id that the last new task got.
@@ -52,7 +51,8 @@ impl Host {
     }
 
     pub(crate) fn threads_of(&self, pid: u32) -> impl Iterator<Item = Thread> {
-        self.numbered(&format!("/proc/{pid}/task"))
+        self.proc
+            .threads(pid)
             .into_iter()
             .map(move |tid| Thread { pid, tid })
     }
@@ -62,44 +62,29 @@ impl Host {
     }
 
     pub(crate) fn processes_of(&self, user: u32) -> Vec<u32> {
-        let mut pids = self.numbered("/proc");
+        let mut pids = self.proc.processes();
         pids.retain(|&pid| self.owner_of(pid) == Some(user));
         pids
     }
 
     /// The letter that `ps` shows, or `None` once the thread is gone.
     pub(crate) fn state_of(&self, thread: Thread) -> Option<char> {
-        self.stat_field(thread, 3)
+        self.stat_of(thread)?.state()
     }
 
     pub(crate) fn last_cpu_of(&self, thread: Thread) -> Option<usize> {
-        self.stat_field(thread, 39)
+        Some(self.stat_of(thread)?.cpu()? as usize)
     }
 
     pub(crate) fn is_realtime(&self, thread: Thread) -> bool {
-        let policy = self.stat_field(thread, 41);
+        let policy = self.stat_of(thread).and_then(|stat| stat.policy());
         matches!(
             policy,
             Some(libc::SCHED_FIFO | libc::SCHED_RR | libc::SCHED_DEADLINE)
         )
     }
 
-    /// Numbered as in proc_pid_stat(5).
-    fn stat_field<T: FromStr>(&self, thread: Thread, number: usize) -> Option<T> {
-        let stat = read(&self.path(format!("/proc/{}/task/{}/stat", thread.pid, thread.tid)))?;
-        // The name, which is field 2, may itself hold parentheses.
-        stat.rsplit_once(") ")?
-            .1
-            .split(' ')
-            .nth(number - 3)?
-            .parse()
-            .ok()
-    }
-
-    fn numbered(&self, directory: &str) -> Vec<u32> {
-        let names = entries(&self.path(directory));
-        let mut numbers: Vec<_> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        numbers.sort_unstable();
-        numbers
+    fn stat_of(&self, thread: Thread) -> Option<perf_procfs::Stat> {
+        self.proc.thread_stat(thread.pid, thread.tid).ok()
     }
 }

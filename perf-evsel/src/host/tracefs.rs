@@ -29,7 +29,7 @@ impl Tracefs {
         if usual.join("events").is_dir() {
             return Some(Self { path: usual });
         }
-        let mounts = host.mounts();
+        let mounts = host.proc.mounts();
         let of_kind = |kind| mounts.iter().find(|mount| mount.kind == kind);
         let in_debugfs =
             || Some(of_kind("debugfs")?.path.join("tracing")).filter(|path| path.is_dir());

@@ -153,7 +153,7 @@ impl Kallsyms {
             .clone();
         let open = || {
             cached.map_or_else(
-                || File::open(finder.machine.root().join("proc/kallsyms")).ok(),
+                || File::open(finder.machine.proc().root().join("proc/kallsyms")).ok(),
                 |id| finder.locator.kernel_symbols(id),
             )
         };

@@ -1,7 +1,7 @@
 //! How much more memory we could take before the kernel kills or throttles someone.
 
-use super::cgroup::{Cgroups, field, number};
-use std::fs;
+use perf_procfs::text::{self, number, number_after};
+use perf_procfs::{Cgroups, Procfs};
 use std::path::{Path, PathBuf};
 
 /// Version 1 has no word for "no limit", only a number above this.
@@ -27,14 +27,14 @@ pub(crate) struct Spare {
 /// Reads the limits anew each time, since they can change too.
 #[derive(Clone, Debug)]
 pub(crate) struct MemoryGauge {
-    meminfo: PathBuf,
+    proc: Procfs,
     cgroups: Vec<PathBuf>,
 }
 
 impl MemoryGauge {
-    pub(super) fn new(cgroups: &Cgroups) -> Self {
+    pub(super) fn new(proc: Procfs, cgroups: &Cgroups) -> Self {
         Self {
-            meminfo: cgroups.root.join("proc/meminfo"),
+            proc,
             cgroups: cgroups.lineage("memory"),
         }
     }
@@ -54,12 +54,11 @@ impl MemoryGauge {
     }
 
     fn machine(&self) -> Option<Spare> {
-        let meminfo = fs::read_to_string(&self.meminfo).ok()?;
         Some(Spare {
-            bytes: field(&meminfo, "MemAvailable:")? << 10,
+            bytes: self.proc.meminfo("MemAvailable")? << 10,
             limit: MemoryLimit {
                 file: None,
-                bytes: field(&meminfo, "MemTotal:")? << 10,
+                bytes: self.proc.meminfo("MemTotal")? << 10,
             },
         })
     }
@@ -71,8 +70,8 @@ fn version_2(folder: &Path) -> Option<Spare> {
     let (bytes, file) = (limits.into_iter())
         .filter_map(|file| Some((number(&file)?, file)))
         .min()?;
-    let stat = fs::read_to_string(folder.join("memory.stat")).ok()?;
-    let used = number(&folder.join("memory.current"))?;
+    let stat = text::read(folder.join("memory.stat")).ok()?;
+    let used = number(folder.join("memory.current"))?;
     let cache = ["active_file", "inactive_file", "slab_reclaimable"];
     Some(under(file, bytes, used, &stat, &cache))
 }
@@ -80,22 +79,25 @@ fn version_2(folder: &Path) -> Option<Spare> {
 /// The outermost folder in sight also tells the limit of the ancestors that a container hides.
 fn version_1(folder: &Path, is_outermost: bool) -> Option<Spare> {
     let file = folder.join("memory.limit_in_bytes");
-    let own = number(&file).filter(|&bytes| bytes < UNLIMITED || is_outermost)?;
+    let own = number::<u64>(&file).filter(|&bytes| bytes < UNLIMITED || is_outermost)?;
     // The real root has no limit, and adding up its statistics is slow.
     if folder.join("release_agent").exists() {
         return None;
     }
-    let stat = fs::read_to_string(folder.join("memory.stat")).ok()?;
-    let inherited = field(&stat, "hierarchical_memory_limit").filter(|_| is_outermost);
+    let stat = text::read(folder.join("memory.stat")).ok()?;
+    let inherited = number_after(&stat, "hierarchical_memory_limit").filter(|_| is_outermost);
     let bytes = own.min(inherited.unwrap_or(own));
-    let used = number(&folder.join("memory.usage_in_bytes"))?;
+    let used = number(folder.join("memory.usage_in_bytes"))?;
     // Version 1 does not tell dentries from the kernel memory that cannot be reclaimed.
     let cache = ["total_active_file", "total_inactive_file"];
     (bytes < UNLIMITED).then(|| under(file, bytes, used, &stat, &cache))
 }
 
-fn under(file: PathBuf, bytes: u64, used: u64, stat: &str, cache: &[&str]) -> Spare {
-    let cache: u64 = cache.iter().filter_map(|name| field(stat, name)).sum();
+fn under(file: PathBuf, bytes: u64, used: u64, stat: &[u8], cache: &[&str]) -> Spare {
+    let cache: u64 = cache
+        .iter()
+        .filter_map(|name| number_after::<u64>(stat, name))
+        .sum();
     Spare {
         bytes: bytes.saturating_sub(used.saturating_sub(cache)),
         limit: MemoryLimit {
@@ -108,6 +110,7 @@ fn under(file: PathBuf, bytes: u64, used: u64, stat: &str, cache: &[&str]) -> Sp
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::fs;
 
     /// The spare bytes and the limit's file on a machine with 4,096 available and these files.
     fn spare(files: &[(&str, &str)]) -> (u64, Option<PathBuf>) {
@@ -118,7 +121,8 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        let gauge = MemoryGauge::new(&Cgroups::of_this_process(root.path()));
+        let proc = Procfs::at(&root);
+        let gauge = MemoryGauge::new(proc.clone(), &proc.cgroups());
         let Spare { bytes, limit } = gauge.spare().unwrap();
         let relative = |file: PathBuf| file.strip_prefix(&root).unwrap().to_owned();
         (bytes, limit.file.map(relative))

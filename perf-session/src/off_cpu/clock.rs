@@ -19,18 +19,8 @@ impl EventClock {
             id @ ClockId::Boottime => (id, "boottime"),
             _ => return None,
         };
-        let shifts = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
-        let shift = shifts.lines().find_map(|line| {
-            let mut numbers = line
-                .strip_prefix(name)?
-                .split_whitespace()
-                .flat_map(str::parse::<i128>);
-            Some(numbers.next()? * 1_000_000_000 + numbers.next()?)
-        });
-        Some(Self {
-            id,
-            shift: shift.unwrap_or(0),
-        })
+        let shift = perf_procfs::Procfs::current().clock_offset(name);
+        Some(Self { id, shift })
     }
 
     pub(super) fn now(&self) -> u64 {

@@ -70,10 +70,10 @@ impl Lookout {
             .coverage
             .cgroup
             .as_deref()
-            .map(Machine::threads_in_cgroup);
+            .map(perf_procfs::threads_in_cgroup);
         let is_member =
             |thread: Thread| members.as_ref().is_none_or(|all| all.contains(&thread.tid));
-        self.look_at(&self.machine.processes(), None, is_member, clock)
+        self.look_at(&self.machine.proc().processes(), None, is_member, clock)
     }
 
     /// Stacks are read if there are `task_records` with the mappings.

@@ -62,7 +62,11 @@ impl ChainSurvey {
         let most = EXAMINED_IN_A_CHUNK.max(EXAMINED_FIRST.saturating_sub(self.examined) as usize);
         let (mut examined, mut chains, mut short) = (0, 0, 0);
         for sample in samples(&chunk.batch).take(most) {
-            let frames = self.layouts.call_chain(sample).unwrap_or_default().user_frames();
+            let frames = self
+                .layouts
+                .call_chain(sample)
+                .unwrap_or_default()
+                .user_frames();
             let len = frames.take(LONGEST_SHORT_CHAIN + 1).count();
             examined += 1;
             chains += u64::from(len > 0);

@@ -59,7 +59,7 @@ impl JitdumpWatch {
     }
 
     fn flags_of(&self, dump: &Mapping<'_>) -> Option<u64> {
-        let file = open_mapped(self.machine.root(), dump)?;
+        let file = open_mapped(self.machine.proc().root(), dump)?;
         let mut header = [0; HEADER_LEN];
         // A JIT may map its dump before the header has left its own buffer.
         if file.read_exact_at(&mut header, 0).is_err() {

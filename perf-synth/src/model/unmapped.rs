@@ -5,8 +5,10 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
+use perf_procfs::MapsLine;
+
 use super::space::{Region, Space};
-use crate::{Machine, text};
+use crate::Machine;
 
 /// Fewer new mappings than this are not worth a look.
 const WORTH_A_LOOK: usize = 1024;
@@ -29,13 +31,11 @@ impl Present {
         let mut present = Self::default();
         for line in BufReader::new(file).split(b'\n') {
             let line = line.ok()?;
-            let (range, rest) = text::split_once(&line, b' ')?;
-            let (start, end) = text::split_once(range, b'-')?;
-            let range = text::hex(start)?..text::hex(end)?;
-            if rest.get(2) == Some(&b'x') {
-                extend(&mut present.code, range.clone());
+            let line = MapsLine::parse(&line)?;
+            if line.is_code() {
+                extend(&mut present.code, line.addresses.clone());
             }
-            extend(&mut present.all, range);
+            extend(&mut present.all, line.addresses);
         }
         // A process that ends meanwhile cuts the text short, but then all its mappings are gone.
         (!present.all.is_empty()).then_some(present)

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use perf_data::{BuildId, Comm, Encoder, FileId, Mapping, Namespaces, Task};
+use perf_procfs::Stat;
 
 use super::TaskScan;
 use super::sharing::{Lenders, Line, MANY, Space};
@@ -17,7 +18,6 @@ use crate::{proc_maps, text};
 
 /// In the order of a NAMESPACES record.
 const NAMESPACES: [&str; 7] = ["net", "uts", "ipc", "pid", "user", "mnt", "cgroup"];
-const PF_KTHREAD: u64 = 0x0020_0000;
 
 /// One thread's part in a scan.
 pub(super) struct Scanner<'a> {
@@ -45,30 +45,6 @@ pub(super) enum Gap {
     Hidden,
 }
 
-/// What a task's `stat` file says.
-struct Stat<'a> {
-    name: &'a [u8],
-    ppid: u32,
-    is_kernel_thread: bool,
-    threads: u32,
-}
-
-impl<'a> Stat<'a> {
-    fn parse(stat: &'a [u8]) -> Option<Self> {
-        // The name may hold anything, but no field after it holds a parenthesis.
-        let (_, rest) = text::split_once(stat, b'(')?;
-        let (name, rest) = rest.split_at(rest.iter().rposition(|&byte| byte == b')')?);
-        // Numbered as in proc_pid_stat(5); the closing parenthesis stands for field 2.
-        let field = |number: usize| text::words(rest).nth(number - 2);
-        Some(Self {
-            name,
-            ppid: text::decimal(field(4)?)?,
-            is_kernel_thread: text::decimal::<u64>(field(9)?)? & PF_KTHREAD != 0,
-            threads: text::decimal(field(20)?)?,
-        })
-    }
-}
-
 impl Scanner<'_> {
     pub(super) fn process(&mut self, pid: u32) -> Found {
         let mut found = Found {
@@ -76,13 +52,8 @@ impl Scanner<'_> {
             ..Found::default()
         };
         let tasks = self.options.machine.path(format!("proc/{pid}/task"));
-        // The process's own `stat` would add up the times of all its threads.
-        match text::read(tasks.join(format!("{pid}/stat"))) {
-            Ok(stat) => {
-                if let Some(stat) = Stat::parse(&stat) {
-                    self.describe(&tasks, &stat, &mut found);
-                }
-            }
+        match self.options.machine.proc.thread_stat(pid, pid) {
+            Ok(stat) => self.describe(&tasks, &stat, &mut found),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 found.gap = Some(Gap::Hidden)
             }
@@ -91,9 +62,9 @@ impl Scanner<'_> {
         found
     }
 
-    fn describe(&mut self, tasks: &Path, stat: &Stat<'_>, found: &mut Found) {
-        let pid = found.pid;
-        let mut others = if stat.threads == 1 {
+    fn describe(&mut self, tasks: &Path, stat: &Stat, found: &mut Found) {
+        let (pid, ppid) = (found.pid, stat.parent().unwrap_or(0));
+        let mut others = if stat.threads() == Some(1) {
             Vec::new()
         } else {
             text::numbered(tasks, "")
@@ -101,7 +72,7 @@ impl Scanner<'_> {
         others.retain(|&tid| tid != pid);
 
         let (mut lines, mut shown_by) = (Vec::new(), pid);
-        if self.options.maps && !stat.is_kernel_thread {
+        if self.options.maps && !stat.is_kernel_thread() {
             // A leader that has exited shows no mappings, but the threads that outlive it do.
             for &tid in [pid].iter().chain(&others) {
                 shown_by = tid;
@@ -118,7 +89,7 @@ impl Scanner<'_> {
             // Readers look up a copied mapping in the JIT symbol file of the lender.
             let has_symbols = self.has_jit_symbols(pid, shown_by);
             let may_borrow = |line: &Line| !has_symbols || is_of_file(line);
-            self.lenders.describe((pid, stat.ppid), lines, may_borrow)
+            self.lenders.describe((pid, ppid), lines, may_borrow)
         };
         found.depth = space.depth();
 
@@ -130,12 +101,9 @@ impl Scanner<'_> {
             ptid: ppid,
         };
         let lender = space.lender.as_ref().map(|lender| lender.pid);
-        self.encoder.fork(
-            out,
-            &task(pid, lender.unwrap_or(stat.ppid)),
-            lender.is_some(),
-        );
-        self.thread(tasks, pid, pid, stat.name, out);
+        self.encoder
+            .fork(out, &task(pid, lender.unwrap_or(ppid)), lender.is_some());
+        self.thread(tasks, pid, pid, stat.name(), out);
         for &tid in &others {
             if let Ok(name) = text::read(tasks.join(format!("{tid}/comm"))) {
                 let name = name.strip_suffix(b"\n").unwrap_or(&name);
@@ -164,8 +132,7 @@ impl Scanner<'_> {
     /// Whether the process has a `/tmp/perf-<pid>.map`, by its own view of files and ids or by ours.
     fn has_jit_symbols(&self, pid: u32, tid: u32) -> bool {
         let machine = &self.options.machine;
-        let inner_pid = text::lines(machine.path(format!("proc/{pid}/status")))
-            .find_map(|line| text::decimal(text::words(line.strip_prefix(b"NStgid:")?).last()?));
+        let inner_pid = machine.proc.status(pid, "NStgid");
         let inside = format!("proc/{tid}/root/tmp/perf-{}.map", inner_pid.unwrap_or(pid));
         machine.path(inside).exists() || machine.path(format!("tmp/perf-{pid}.map")).exists()
     }
@@ -253,7 +220,7 @@ impl Scanner<'_> {
         // `\012` is a newline or those very four bytes. Only the link can tell.
         Cow::Owned(
             match fs::read_link(perf_binaries::map_files_link(
-                self.options.machine.root(),
+                self.options.machine.proc.root(),
                 mapping,
             )) {
                 Ok(path) => path.into_os_string().into_encoded_bytes(),
@@ -269,7 +236,7 @@ impl Scanner<'_> {
         if let Some(&known) = self.build_ids.get(&mapping.file) {
             return known;
         }
-        let id = perf_binaries::build_id_of_mapped(self.options.machine.root(), mapping);
+        let id = perf_binaries::build_id_of_mapped(self.options.machine.proc.root(), mapping);
         self.build_ids.insert(mapping.file, id);
         id
     }

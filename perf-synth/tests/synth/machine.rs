@@ -33,8 +33,8 @@ const FILES: [(&str, &str); 15] = [
         "kernel/snd-hda.ko.xz: kernel/a.ko\nzipped.ko.zst:\n",
     ),
     (
-        "proc/self/mounts",
-        "none /sys/v2 cgroup2 rw 0 0\nnone /sys/v\\0401 cgroup rw,perf_event 0 0\n",
+        "proc/self/mountinfo",
+        "1 0 0:1 / /sys/v2 rw - cgroup2 none rw\n2 0 0:2 / /sys/v\\0401 rw - cgroup none rw,perf_event\n",
     ),
     (
         "proc/7/task/7/stat",
