@@ -145,7 +145,7 @@ impl Locator {
     }
 
     /// The files of the build `id` while `mapping`'s process may still run, perhaps in a container.
-    pub fn locate_mapped(&self, id: BuildId, mapping: &Mapping<'_>) -> Located {
+    pub(crate) fn locate_mapped(&self, id: BuildId, mapping: &Mapping<'_>) -> Located {
         self.search(id, mapping.path, Some(mapping))
     }
 

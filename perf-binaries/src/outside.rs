@@ -35,7 +35,7 @@ pub struct User {
 
 impl User {
     /// The owner of a file, who decides what it says.
-    pub fn owning(file: &Metadata) -> Self {
+    pub(crate) fn owning(file: &Metadata) -> Self {
         Self {
             uid: file.uid(),
             gid: file.gid(),

@@ -222,22 +222,13 @@ impl TaskModel {
         self.tasks.dead_len() + self.kernel.dead_len()
     }
 
-    /// Appends records from which a reader resolves any sample of a known task as of the sample's
-    /// own time, and then the unsettled records as they came.
-    ///
-    /// The records bear the times of what they tell, so they belong before the file's first
-    /// FINISHED_ROUND. Where there are no times, each id gets its latest name and mappings.
-    ///
-    /// Every process gets all its mappings here. [`OwedMaps`] writes far fewer.
-    pub fn replay(&self, out: &mut Vec<u8>) {
-        self.replay_tasks(true, out);
-    }
-
-    fn replay_tasks(&self, with_maps: bool, out: &mut Vec<u8>) {
+    /// Appends the records that name each known task as of any time, and then the unsettled records as
+    /// they came. Where there are no times, each id gets its latest name.
+    fn replay_tasks(&self, out: &mut Vec<u8>) {
         if let Some(encoder) = self.encoder {
             let mut script = Script::new(encoder, self.timed);
             self.kernel.replay(&mut script);
-            self.tasks.replay(with_maps, &mut script);
+            self.tasks.replay(&mut script);
             script.finish(out);
         }
         out.extend_from_slice(&self.unsettled);

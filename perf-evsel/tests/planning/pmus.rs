@@ -123,7 +123,10 @@ fn tracefs_is_found_wherever_it_is_mounted() {
     let error = machine.plan("a:point", |_| ()).unwrap_err();
     assert!(error.to_string().contains("mount -t tracefs"), "{error}");
     machine
-        .with("proc", &[("mounts", r"none /my\040traces tracefs rw 0 0")])
+        .with(
+            "proc/self",
+            &[("mountinfo", r"1 0 0:1 / /my\040traces rw - tracefs none rw")],
+        )
         .with("my traces/events", &[("a/point/id", "7")])
         .assert_resolves(&[("a:point", "a:point 2 7")]);
 }

@@ -95,7 +95,7 @@ fn filters_need_tracepoints_before_them() {
 
 #[test]
 fn cgroups_come_from_the_hierarchy_with_the_controller() {
-    let version_2 = "cgroup /v1/cpu cgroup rw,cpu 0 0\nnone /v2 cgroup2 rw 0 0";
+    let version_2 = "1 0 0:1 / /v2 rw - cgroup2 none rw";
     let machine = Machine::bare().with("", &[("v2/web/x", ""), ("v1/perf/old/x", "")]);
     let plan = |machine: &Machine, events, list| {
         Plan::new(
@@ -108,7 +108,7 @@ fn cgroups_come_from_the_hierarchy_with_the_controller() {
         ErrorKind::Unsupported
     );
 
-    let machine = machine.with("proc", &[("mounts", version_2)]);
+    let machine = machine.with("proc/self", &[("mountinfo", version_2)]);
     for list in ["web", "/web", "/v2/web", "web,", " ,web"] {
         plan(&machine, "cs,faults", list).unwrap();
     }
@@ -126,10 +126,10 @@ fn cgroups_come_from_the_hierarchy_with_the_controller() {
     );
 
     let machine = machine.with(
-        "proc",
+        "proc/self",
         &[(
-            "mounts",
-            &format!("{version_2}\ncgroup /v1/perf cgroup rw,perf_event 0 0"),
+            "mountinfo",
+            &format!("{version_2}\n2 0 0:2 / /v1/perf rw - cgroup none rw,perf_event"),
         )],
     );
     plan(&machine, "cs", "old").unwrap();

@@ -13,7 +13,7 @@ use super::sharing::{Sharing, Timing};
 
 /// The mappings that a file owes to the processes that are older than it.
 ///
-/// [`open`](Self::open) stands in for [`TaskModel::replay`], but leaves the mappings out. The file
+/// [`open`](Self::open) describes the tasks, and leaves their mappings out. The file
 /// must then get all the side band that the model gets, each time after [`pay_for`](Self::pay_for),
 /// and its samples after [`pay`](Self::pay).
 ///
@@ -35,7 +35,7 @@ impl OwedMaps {
         for (serial, image) in model.tasks.images() {
             self.owed.entry(image.pid).or_default().push(serial);
         }
-        model.replay_tasks(false, out);
+        model.replay_tasks(out);
         if model.timed {
             self.write(model, needed_by(model, &model.unsettled), 0, out);
         } else {

@@ -246,11 +246,11 @@ impl Tasks {
         }
     }
 
-    pub(super) fn replay(&self, with_maps: bool, script: &mut Script) {
+    pub(super) fn replay(&self, script: &mut Script) {
         let mut awaiting_exec = HashSet::new();
         for image in self.images.values() {
             script.next_section();
-            image.replay(awaiting_exec.remove(&image.pid), with_maps, script);
+            image.replay(awaiting_exec.remove(&image.pid), script);
             if image.ended_by_exec() {
                 awaiting_exec.insert(image.pid);
             }

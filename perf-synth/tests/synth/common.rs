@@ -6,7 +6,7 @@ use perf_data::record::records;
 use perf_data::{
     Attr, AttrFlags, Encoder, Event, Features, Header, Mapping, Recording, SampleType,
 };
-use perf_synth::Machine;
+use perf_synth::{Machine, OwedMaps, TaskModel};
 use testkit::{Printed, Scratch};
 
 /// A machine made of files.
@@ -94,4 +94,12 @@ pub(crate) fn kernel_symbol(name: &str) -> Option<u64> {
     u64::from_str_radix(line.split(' ').next()?, 16)
         .ok()
         .filter(|&address| address != 0)
+}
+
+/// The records that begin a file, with all mappings.
+pub(crate) fn replay(model: &TaskModel) -> Vec<u8> {
+    let (mut owed, mut out) = (OwedMaps::default(), Vec::new());
+    owed.open(model, &mut out);
+    owed.pay_all(model, &mut out);
+    out
 }

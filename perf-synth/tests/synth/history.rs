@@ -219,8 +219,7 @@ fn a_replay_resolves_every_sample_that_was_not_given_up() {
             .retain(|(sample, _)| sample.time >= horizon || is_kept(sample.pid));
         assert!(world.samples.len() > 100);
 
-        let (directory, mut data) = (Scratch::new(), Vec::new());
-        model.replay(&mut data);
+        let (directory, mut data) = (Scratch::new(), replay(&model));
         // Newest first, as a flight recorder writes them.
         world
             .samples

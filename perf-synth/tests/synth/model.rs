@@ -64,12 +64,6 @@ fn feed(model: &mut TaskModel, write: impl FnOnce(&mut Vec<u8>)) {
     model.observe(&records);
 }
 
-fn replay(model: &TaskModel) -> Vec<u8> {
-    let mut out = Vec::new();
-    model.replay(&mut out);
-    out
-}
-
 fn count(model: &TaskModel, kind: Kind) -> usize {
     records(&replay(model))
         .filter(|record| record.kind() == kind)
@@ -128,14 +122,19 @@ fn the_ends_of_a_split_mapping_keep_their_offsets() {
 #[test]
 fn unsettled_records_follow_as_they_came() {
     let (mut model, encoder) = model_with_shell(SampleType::TIME);
-    let mut expected = replay(&model);
+    let opening = |model: &TaskModel| {
+        let mut out = Vec::new();
+        OwedMaps::default().open(model, &mut out);
+        out
+    };
+    let mut expected = opening(&model);
     let known = expected.len();
     encoder.at(9).comm(&mut expected, &name(1, "later", false));
     encoder.at(7).comm(&mut expected, &name(1, "sooner", false));
     model.observe(&expected[known..]);
     feed(&mut model, |out| encoder.sample(out, &Sample::default()));
     model.settle(7);
-    assert_eq!(replay(&model), expected);
+    assert_eq!(opening(&model), expected);
 }
 
 #[test]

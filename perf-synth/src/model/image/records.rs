@@ -9,7 +9,7 @@ use crate::model::space::Region;
 
 impl Image {
     /// `announced` says that the image before this one's exec is in the script too.
-    pub(in crate::model) fn replay(&self, announced: bool, with_maps: bool, script: &mut Script) {
+    pub(in crate::model) fn replay(&self, announced: bool, script: &mut Script) {
         let (pid, (ppid, ptid)) = (self.pid, self.parent.unwrap_or_default());
         let leader = Task {
             pid,
@@ -30,18 +30,12 @@ impl Image {
                 }
                 Past::Name(tid, name) => self.replay_name(*tid, name, script),
                 Past::Namespaces(label) => script.copy(label.since, &label.bytes),
-                Past::Region(region) if with_maps => self.replay_region(region, 0, script),
                 Past::Region(_) => {}
             }
         }
         self.replay_thread(pid, &self.leader, script);
         for (&tid, thread) in &self.others {
             self.replay_thread(tid, thread, script);
-        }
-        if with_maps {
-            for region in self.space.regions() {
-                self.replay_region(region, 0, script);
-            }
         }
         if let Some(End::Exit(time)) = self.end {
             script.add(time, Step::Exit, |to, out| to.exit(out, &leader));
