@@ -95,7 +95,7 @@ fn filters_need_tracepoints_before_them() {
 
 #[test]
 fn cgroups_come_from_the_hierarchy_with_the_controller() {
-    let version_2 = "1 0 0:1 / /v2 rw - cgroup2 none rw";
+    let version_2 = "3 0 0:3 / /v1/cpu rw - cgroup none rw,cpu\n1 0 0:1 / /v2 rw - cgroup2 none rw";
     let machine = Machine::bare().with("", &[("v2/web/x", ""), ("v1/perf/old/x", "")]);
     let plan = |machine: &Machine, events, list| {
         Plan::new(
