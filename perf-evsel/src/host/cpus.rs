@@ -16,7 +16,7 @@ const MOST_CPUS: u32 = 8192;
 impl Host {
     pub(crate) fn online_cpus(&self) -> Result<CpuList> {
         let any = |cpus: &CpuList| !cpus.is_empty();
-        read_value(&self.path("/sys/devices/system/cpu/online"))
+        read_value(self.path("/sys/devices/system/cpu/online"))
             .filter(any)
             .or_else(|| self.cpus_with_statistics().filter(any))
             .or_else(|| self.is_current().then(|| self.cpus_that_take_events()))
@@ -28,7 +28,7 @@ impl Host {
 
     /// It changes when any device comes or goes, CPUs among them.
     pub(crate) fn device_changes(&self) -> Option<u64> {
-        read_value(&self.path("/sys/kernel/uevent_seqnum"))
+        read_value(self.path("/sys/kernel/uevent_seqnum"))
     }
 
     /// Tells one spell online of a CPU from another: sysfs makes this directory anew for each.

@@ -77,7 +77,7 @@ impl Host {
 
     /// The value of `kernel.<name>`.
     pub(crate) fn sysctl<T: FromStr>(&self, name: &str) -> Option<T> {
-        read_value(&self.path("/proc/sys/kernel").join(name))
+        read_value(self.path("/proc/sys/kernel").join(name))
     }
 
     pub(crate) fn paranoid(&self) -> Option<i32> {
@@ -115,7 +115,7 @@ impl Host {
 
     /// Capabilities in a user namespace count for nothing with perf events.
     pub(crate) fn has(&self, capability: Capability) -> bool {
-        let map = read(&self.path("/proc/self/uid_map"));
+        let map = read(self.path("/proc/self/uid_map"));
         let initial = map.is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
         let held = self
             .proc
@@ -146,7 +146,7 @@ impl Host {
 
     /// The soft limit on locked memory in bytes, if there is one.
     pub(crate) fn locked_memory_limit(&self) -> Option<usize> {
-        let limits = read(&self.path("/proc/self/limits"))?;
+        let limits = read(self.path("/proc/self/limits"))?;
         let line = limits
             .lines()
             .find_map(|line| line.strip_prefix("Max locked memory"))?;

@@ -35,14 +35,14 @@ pub(crate) struct Alias {
 impl Host {
     fn pmu(&self, name: &str) -> Option<Pmu> {
         let directory = self.path(DEVICES).join(name);
-        let kind = read_value(&directory.join("type"))?;
+        let kind = read_value(directory.join("type"))?;
         // A kind of core whose CPUs are all offline has an empty list.
-        let core_cpus = read(&directory.join("cpus")).map(|list| list.parse().unwrap_or_default());
+        let core_cpus = read(directory.join("cpus")).map(|list| list.parse().unwrap_or_default());
         Some(Pmu {
             name: name.into(),
             kind,
             is_core: name == "cpu" || core_cpus.is_some(),
-            cpus: core_cpus.or_else(|| read_value(&directory.join("cpumask"))),
+            cpus: core_cpus.or_else(|| read_value(directory.join("cpumask"))),
             directory,
             learned: Vec::new(),
         })
@@ -154,8 +154,8 @@ impl Pmu {
             .filter(|_| !is_detail(&fold(name)))?;
         Some(Alias {
             terms: read(&path)?,
-            unit: read(&path.with_added_extension("unit")),
-            scale: read_value(&path.with_added_extension("scale")),
+            unit: read(path.with_added_extension("unit")),
+            scale: read_value(path.with_added_extension("scale")),
         })
     }
 }

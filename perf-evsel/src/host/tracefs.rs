@@ -84,7 +84,7 @@ impl Tracefs {
     /// The system and name of each kprobe, uprobe and other event that a user has defined.
     #[cfg(feature = "uring")]
     pub(crate) fn probes(&self) -> Vec<(String, String)> {
-        let definitions = super::read(&self.path.join("dynamic_events")).unwrap_or_default();
+        let definitions = super::read(self.path.join("dynamic_events")).unwrap_or_default();
         let probe = |line: &str| {
             let (system, name) = line
                 .split_whitespace()
@@ -118,7 +118,7 @@ impl Tracefs {
     }
 
     fn tracepoint(&self, system: &str, name: &str) -> Option<Tracepoint> {
-        let id = read_value(&self.id_file(system, name))?;
+        let id = read_value(self.id_file(system, name))?;
         Some(Tracepoint {
             system: system.into(),
             name: name.into(),
