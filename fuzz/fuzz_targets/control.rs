@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../perf-session/src/command.rs"]
+#[path = "../../perf-session/src/handover/command.rs"]
 mod command;
 
 use command::{LONGEST_COMMAND, Lines, parse};

@@ -1,8 +1,10 @@
 //! Keeps the pool within what can be spared, and gives memory back when the workload needs it.
 
 use crate::Config;
-use crate::limits::{MemoryGauge, MemoryLimit, Spare};
-use crate::shared::Shared;
+use crate::durations::IDLE_PERIOD;
+use crate::handover::buffer::Buffer;
+use crate::handover::context::Context;
+use crate::system::limits::{MemoryGauge, MemoryLimit, Spare};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -17,8 +19,6 @@ const SHARE: u64 = 3;
 /// About the most bytes a second by which a workload grows.
 const FASTEST_GROWTH: f64 = 16e9;
 const REVIEW_PERIOD: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
-/// A batch that is not needed for this long, or at most twice that, goes back to the kernel.
-const IDLE_PERIOD: Duration = Duration::from_secs(2);
 
 /// The most memory for samples, when `held` bytes are ours already.
 pub(crate) fn affordable(config: &Config, spare: Option<&Spare>, held: usize) -> usize {
@@ -72,24 +72,24 @@ impl Governor {
     }
 
     /// Does what is due, and returns the time until more is.
-    pub(crate) fn run(&mut self, shared: &Shared) -> Duration {
-        let now = shared.now();
-        if !shared.memory.is_watched.load(Relaxed) {
+    pub(crate) fn run(&mut self, buffer: &Buffer, context: &Context) -> Duration {
+        let now = context.now();
+        if !buffer.memory.is_watched.load(Relaxed) {
             // A cap that is down at the floor lets no lane call us, but must rise again one day.
-            if shared.pool.cap_bytes() > shared.memory.floor
-                || !shared.memory.is_short.load(Relaxed)
+            if buffer.pool.cap_bytes() > buffer.memory.floor
+                || !buffer.memory.is_short.load(Relaxed)
             {
                 return Duration::MAX;
             }
-            self.apply(self.gauge.spare(), shared);
+            self.apply(self.gauge.spare(), buffer, context);
             return REVIEW_PERIOD.1;
         }
         if now >= self.next_shrink {
             self.next_shrink = now + IDLE_PERIOD;
-            shared.pool.shrink(shared.memory.floor);
-            if shared.pool.held_bytes() <= shared.memory.floor {
+            buffer.pool.shrink(buffer.memory.floor);
+            if buffer.pool.held_bytes() <= buffer.memory.floor {
                 // A lane calls us again when it needs more.
-                shared.memory.is_watched.store(false, Relaxed);
+                buffer.memory.is_watched.store(false, Relaxed);
             }
         }
         if now >= self.next_review {
@@ -99,27 +99,31 @@ impl Governor {
                 .map_or(f64::MAX, |spare| spare.bytes as f64 / FASTEST_GROWTH);
             let period = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
             self.next_review = now + period.clamp(REVIEW_PERIOD.0, REVIEW_PERIOD.1);
-            self.apply(spare, shared);
+            self.apply(spare, buffer, context);
         }
         self.next_review.min(self.next_shrink) - now
     }
 
-    pub(crate) fn apply(&mut self, spare: Option<Spare>, shared: &Shared) {
-        let cap = share_of(spare.as_ref(), shared.pool.held_bytes())
-            .clamp(shared.memory.floor, self.wanted);
-        shared.pool.set_cap(cap);
-        shared.memory.is_short.store(cap < self.wanted, Relaxed);
+    pub(crate) fn apply(&mut self, spare: Option<Spare>, buffer: &Buffer, context: &Context) {
+        let cap = share_of(spare.as_ref(), buffer.pool.held_bytes())
+            .clamp(buffer.memory.floor, self.wanted);
+        buffer.pool.set_cap(cap);
+        buffer.memory.is_short.store(cap < self.wanted, Relaxed);
         if cap < self.wanted {
             self.limit = spare.map(|spare| spare.limit);
         }
         // The kernel's figures jitter, which is no reason to drop samples that we have.
         let tolerated = cap + cap / 8;
-        while shared.pool.held_bytes() > tolerated {
-            let Some(samples) = shared.backlog.drop_newest(&shared.layouts) else {
+        while buffer.pool.held_bytes() > tolerated {
+            let Some(samples) = buffer.backlog.drop_newest(&context.layouts) else {
                 break;
             };
-            shared.handle.gauges.lost.fetch_add(samples, Relaxed);
-            shared.causes.short_of_memory.fetch_add(samples, Relaxed);
+            context.gauges.lost.fetch_add(samples, Relaxed);
+            context
+                .gauges
+                .causes
+                .short_of_memory
+                .fetch_add(samples, Relaxed);
         }
     }
 }

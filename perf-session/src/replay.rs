@@ -3,10 +3,10 @@
 mod kernel;
 
 use crate::config::check_sizes;
-use crate::coordinator::{self, Target};
-use crate::output::OutputPolicy;
-use crate::pipeline::{Pipeline, Sources};
+use crate::control::coordinator::{self, Target};
 use crate::prelude::Prelude;
+use crate::stages::output::OutputPolicy;
+use crate::threads::pipeline::{Pipeline, Sources};
 use crate::{Backend, Config, Error, Handle, Summary};
 use perf_data::record::{Kind, Record, records};
 use perf_data::{Feature, Header};
@@ -119,7 +119,7 @@ impl Replay {
             return Err(Error::Config("there are no records to replay".into()));
         }
         // Each simulated ring has an eventfd.
-        crate::pipeline::make_room_for_descriptors(self.rings, 0);
+        crate::threads::pipeline::make_room_for_descriptors(self.rings, 0);
         let (feeds, rings): (Vec<_>, Vec<_>) = (0..self.rings)
             .map(|_| self.ring())
             .collect::<Result<_, _>>()?;
@@ -133,19 +133,17 @@ impl Replay {
         let (began, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
         let own_before = cpu_time(ClockId::ThreadCPUTime);
         let sources = Sources {
-            aliases: Default::default(),
-            summed_counts: Vec::new(),
             rings,
             events: &self.header.events,
-            excludes_recorder: Vec::new(),
+            copying: Default::default(),
             lanes: self.lanes,
-            pace: crate::pipeline::Pace::Easy,
+            pace: crate::threads::pipeline::Pace::Easy,
         };
         let pipeline = Pipeline::start(
             sources,
             config,
             &backend,
-            crate::limits::Limits::current(),
+            crate::system::limits::Limits::current(),
             handle.clone(),
         )?;
         let pipeline = pipeline

@@ -1,15 +1,17 @@
 //! A live recording, from its plan to its summary.
 
 use crate::config::{check_sizes, prepare_unwinding};
-use crate::coordinator::{self, Target};
-use crate::limits::Limits;
-use crate::message::Message;
-use crate::off_cpu::{self, Waits};
-use crate::output::OutputPolicy;
-use crate::pipeline::{Pace, Pipeline, Running, Sources};
+use crate::control::coordinator::{self, Target};
+use crate::handover::message::Message;
+use crate::handover::ring::Ring;
 use crate::prelude::Subject;
-use crate::ring::Ring;
-use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload, memory, panics};
+use crate::stages::lane::Copying;
+use crate::stages::off_cpu::{self, Waits};
+use crate::stages::output::OutputPolicy;
+use crate::system::limits::Limits;
+use crate::system::panics;
+use crate::threads::pipeline::{Pace, Pipeline, Running, Sources};
+use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload, memory};
 use perf_evsel::{Host, OpenEvents, Plan, Role, Scope};
 use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
@@ -135,7 +137,7 @@ impl Session {
         let config = &self.config;
         // Before the rings take all the memory that may be locked.
         let wall_clock =
-            crate::wall_clock::measure(config.request.sampling.clock, self.plan.scope());
+            crate::system::wall_clock::measure(config.request.sampling.clock, self.plan.scope());
         let (mut events, rings) = self.plan.open(
             workload.as_deref().map(Workload::pid),
             |fd, bytes, role| match role {
@@ -168,9 +170,12 @@ impl Session {
         let sources = Sources {
             rings: rings.collect(),
             events: &events.events(),
-            excludes_recorder: events.excludes_recorder(),
-            aliases: events.id_aliases(),
-            summed_counts,
+            copying: Copying {
+                excludes_recorder: events.excludes_recorder(),
+                aliases: events.id_aliases(),
+                summed_counts,
+                ..Copying::default()
+            },
             lanes: None,
             pace: match self.plan.has_tight_rings() {
                 true if events.may_have_realtime_threads() => Pace::TightBesideRealtime,
@@ -201,7 +206,7 @@ impl Session {
             config,
             (&events, self.plan.scope()),
             &mut prelude,
-            pipeline.shared(),
+            pipeline.context(),
         );
         let pipeline = pipeline
             .with_waits(waits)

@@ -1,6 +1,6 @@
 //! What a session tells its caller, while it runs and at its end.
 
-use crate::{Error, LossCauses, MemoryLimit, StackQuality};
+use crate::{Error, MemoryLimit, StackQuality};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -51,6 +51,24 @@ pub struct Loss {
     pub samples: u64,
 }
 
+/// The lost samples by cause. They add up to [`Summary::lost`](crate::Summary::lost).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LossCauses {
+    /// A ring filled before it was drained.
+    pub full_ring: u64,
+    /// An overwrite ring was paused for a snapshot.
+    pub paused_ring: u64,
+    /// The kernel or the hardware gave them up although the ring had room.
+    pub kernel: u64,
+    /// [`Config::buffer_bytes`](crate::Config::buffer_bytes) of samples were waiting for the output.
+    pub full_buffer: u64,
+    /// The output was behind, and [no more memory](crate::Summary::memory_limit) could be spared.
+    pub short_of_memory: u64,
+    /// They were [given up](crate::Handle::abandon).
+    pub abandoned: u64,
+}
+
 /// The bytes that went through the compressor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -71,20 +89,6 @@ impl Compression {
     pub fn ratio(self) -> f64 {
         self.original.max(1) as f64 / self.compressed.max(1) as f64
     }
-}
-
-/// The time that threads spent off their CPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct OffCpuTotals {
-    /// From their going to sleep until they ran again.
-    pub blocked: Duration,
-    /// While they could have gone on running.
-    pub preempted: Duration,
-    /// How many waits ended.
-    pub waits: u64,
-    /// How many others are left out, since records were lost while they lasted.
-    pub dropped_waits: u64,
 }
 
 /// The totals of a recording, over all of its files.
@@ -135,7 +139,7 @@ pub struct Summary {
     /// How many of the stored stacks are whole, as a reader of the recording counts them.
     pub reaches: perf_data::Reaches,
     /// With [`Config::off_cpu`](crate::Config::off_cpu), what it found.
-    pub off_cpu: Option<OffCpuTotals>,
+    pub off_cpu: Option<perf_offcpu::Totals>,
     /// How often a draining thread woke up and found something.
     pub wakeups: u64,
     /// With compression, its effect.

@@ -1,7 +1,7 @@
 //! The shipped hand-off from the lanes to the output thread, in every interleaving.
 #![allow(dead_code)]
 
-#[path = "../src/handoff.rs"]
+#[path = "../src/handover/handoff.rs"]
 mod handoff;
 mod sync {
     pub(crate) use loom::sync::{Arc, Condvar, Mutex, MutexGuard};

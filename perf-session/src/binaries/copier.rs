@@ -1,13 +1,11 @@
 //! Fills the build-id cache, on a thread that lives only while there is something to copy.
 
 use super::inbox::{Inbox, lock};
+use crate::durations::PATIENCE_AT_EXIT;
 use perf_synth::CacheQueue;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-
-/// How long the exit waits for large binaries that a hard link can keep instead.
-const PATIENCE_AT_EXIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Copier {
     queue: CacheQueue,

@@ -1,7 +1,7 @@
 //! The made-up kernel, which fills simulated rings and wakes their readers.
 
 use super::Replay;
-use crate::ring::Ring;
+use crate::handover::ring::Ring;
 use crate::{Error, Handle};
 use perf_data::Layouts;
 use perf_data::record::records;
@@ -76,7 +76,7 @@ impl Replay {
             }
             let below_mark = kernel.unread() < self.ring_bytes / 2;
             if !kernel.write(turn) {
-                crate::chunk::samples(turn).for_each(|sample| {
+                crate::handover::chunk::samples(turn).for_each(|sample| {
                     _ = lost[layouts.event_of(sample).unwrap_or(0)].fetch_add(1, Relaxed)
                 });
             }

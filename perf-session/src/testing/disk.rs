@@ -3,10 +3,10 @@
 use super::reading::{Recording, read_and_check};
 use super::world::World;
 use crate::config::Config;
-use crate::output::{Destinations, Output, OutputPolicy, Overwriting, Parts};
 use crate::prelude::Prelude;
+use crate::stages::output::{Destinations, Output, OutputPolicy, Overwriting, Parts};
+use crate::stages::writer::{Order, Report, Writer, Writers};
 use crate::summary::Summary;
-use crate::writer::{Order, Report, Writer, Writers};
 use perf_aio::WriterKind;
 use perf_compress::{Compressor, Zstd};
 use perf_data::{
@@ -69,6 +69,7 @@ impl Disk {
         };
         let events = &world.kernel.events;
         let parts = Parts {
+            batch_len: world.shared.buffer.pool.batch_len(),
             waits: None,
             destinations: Destinations {
                 writers: Box::new(Slow(log.clone())),
@@ -83,7 +84,8 @@ impl Disk {
         let mut prelude = Prelude::bare(header, Machine::current(), Box::new(|| None));
         prelude.task_records.clone_from(&world.kernel.scan);
         let policy = OutputPolicy::new(format, config, events, Overwriting::None);
-        let mut output = Output::begin(world.shared.clone(), policy, parts, prelude).unwrap();
+        let mut output =
+            Output::begin(world.shared.context.clone(), policy, parts, prelude).unwrap();
         output.publish().unwrap();
         (Self { log, folder }, output)
     }

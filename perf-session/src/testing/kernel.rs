@@ -2,6 +2,7 @@
 
 use super::gate::{Gate, wait_until};
 use super::reading::Named;
+use crate::handover::ring::Ring;
 use perf_data::{Attr, AttrFlags, Comm, Encoder, Event, Mapping, Sample, SampleType, Task};
 use perf_evsel::Role;
 use perf_mmap::RingReader;
@@ -26,19 +27,12 @@ pub(crate) struct Process {
     program: &'static str,
 }
 
-/// The recorder's side of a ring.
-pub(crate) struct RingEnd {
-    pub(crate) reader: Box<dyn RingReader>,
-    pub(crate) role: Role,
-    pub(crate) bytes: usize,
-    pub(crate) cpu: u32,
-}
-
 pub(crate) struct Kernel {
     pub(crate) events: Vec<Event>,
     /// What a scan of `/proc` would have found.
     pub(crate) scan: Vec<u8>,
-    pub(crate) ring_ends: Vec<RingEnd>,
+    /// The recorder's side of each ring.
+    pub(crate) ring_ends: Vec<Ring>,
     /// By CPU. A pass over its forward ring comes here just after it has fixed its end.
     pub(crate) gates: Vec<Arc<Gate>>,
     /// Every sample so far, oldest first.
@@ -79,11 +73,12 @@ impl Kernel {
         for (cpu, gate) in (0..).zip(kernel.gates.clone()) {
             let (ring, reader) = simulate::forward(bytes, 0);
             kernel.forward.push(ring);
-            kernel.ring_ends.push(RingEnd {
+            kernel.ring_ends.push(Ring {
                 reader: Box::new(Gated { reader, gate }),
                 role: Role::Forward,
                 bytes,
-                cpu,
+                cpu: Some(cpu),
+                descriptors: Vec::new(),
             });
         }
         kernel
@@ -96,14 +91,19 @@ impl Kernel {
         for cpu in 0..2 {
             let (ring, reader) = simulate::overwrite(OVERWRITE_RING_LEN, 0);
             kernel.overwrite.push(ring);
-            kernel.ring_ends.push(RingEnd {
+            kernel.ring_ends.push(Ring {
                 reader,
                 role: Role::Overwrite,
                 bytes: OVERWRITE_RING_LEN,
-                cpu,
+                cpu: Some(cpu),
+                descriptors: Vec::new(),
             });
         }
         kernel
+    }
+
+    pub(crate) fn take_rings(&mut self) -> Vec<Ring> {
+        std::mem::take(&mut self.ring_ends)
     }
 
     /// A process that ran before the recording.

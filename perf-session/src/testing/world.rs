@@ -1,15 +1,14 @@
 //! What a stage has around it: a made-up kernel, a clock that the test sets, and a coordinator's inbox.
 
 use super::kernel::{Kernel, Process};
-use crate::chunk::{Chunk, Tally, samples};
-use crate::delivery::Delivery;
-use crate::handle::Handle;
-use crate::handoff::{self, Receiver};
-use crate::lane::{Lane, LaneRing, Settings};
-use crate::message::Message;
-use crate::ring::Ring;
-use crate::shared::Shared;
-use crate::time::{Clock, Moment, Watermark};
+use crate::handover::chunk::{Chunk, Tally, samples};
+use crate::handover::delivery::Delivery;
+use crate::handover::handle::Handle;
+use crate::handover::handoff::{self, Receiver};
+use crate::handover::message::Message;
+use crate::handover::time::{Clock, Moment, Watermark};
+use crate::stages::lane::{Lane, LaneRing, Settings};
+use crate::threads::shared::Shared;
 use perf_aio::Pool;
 use perf_data::Layouts;
 use std::collections::VecDeque;
@@ -48,7 +47,9 @@ impl World {
         Self {
             shell: kernel.existing("/bin/sh"),
             kernel,
-            shared: Arc::new(Shared::new(handle, layouts, pool, lanes, clock).unwrap()),
+            shared: Arc::new(
+                Shared::new(handle, layouts, (pool, usize::MAX), lanes, clock).unwrap(),
+            ),
             messages,
             now,
         }
@@ -66,22 +67,16 @@ impl World {
     ) -> (Vec<Lane>, Receiver<Delivery>) {
         let count = self.shared.lanes;
         let mut rings: Vec<Vec<LaneRing>> = (0..count).map(|_| Vec::new()).collect();
-        for (index, end) in self.kernel.ring_ends.drain(..).enumerate() {
-            rings[end.cpu as usize % count].push(LaneRing {
-                ring: Ring {
-                    reader: end.reader,
-                    role: end.role,
-                    bytes: end.bytes,
-                    cpu: Some(end.cpu),
-                    descriptors: Vec::new(),
-                },
+        for (index, ring) in self.kernel.take_rings().into_iter().enumerate() {
+            rings[ring.cpu.unwrap() as usize % count].push(LaneRing {
+                ring,
                 stream: if stream_for_each_ring { index } else { 0 },
                 read_from: Arc::new([]),
             });
         }
         let (senders, receiver) = handoff::channel(count);
         let lanes = (rings.into_iter().zip(senders).enumerate()).map(|(index, (rings, sender))| {
-            Lane::new(index, rings, settings.clone(), self.shared.clone(), sender)
+            Lane::new(index, rings, settings.clone(), self.shared.links(), sender)
         });
         (lanes.collect(), receiver)
     }
@@ -107,8 +102,8 @@ impl World {
     /// The first CPU's ring must hold nothing but samples.
     pub(crate) fn drain_chunk(&mut self, sealed: Moment) -> Chunk {
         let records = self.drain(0);
-        let layouts = &self.shared.layouts;
-        let mut chunk = Chunk::new(0, self.shared.pool.take().unwrap());
+        let layouts = &self.shared.context.layouts;
+        let mut chunk = Chunk::new(0, self.shared.buffer.pool.take().unwrap());
         chunk.batch.extend_from_slice(&records);
         (chunk.tally, chunk.sealed) = (Tally::of(layouts, &records), sealed);
         chunk.pids = samples(&records).filter_map(|it| layouts.pid(it)).collect();

@@ -1,0 +1,5 @@
+//! What steers a recording while it runs.
+
+pub(crate) mod channel;
+pub(crate) mod coordinator;
+pub(crate) mod workload;
