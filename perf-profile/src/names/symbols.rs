@@ -1,6 +1,7 @@
 //! A table of functions by address.
 
 use super::demangle::Demangler;
+use super::function_starts::FunctionStarts;
 use object::{Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -82,6 +83,15 @@ pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
         }
     }
     found.sort_by_key(|&(start, plainness, ..)| (start, plainness));
+    // A symbol of size 0 reaches the next one only in a full table: stripping leaves nameless code
+    // between them. There, only its unwind entry proves more than its first byte.
+    let is_stripped = file.symbol_table().is_none();
+    let unwind_entries = FunctionStarts::of(file);
+    let proven_end = |start: u64| {
+        let entry = unwind_entries.as_ref()?.around(start)?;
+        // A signal trampoline's entry begins one byte early.
+        (start - entry.start <= 1).then_some(entry.end)
+    };
     let mut symbols = Vec::new();
     let mut at_one_address = found.chunk_by(|a, b| a.0 == b.0).peekable();
     while let Some([(start, best, len, section_end, name), others @ ..]) = at_one_address.next() {
@@ -91,10 +101,10 @@ pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
             .filter(|other| other.1 == *best && other.4 != *name);
         symbols.push(Symbol {
             start: *start,
-            end: if *len == 0 {
-                next.min(*section_end)
-            } else {
-                start.saturating_add(*len)
+            end: match *len {
+                0 if is_stripped => next.min(proven_end(*start).unwrap_or(start.saturating_add(1))),
+                0 => next.min(*section_end),
+                len => start.saturating_add(len),
             },
             name: (*name).into(),
             aliases: as_good.map(|other| other.4).collect(),
@@ -105,4 +115,52 @@ pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
 
 fn is_code(section: &object::Section<'_, '_>) -> bool {
     matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(object::elf::SHF_EXECINSTR))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No symbol has a size, and each function has 16 bytes.
+    const SOURCE: &str = "
+        .text
+        .globl bare, described
+        bare: .fill 16
+        first_local: .fill 16
+        described: .cfi_startproc
+        .fill 16
+        .cfi_endproc
+        second_local: .fill 16
+    ";
+
+    /// The name in the middle of each function, or `?`.
+    fn names(flags: &[&str]) -> String {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("a.s"), SOURCE).unwrap();
+        let built = std::process::Command::new("cc")
+            .args([
+                "-shared",
+                "-nostdlib",
+                "-Wl,--eh-frame-hdr",
+                "-o",
+                "a.so",
+                "a.s",
+            ])
+            .args(flags)
+            .current_dir(&dir)
+            .status();
+        assert!(built.unwrap().success());
+        let bytes = std::fs::read(dir.path().join("a.so")).unwrap();
+        let file = object::File::parse(&*bytes).unwrap();
+        let text = file.section_by_name(".text").unwrap().address();
+        let symbols = Symbols::new(of_elf(&file));
+        let name = |offset| symbols.at(text + offset).map_or(&b"?"[..], |it| &it.name);
+        String::from_utf8([8, 24, 40, 56].map(name).join(&b' ')).unwrap()
+    }
+
+    #[test]
+    fn a_symbol_without_a_size_covers_only_what_is_proven_to_be_its_own() {
+        assert_eq!(names(&[]), "bare first_local described second_local");
+        assert_eq!(names(&["-s"]), "? ? described ?");
+    }
 }
