@@ -33,8 +33,8 @@ fn plan(events: &str, value: &str) {
     request.target.cpus = value.parse::<CpuList>().ok();
     request.sampling.rate = value.parse().or_else(|_| Rate::parse_period(value)).ok();
     request.sampling.call_graph = value.parse::<CallGraph>().ok();
-    request.sampling.branches = value.parse::<BranchFilter>().ok();
-    request.sampling.intr_regs = value.parse::<Registers>().ok();
+    request.sampling.fields.branches = value.parse::<BranchFilter>().ok();
+    request.sampling.fields.intr_regs = value.parse::<Registers>().ok();
     match Plan::new(&request, &Host::at(ROOT.path())) {
         Ok(plan) => assert!(!plan.events().is_empty()),
         Err(error) => assert!(!error.to_string().is_empty()),

@@ -27,9 +27,9 @@ libfuzzer_sys::fuzz_target!(|input: ((AnyAttr, Option<AnyAttr>), Vec<Step>)| {
             Step::Settle(time) => model.settle(*time),
             Step::Forget(time, needed) => model.forget(*time, |_| needed.map(u64::from)),
             Step::Replay => {
-                let (mut owed, mut out) = (perf_synth::OwedMaps::default(), Vec::new());
+                let (mut owed, mut out) = (perf_synth::DeferredMaps::default(), Vec::new());
                 owed.open(&model, &mut out);
-                owed.pay_all(&model, &mut out);
+                owed.append_all(&model, &mut out);
                 let framed: usize = records(&out).map(|record| record.bytes().len()).sum();
                 assert_eq!(framed, out.len());
                 TaskModel::new(&events).observe(&out);

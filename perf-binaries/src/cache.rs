@@ -17,7 +17,7 @@ mod queue;
 
 use crate::debug_files::{Proof, link_of};
 use crate::{elf, outside};
-pub(crate) use copy::Source;
+pub(crate) use copy::Original;
 use copy::{Allowance, Kept};
 use folder::Folder;
 pub use queue::CacheQueue;
@@ -111,7 +111,7 @@ impl Cache {
         &self,
         path: &Path,
         id: BuildId,
-        mut source: Source,
+        mut source: Original,
         allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
         let proof = Proof { id, checksum: None };
@@ -133,7 +133,7 @@ impl Cache {
     /// Adds a debug file to the entry of its binary, if there is one.
     fn store_debug_file(
         &self,
-        source: Source,
+        source: Original,
         proof: Proof,
         allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
@@ -149,7 +149,7 @@ impl Cache {
         &self,
         name: &Path,
         id: BuildId,
-        source: Source,
+        source: Original,
         allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
         let (root, entry) = (Folder::at(&self.directory)?, directory_for(name, id));

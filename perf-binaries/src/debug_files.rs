@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use perf_data::BuildId;
 
-use crate::outside::{self, MOST_BYTES, as_path};
+use crate::outside::{self, MOST_BYTES, User, as_path};
 use crate::{elf, mapped};
 
 const GLOBAL_DIRECTORY: &str = "/usr/lib/debug";
@@ -66,10 +66,11 @@ impl Search {
         &'a self,
         root: &'a Path,
         pid: Option<u32>,
+        choosers: Vec<User>,
     ) -> impl Iterator<Item = (&'a Path, File)> {
         self.paths.iter().filter_map(move |path| {
-            let mut files =
-                mapped::roots(root, pid).flat_map(|root| outside::open_within(&root, path, None));
+            let mut files = mapped::roots(root, pid)
+                .flat_map(|root| outside::open_within(&root, path, &choosers));
             Some((&**path, files.find(|file| self.proof.may_hold_for(file))?))
         })
     }

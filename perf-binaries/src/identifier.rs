@@ -72,7 +72,6 @@ impl Stored {
 pub(crate) struct Recorded {
     pub(crate) list: BuildList,
     last_files: LastFiles,
-    pub(crate) owner: Option<User>,
     is_of_this_kernel: bool,
 }
 
@@ -109,12 +108,14 @@ impl Identifier {
         last_files: LastFiles,
         stored: Stored,
     ) -> Self {
+        if let Some(owner) = stored.owner.filter(|it| !locator.choosers().contains(it)) {
+            locator.choosers().push(owner);
+        }
         let uname = rustix::system::uname();
         let says = |feature, text: &[u8]| features.text_of(feature) == Some(text);
         let recorded = Recorded {
             list: BuildList::of(features.build_id_entries()),
             last_files,
-            owner: stored.owner,
             is_of_this_kernel: says(Feature::OSRELEASE, uname.release().to_bytes())
                 && says(Feature::ARCH, uname.machine().to_bytes()),
         };
@@ -262,19 +263,27 @@ impl Identifier {
         }
         let file: File = match &self.recorded {
             None => mapped::open_mapped(root, mapping)?,
-            Some(recorded) => (self.locator.open(path, recorded.owner).ok())
-                .filter(|file| mapped::fits(file, mapping.file))?,
+            Some(_) => {
+                (self.locator.open(path).ok()).filter(|file| mapped::fits(file, mapping.file))?
+            }
         };
         let (id, found) = (elf::identity(&file), file.metadata().ok()?);
-        if let Some(same) = before.filter(|it| is_as(it, &found)) {
-            return Some(*same);
+        let version = Version::of(&found);
+        // As after a chmod or a new link.
+        if let Some(same) =
+            before.filter(|it| it.id == id && it.version.is_some_and(|it| it.looks_like(version)))
+        {
+            return Some(Known {
+                version: Some(version),
+                ..*same
+            });
         }
         if let Some(id) = id {
             self.locator.keep(id, path, file, Some(mapping.pid));
         }
         Some(Known {
             id,
-            version: Some(Version::of(&found)),
+            version: Some(version),
             first: self.clock.map_or(0, |clock| clock.time_at(changed(&found))),
             last: 0,
         })

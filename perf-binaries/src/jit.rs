@@ -21,6 +21,8 @@ use crate::outside::{self, MOST_BYTES, as_path};
 const MOST_MAP_BYTES: u64 = 1 << 30;
 /// Listed for a process that found a map at its name, and never wrote one. It ends as made-up ids do.
 const STALE_MAP: &[u8; 20] = b"a stale perf mapsum\0";
+/// The same for one that found another user's.
+const FOREIGN_MAP: &[u8; 20] = b"not its own map sum\0";
 /// Files are dated by a coarse clock, and births are counted in ticks.
 const MEASURED_SLACK: Duration = Duration::from_millis(25);
 /// A recording that is dated only by its file may have been finished, or copied, much later.
@@ -106,10 +108,17 @@ impl Identifier {
         let is_stale = listed.is_some_and(|id| id.as_bytes() == STALE_MAP);
         let start = self.clock.map(WallClock::reference).filter(|_| is_stale);
         let began = process.executed.or(process.born).or(start);
+        // Stock perf keeps no maps, so its users copy them into place, which gives them a later date.
+        let is_bounded =
+            process.next_born.is_some() || self.clock.is_some_and(WallClock::is_measured);
+        let mut lifetime = Lifetime::new(self.clock, began, process.ended.filter(|_| is_bounded));
+        if listed.is_some_and(|id| id.as_bytes() == FOREIGN_MAP) {
+            lifetime.until = Some(SystemTime::UNIX_EPOCH);
+        }
         PerfMapKey {
             pid: process.pid,
             copy: listed.filter(|_| !is_stale),
-            lifetime: Lifetime::new(self.clock, began, process.ended),
+            lifetime,
         }
     }
 
@@ -121,13 +130,10 @@ impl Identifier {
         mapping: &Mapping<'_>,
         beside: &Path,
     ) -> io::Result<File> {
-        let (path, owner) = (
-            as_path(mapping.path),
-            self.recorded.as_ref().and_then(|it| it.owner),
-        );
+        let path = as_path(mapping.path);
         let beside = std::path::absolute(beside.join(path.file_name().unwrap_or_default()))?;
-        let file = (self.locator.open(path, owner))
-            .or_else(|cause| self.locator.open(&beside, owner).map_err(|_| cause))?;
+        let file = (self.locator.open(path))
+            .or_else(|cause| self.locator.open(&beside).map_err(|_| cause))?;
         // A copy has a later date too, but another inode.
         let inode_now = file.metadata()?.ino();
         if matches!(mapping.file, FileId::Inode { inode, .. } if inode == inode_now)

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use perf_data::read::Inputs;
 use perf_data::{BuildId, Escaped, Mapping};
 
-use crate::cache::{BINARY_LEAF, DEBUG_LEAF, Job, KALLSYMS_LEAF, Source, VDSO_LEAF};
+use crate::cache::{BINARY_LEAF, DEBUG_LEAF, Job, KALLSYMS_LEAF, Original, VDSO_LEAF};
 use crate::debug_files::Search;
 use crate::outside::{self, User, as_path};
 use crate::{Cache, CacheQueue, elf, mapped, sys};
@@ -58,6 +58,8 @@ pub struct Locator {
     given: Vec<Given>,
     caches: Vec<Cache>,
     pub(crate) queue: Option<CacheQueue>,
+    /// The owners of the recordings, who may have written any path into them.
+    choosers: Mutex<Vec<User>>,
     /// `None` beside a recorder, where it would grow without end.
     opened: Option<Mutex<Inputs>>,
 }
@@ -84,6 +86,7 @@ impl Locator {
             given: Vec::new(),
             caches: queue.iter().map(|queue| queue.cache.clone()).collect(),
             queue,
+            choosers: Mutex::default(),
             opened: None,
         }
     }
@@ -156,7 +159,7 @@ impl Locator {
 
     /// Has the binary at `path` kept in the cache, unless it lacks the `expected` id. Returns its id.
     pub fn keep_file(&self, path: &Path, expected: Option<BuildId>) -> io::Result<BuildId> {
-        let file = self.open(path, None)?;
+        let file = self.open(path)?;
         let id = elf::build_id(&file).ok_or_else(|| io::Error::other("it has no build id"))?;
         if let Some(expected) = expected.filter(|&expected| expected != id) {
             let problem = format!("its build id is {id}, not {expected}");
@@ -182,7 +185,7 @@ impl Locator {
                 .iter()
                 .flat_map(|leaf| self.cached(id, leaf)),
         );
-        files.extend(live.is_none().then(|| self.open(path, None).ok()).flatten());
+        files.extend(live.is_none().then(|| self.open(path).ok()).flatten());
         files.retain(|file| elf::has_id(file, id));
 
         let ranked = files.iter().map(elf::contents).enumerate().rev();
@@ -191,7 +194,11 @@ impl Locator {
             .max_by_key(|&(_, has)| has);
         let image = best.map(|(index, _)| files.remove(index));
         let search = Search::new(id, path, image.as_ref());
-        let beside = search.candidates(&self.root, live.map(|mapping| mapping.pid));
+        let beside = search.candidates(
+            &self.root,
+            live.map(|mapping| mapping.pid),
+            self.choosers().clone(),
+        );
         let beside = beside.inspect(|(path, file)| self.note(file, path));
         let mut debug_files = self
             .cached(id, DEBUG_LEAF)
@@ -216,14 +223,15 @@ impl Locator {
     /// Queues a binary that the process `pid` has at `path`, and its debug file, unless the cache has them.
     pub(crate) fn keep(&self, id: BuildId, path: &Path, file: File, pid: Option<u32>) {
         let Some(queue) = &self.queue else { return };
-        let source = |file, path| Source::new(file, mapped::roots(&self.root, pid).collect(), path);
+        let source =
+            |file, path| Original::new(file, mapped::roots(&self.root, pid).collect(), path);
         let search = (!queue.cache.has_debug_file(id)).then(|| Search::new(id, path, Some(&file)));
         let own = outside::inode(&file);
         if !queue.cache.has_as_good_as(&file, id) {
             queue.push(id, path, Job::Binary(source(file, path)));
         }
         let Some(search) = &search else { return };
-        for (path, file) in search.candidates(&self.root, pid) {
+        for (path, file) in search.candidates(&self.root, pid, Vec::new()) {
             if outside::inode(&file) != own {
                 queue.push(id, path, Job::DebugFile(source(file, path), search.proof));
             }
@@ -239,11 +247,16 @@ impl Locator {
     }
 
     /// Opens a path that a recording holds.
-    pub(crate) fn open(&self, path: &Path, chooser: Option<User>) -> io::Result<File> {
+    pub(crate) fn open(&self, path: &Path) -> io::Result<File> {
         if !path.is_absolute() {
             return Err(io::ErrorKind::NotFound.into());
         }
-        outside::open_within(&self.root, path, chooser).inspect(|file| self.note(file, path))
+        let choosers = self.choosers().clone();
+        outside::open_within(&self.root, path, &choosers).inspect(|file| self.note(file, path))
+    }
+
+    pub(crate) fn choosers(&self) -> MutexGuard<'_, Vec<User>> {
+        self.choosers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn note(&self, file: &File, path: &Path) {

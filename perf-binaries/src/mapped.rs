@@ -38,7 +38,7 @@ pub fn open_mapped(root: &Path, mapping: &Mapping<'_>) -> Option<File> {
             let walk = Walk::within(&root, path).ok()?;
             outside::reopen(&walk.handle, &root.join(path.strip_prefix("/").ok()?)).ok()
         }
-        _ => outside::open_within(&root, as_path(mapping.path), None).ok(),
+        _ => outside::open_within(&root, as_path(mapping.path), &[]).ok(),
     };
     roots(root, Some(mapping.pid))
         .filter_map(by_name)

@@ -32,6 +32,7 @@ pub(crate) struct Known {
 pub(crate) struct Version {
     inode: (u64, u64),
     contents: (u64, i64, i64),
+    changed: (i64, i64),
 }
 
 impl Version {
@@ -39,7 +40,13 @@ impl Version {
         Self {
             inode: (file.dev(), file.ino()),
             contents: (file.len(), file.mtime(), file.mtime_nsec()),
+            changed: (file.ctime(), file.ctime_nsec()),
         }
+    }
+
+    /// Whether only the date of change differs, which `cp -p` can bring about too.
+    pub(crate) fn looks_like(self, other: Self) -> bool {
+        (self.inode, self.contents) == (other.inode, other.contents)
     }
 }
 

@@ -49,6 +49,10 @@ impl User {
         }
     }
 
+    pub(crate) fn uid(self) -> u32 {
+        self.uid
+    }
+
     /// Whether it is root or our own user.
     pub(crate) fn is_ours_or_root(self) -> bool {
         self.uid == 0 || self.uid == geteuid().as_raw()
@@ -142,16 +146,16 @@ fn names_in(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
 /// Opens a regular file for reading. It never blocks, touches no device, and follows another user's
 /// link only to what that user can read.
 pub fn open_regular(path: impl AsRef<Path>) -> io::Result<File> {
-    open_within(Path::new("/"), &std::path::absolute(path)?, None)
+    open_within(Path::new("/"), &std::path::absolute(path)?, &[])
 }
 
-/// The same for a path under `root`, which `chooser` has named.
-pub(crate) fn open_within(root: &Path, path: &Path, chooser: Option<User>) -> io::Result<File> {
+/// The same for a path under `root`, which one of the `choosers` may have named.
+pub(crate) fn open_within(root: &Path, path: &Path, choosers: &[User]) -> io::Result<File> {
     let walk = Walk::within(root, path)?;
     if !walk.missing.is_empty() {
         return Err(Errno::NOENT.into());
     }
-    let others = walk.link_owners.iter().copied().chain(chooser);
+    let others = walk.link_owners.iter().chain(choosers).copied();
     let others = others.filter(|user| !user.is_ours_or_root());
     let mut choosers = others.chain(outranks_its_user().then(User::running_us));
     if let Some(user) = choosers.find(|user| !walk.passed.iter().all(|(_, it)| user.may_use(it))) {
@@ -170,8 +174,12 @@ pub(crate) fn open_following(path: &Path) -> io::Result<File> {
 /// Opens `name` in `folder` if that is the one and only name of a regular file.
 pub(crate) fn open_unlinked(folder: &File, name: &Path, path: &Path) -> io::Result<File> {
     let handle = handle_in(folder, name.as_os_str())?;
-    if handle.metadata()?.nlink() > 1 {
+    let found = handle.metadata()?;
+    if found.nlink() > 1 {
         return Err(io::Error::other("it is a hard link"));
+    }
+    if !User::running_us().may_use(&found) && outranks_its_user() {
+        return Err(Errno::ACCESS.into());
     }
     reopen(&handle, path)
 }

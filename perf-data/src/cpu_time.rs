@@ -4,6 +4,9 @@ use crate::record::{Kind, Record};
 use crate::wire::value_at;
 use crate::{Attr, AttrFlags, Event};
 
+/// The name of the event whose samples are waits.
+pub const WAITS_EVENT: &str = "offcpu-time";
+
 /// Whose time it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spent {
@@ -42,7 +45,7 @@ impl CpuTime {
             (0, u32::MAX, u32::MAX) => Spent::InEarlierFiles,
             (1, u32::MAX, u32::MAX) => Spent::InKernel,
             (2, u32::MAX, u32::MAX) => Spent::InUserSpace,
-            (0, pid, tid) if event.name == "offcpu-time" && !attr.has(AttrFlags::INHERIT_STAT) => {
+            (0, pid, tid) if event.name == WAITS_EVENT && !attr.has(AttrFlags::INHERIT_STAT) => {
                 Spent::ByThread { pid, tid }
             }
             _ => return None,

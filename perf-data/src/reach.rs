@@ -23,9 +23,9 @@ pub enum Reach {
 impl Reach {
     /// Of a stored `chain` of the event `attr`.
     #[inline]
-    pub fn of_chain(attr: &Attr, chain: &[u64]) -> Self {
+    pub fn of_chain(attr: &Attr, chain: impl DoubleEndedIterator<Item = u64>) -> Self {
         match attr.has_verdicts() {
-            true => Self::marked_in(chain.iter().copied()),
+            true => Self::marked_in(chain),
             false => Self::Unknown,
         }
     }
@@ -75,6 +75,15 @@ impl Reaches {
             Reach::Whole => self.whole += samples,
             Reach::Cut => self.cut += samples,
             Reach::Unknown => {}
+        }
+    }
+
+    /// The sum of both.
+    #[must_use]
+    pub fn and(self, more: Self) -> Self {
+        Self {
+            whole: self.whole + more.whole,
+            cut: self.cut + more.cut,
         }
     }
 

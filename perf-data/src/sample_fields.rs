@@ -12,6 +12,8 @@ use crate::{Attr, CallChain, ReadFormat, SampleType as S};
 pub struct SampleFields<'a> {
     /// The instruction pointer.
     pub ip: Option<u64>,
+    /// The CPU.
+    pub cpu: Option<u32>,
     /// How many events the sample stands for: its own field, or else its event's period.
     pub period: u64,
     /// The call chain.
@@ -38,6 +40,13 @@ impl<'a> SampleFields<'a> {
         let mut sample = Self {
             ip: value_at(body, 8 * usize::from(fields.contains(S::IDENTIFIER)))
                 .filter(|_| fields.contains(S::IP)),
+            cpu: match fields.contains(S::CPU) {
+                true => value_at(
+                    body,
+                    fixed_len - 8 - 8 * usize::from(fields.contains(S::PERIOD)),
+                ),
+                false => None,
+            },
             period: match fields.contains(S::PERIOD) {
                 true => value_at(body, fixed_len - 8)?,
                 false => attr.sample_period,

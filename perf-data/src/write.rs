@@ -23,6 +23,7 @@ pub use error::Error;
 pub use file::FileWriter;
 pub use output::Output;
 pub use pipe::PipeWriter;
+pub use place::Resolved;
 pub use recording::Recording;
 
 /// How a recording is laid out.
@@ -92,11 +93,6 @@ impl StreamEnd {
     /// A position between records, at or before [`written`](Self::written).
     pub fn known_record_boundary(self) -> u64 {
         self.boundary
-    }
-
-    /// Whether a write failed, so that the stream may end inside a record.
-    pub fn is_torn(self) -> bool {
-        self.torn
     }
 
     /// Why a recording that ends so is incomplete, if it is.
@@ -186,27 +182,17 @@ pub trait DataWriter: Send {
     /// Until then, dropping the writer leaves the folder as it was found.
     fn publish(&mut self) -> Result<(), Error>;
 
-    /// Makes all records so far survive a kill.
+    /// Makes all records so far survive a kill, with `build_ids` and those of earlier calls.
     ///
-    /// A file passes one record to `append`, which must add it to the stream, between records and
-    /// uncompressed, wait until everything is written, and return the position of the end.
-    fn checkpoint(&mut self, append: &mut dyn FnMut(&[u8]) -> io::Result<u64>)
-    -> Result<(), Error>;
-
-    /// A [`checkpoint`](Self::checkpoint) that makes `build_ids` survive a kill too, along with
-    /// those of earlier calls. By default it leaves them out.
-    ///
-    /// `append` may be called more than once, and with several records. Where the list would add
-    /// more than `room` bytes to the recording, the earlier one stands.
+    /// A file passes records to `append`, perhaps more than once. That must add them to the stream,
+    /// between records and uncompressed, wait until everything is written, and return the position of
+    /// the end. Where the list would add more than `room` bytes to the recording, the earlier one stands.
     fn checkpoint_with_build_ids(
         &mut self,
         build_ids: &[BuildIdEntry],
         room: u64,
         append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
-    ) -> Result<(), Error> {
-        let _ = (build_ids, room);
-        self.checkpoint(append)
-    }
+    ) -> Result<(), Error>;
 
     /// Closes the recording, and publishes it if that is still to do. Nothing may write to the
     /// streams any more. The features in `late` override the header's.

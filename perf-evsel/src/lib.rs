@@ -19,5 +19,7 @@ pub use open::{IdAliases, ListStyle, Losses, MappedRing, OffCpuCoverage, OpenEve
 pub use options::{BranchFilter, CallGraph, Clock, Rate, Registers};
 pub use perf_data::{CpuList, ParseCpuListError};
 pub use plan::{Plan, Role, Scope};
-pub use request::{Request, Sampling, Target};
+pub use request::{
+    RecordOptions, Request, RingOptions, SampleOptions, Sampling, StackOptions, Target,
+};
 pub use sys::open_plain;

@@ -102,6 +102,38 @@ pub struct Sampling {
     pub no_samples: bool,
     /// How to record call stacks (`-g`, `--call-graph`).
     pub call_graph: Option<CallGraph>,
+    /// Sample only in the kernel (`--all-kernel`).
+    pub all_kernel: bool,
+    /// Sample only in user space (`--all-user`).
+    pub all_user: bool,
+    /// The event's id at a fixed position (`--sample-identifier`).
+    pub sample_identifier: bool,
+    /// The clock for timestamps (`-k`).
+    pub clock: Option<Clock>,
+    /// Put all events into one group (`--group`).
+    pub group: bool,
+    /// Do not sample until told to (`-D`).
+    pub start_disabled: bool,
+    /// Let the events of running tasks be on when they are opened, which makes attaching to many
+    /// threads quicker. Read the rings at once, and still call [`start`](crate::OpenEvents::start).
+    pub may_start_when_opened: bool,
+    /// Add an event named `offcpu-time` that samples every context switch, and switch records on all
+    /// CPUs (`--off-cpu`). The recorder [joins them](crate::OpenEvents::off_cpu) into waits.
+    pub off_cpu: bool,
+    /// More about call stacks.
+    pub stacks: StackOptions,
+    /// What else each sample holds.
+    pub fields: SampleOptions,
+    /// Which records there are beside samples.
+    pub records: RecordOptions,
+    /// How large the rings are, and how they are read.
+    pub rings: RingOptions,
+}
+
+/// More about call stacks.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StackOptions {
     /// The recorder unwinds the stack copies itself (`--unwind`). Samples then have all registers
     /// and the kernel's chain of frame pointers too, but no data addresses.
     pub unwind: bool,
@@ -109,17 +141,16 @@ pub struct Sampling {
     pub kernel_callchains: bool,
     /// Only the user part of call stacks (`--user-callchains`).
     pub user_callchains: bool,
-    /// Sample only in the kernel (`--all-kernel`).
-    pub all_kernel: bool,
-    /// Sample only in user space (`--all-user`).
-    pub all_user: bool,
+}
+
+/// What else each sample holds.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SampleOptions {
     /// Virtual data addresses (`-d`).
     pub data_addresses: bool,
     /// Where in the memory hierarchy the data was found (`--sample-mem-info`). Data addresses imply it.
     pub data_source: bool,
-    /// Records of mappings that are not executable (`--data-mmap`, `--no-data-mmap`). By default
-    /// they come with data addresses, and with stack copies that the reader unwinds.
-    pub data_maps: Option<bool>,
     /// Physical data addresses (`--phys-data`).
     pub physical_addresses: bool,
     /// The page size at the data address (`--data-page-size`).
@@ -135,13 +166,9 @@ pub struct Sampling {
     /// The period in each sample (`-P`, `--no-period`). By default it is there where it varies.
     pub period: Option<bool>,
     /// The CPU number (`--sample-cpu`).
-    pub sample_cpu: bool,
-    /// The event's id at a fixed position (`--sample-identifier`).
-    pub sample_identifier: bool,
+    pub cpu: bool,
     /// Raw data from every event (`-R`).
     pub raw: bool,
-    /// Counts for each thread (`-s`).
-    pub stat: bool,
     /// Enabled and running times beside counter values (`--running-time`).
     pub running_time: bool,
     /// Recent branches (`-b`, `-j`).
@@ -150,24 +177,19 @@ pub struct Sampling {
     pub intr_regs: Option<Registers>,
     /// User registers (`--user-regs`).
     pub user_regs: Option<Registers>,
-    /// The clock for timestamps (`-k`).
-    pub clock: Option<Clock>,
-    /// Put all events into one group (`--group`).
-    pub group: bool,
-    /// Keep only the latest samples, in rings that overwrite themselves (`--overwrite`).
-    pub overwrite: bool,
-    /// Wake the reader for every sample (`--no-buffering`).
-    pub no_buffering: bool,
-    /// Do not sample until told to (`-D`).
-    pub start_disabled: bool,
-    /// Let the events of running tasks be on when they are opened, which makes attaching to many
-    /// threads quicker. Read the rings at once, and still call [`start`](crate::OpenEvents::start).
-    pub may_start_when_opened: bool,
+}
+
+/// Which records there are beside samples.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RecordOptions {
+    /// Records of mappings that are not executable (`--data-mmap`, `--no-data-mmap`). By default
+    /// they come with data addresses, and with stack copies that the reader unwinds.
+    pub data_maps: Option<bool>,
+    /// Counts for each thread (`-s`).
+    pub stat: bool,
     /// Context switch records (`--switch-events`).
     pub switch_events: bool,
-    /// Add an event named `offcpu-time` that samples every context switch, and switch records on all
-    /// CPUs (`--off-cpu`). The recorder [joins them](crate::OpenEvents::off_cpu) into waits.
-    pub off_cpu: bool,
     /// Namespace records (`--namespaces`).
     pub namespaces: bool,
     /// Cgroup records, and the cgroup in each sample (`--all-cgroups`).
@@ -176,10 +198,20 @@ pub struct Sampling {
     pub buildid_mmap: bool,
     /// Records of BPF programs that come and go (`--no-bpf-event`). They are on by default.
     pub bpf_events: Option<bool>,
+}
+
+/// How large the rings are, and how they are read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RingOptions {
+    /// Keep only the latest samples, in rings that overwrite themselves (`--overwrite`).
+    pub overwrite: bool,
+    /// Wake the reader for every sample (`--no-buffering`).
+    pub no_buffering: bool,
     /// The data bytes of each ring (`-m`), rounded up to a power of two and at least a page.
     /// By default this follows the expected data rate.
-    pub ring_bytes: Option<usize>,
-    /// Without `ring_bytes`, the most that all rings together should hold, if less than 256 MiB.
+    pub bytes: Option<usize>,
+    /// Without `bytes`, the most that all rings together should hold, if less than 256 MiB.
     /// A ring still gets 64 KiB, and room for a sample.
-    pub ring_budget: Option<usize>,
+    pub budget: Option<usize>,
 }

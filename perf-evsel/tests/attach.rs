@@ -70,7 +70,7 @@ fn a_thread_born_while_attaching_is_recorded_exactly_once() {
         .events(&format!("{{{GETPPID_EVENT},{GETPPID_EVENT}}}"))
         .target
         .pids = vec![std::process::id()];
-    request.sampling.ring_bytes = Some(256 << 10);
+    request.sampling.rings.bytes = Some(256 << 10);
     for round in 0..20 {
         request.sampling.may_start_when_opened = round % 2 == 1;
         let churn = &Churn::default();

@@ -18,7 +18,7 @@ pub struct Mount {
 
 impl Mount {
     /// Whether it is a version 1 hierarchy of cgroups with this controller.
-    pub fn has_controller(&self, controller: &str) -> bool {
+    pub(crate) fn has_controller(&self, controller: &str) -> bool {
         self.kind == "cgroup" && self.options.split(',').any(|option| option == controller)
     }
 }

@@ -4,11 +4,11 @@ use crate::text::{file_name, safe};
 use indexmap::IndexMap;
 use perf_binaries::PerfMapKey;
 use perf_data::BuildId;
+pub(crate) use perf_symbols::{Kernel, Module, Placement, VDSO};
 use rustc_hash::FxBuildHasher;
 use std::sync::{Mutex, PoisonError};
 
 pub(crate) const KERNEL_IMAGE: &[u8] = b"[kernel.kallsyms]";
-pub(crate) const VDSO: &[u8] = b"[vdso]";
 
 /// What sort of code a frame is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,18 +26,6 @@ pub enum FrameKind {
     Unknown,
 }
 
-/// One boot of one kernel, as far as a recording tells.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Kernel {
-    pub(crate) id: Option<BuildId>,
-    /// Whether it has the running kernel's release. A killed perf leaves no word of it.
-    pub(crate) is_this_release: Option<bool>,
-    /// A symbol and its address, which each boot chooses anew.
-    pub(crate) anchor: Option<(Box<[u8]>, u64)>,
-    /// Where its text or its data ends.
-    pub(crate) end: u64,
-}
-
 /// What identifies a body of code. Each says what the offsets in it are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Code {
@@ -51,24 +39,11 @@ pub(crate) enum Code {
     /// Addresses.
     Kernel(Kernel),
     /// Addresses.
-    Module {
-        kernel: Kernel,
-        path: Box<[u8]>,
-        id: Option<BuildId>,
-        start: u64,
-    },
+    Module(Module),
     /// Addresses. The maps are of the process, and then of those that it was forked from.
     Generated(Box<[PerfMapKey]>),
     /// Functions that the recording or a jitdump names. Offsets are the numbers of their names.
     Named(FrameKind),
-}
-
-/// Where a process had a binary.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Placement {
-    pub(crate) pgoff: u64,
-    pub(crate) start: u64,
-    pub(crate) len: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +59,7 @@ impl Code {
         match self {
             Self::Unknown => FrameKind::Unknown,
             Self::File { .. } => FrameKind::User,
-            Self::Kernel(_) | Self::Module { .. } => FrameKind::Kernel,
+            Self::Kernel(_) | Self::Module(_) => FrameKind::Kernel,
             Self::Generated(_) => FrameKind::Generated,
             Self::Named(kind) => *kind,
         }
@@ -92,7 +67,7 @@ impl Code {
 
     pub(crate) fn path(&self) -> &[u8] {
         match (self, self.kind()) {
-            (Self::File { path, .. } | Self::Module { path, .. }, _) => path,
+            (Self::File { path, .. } | Self::Module(Module { path, .. }), _) => path,
             (Self::Kernel(_), _) => KERNEL_IMAGE,
             (_, FrameKind::User) => VDSO,
             (_, FrameKind::Generated) => b"[jit]",
@@ -104,9 +79,9 @@ impl Code {
 
     pub(crate) fn build_id(&self) -> Option<BuildId> {
         match self {
-            Self::File { id, .. } | Self::Module { id, .. } | Self::Kernel(Kernel { id, .. }) => {
-                id.filter(|&id| !perf_binaries::is_made_up(id))
-            }
+            Self::File { id, .. }
+            | Self::Module(Module { id, .. })
+            | Self::Kernel(Kernel { id, .. }) => id.filter(|&id| !perf_binaries::is_made_up(id)),
             _ => None,
         }
     }
@@ -114,20 +89,13 @@ impl Code {
     fn label(&self) -> String {
         match self {
             Self::Kernel(_) => "[kernel]".into(),
-            Self::Module { path, .. } => format!("[{}]", module_name(path)),
+            Self::Module(module) => format!("[{}]", module.name()),
             _ => {
                 let name = file_name(self.path());
                 safe(name.strip_suffix(b" (deleted)").unwrap_or(name))
             }
         }
     }
-}
-
-/// The kernel's name for the module in `/lib/modules/…/snd-pcm.ko.xz`, or in `[snd_pcm]`.
-pub(crate) fn module_name(path: &[u8]) -> String {
-    let name = safe(file_name(path));
-    let stem = name.split(".ko").next().unwrap_or_default();
-    stem.trim_matches(['[', ']']).replace('-', "_")
 }
 
 /// Numbers the binaries that any thread meets.

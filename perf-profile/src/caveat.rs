@@ -1,6 +1,7 @@
 //! What is known against a profile.
 
-use crate::text::{duration, share};
+use crate::text::{duration, share, some_of};
+use perf_symbols::Lack;
 use std::fmt;
 use std::time::Duration;
 
@@ -30,8 +31,15 @@ pub enum Caveat {
     },
     /// A recording is damaged or unfinished, or part of it cannot be used.
     Incomplete(String),
-    /// Code has no names.
-    Unnamed(String),
+    /// Code has no names: for each cause, the binaries, heaviest first.
+    Unnamed(Vec<(Lack, Vec<String>)>),
+    /// This [given file](crate::Options::symbol_file) names nothing.
+    UnusedSymbols {
+        /// Its path.
+        file: String,
+        /// The recordings.
+        title: String,
+    },
 }
 
 impl Caveat {
@@ -86,7 +94,41 @@ impl fmt::Display for Caveat {
                 ),
                 kernel.as_secs_f64()
             ),
-            Self::Incomplete(text) | Self::Unnamed(text) => out.write_str(text),
+            Self::Incomplete(text) => out.write_str(text),
+            Self::Unnamed(causes) => {
+                let clause = |(lack, binaries): &(_, Vec<_>)| {
+                    format!("{} ({})", some_of(binaries, 5), cure(*lack))
+                };
+                let clauses = Vec::from_iter(causes.iter().map(clause));
+                write!(
+                    out,
+                    "symbols are missing for {}",
+                    clauses.join(", and for ")
+                )
+            }
+            Self::UnusedSymbols { file, title } => write!(
+                out,
+                "{file} is not the build of any binary that {title} has samples in"
+            ),
         }
+    }
+}
+
+fn cure(lack: Lack) -> &'static str {
+    match lack {
+        Lack::Stripped => {
+            "stripped: install the debug package, or give an unstripped copy with --symbols"
+        }
+        Lack::NotFound => {
+            "the recorded build is neither in the cache nor at its path: put it back, or give it with --symbols"
+        }
+        Lack::Unproven => {
+            "recorded without a build id, and since changed or moved: give that build under its own file name with --symbols"
+        }
+        Lack::KernelHidden => "its addresses were hidden from the recorder: record as root",
+        Lack::OtherKernel => {
+            "not in the cache, and not running here with visible addresses: view as root where it was recorded"
+        }
+        Lack::NoPerfMap => "have the JIT name its code, as node --perf-basic-prof does",
     }
 }

@@ -8,7 +8,6 @@ const MODIFIERS: &str = "ukhIGHpPSDWebRX";
 /// Values of [`Event::levels`].
 pub(crate) const USER_SPACE: u8 = 1;
 pub(crate) const ALL_LEVELS: u8 = 3;
-const WAITS: &str = "offcpu-time";
 
 /// An event, with what was counted of it.
 #[derive(Clone, Debug)]
@@ -34,7 +33,7 @@ pub struct Event {
 impl Event {
     pub(crate) fn new(recorded: &perf_data::Event) -> Self {
         let (attr, name) = (&recorded.attr, safe(recorded.name.as_bytes()));
-        let is_wait = plain_name(&name) == WAITS;
+        let is_wait = plain_name(&name) == perf_data::WAITS_EVENT;
         Self {
             samples: 0,
             weight: 0,

@@ -10,9 +10,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
-    pub(crate) inline: bool,
-    pub(crate) demangle: bool,
-    pub(crate) source_lines: bool,
+    pub(crate) names: perf_symbols::Options,
     pub(crate) thread_ids: bool,
     pub(crate) kernel: bool,
     pub(crate) cache: Option<PathBuf>,
@@ -27,9 +25,11 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            inline: true,
-            demangle: true,
-            source_lines: false,
+            names: perf_symbols::Options {
+                inline: true,
+                demangle: true,
+                source_lines: false,
+            },
             thread_ids: false,
             kernel: true,
             cache: BuildIds::default_cache(),
@@ -50,21 +50,21 @@ impl Options {
     }
 
     /// Whether inlined functions get frames of their own, as they do by default.
-    pub fn inline(self, inline: bool) -> Self {
-        Self { inline, ..self }
+    pub fn inline(mut self, inline: bool) -> Self {
+        self.names.inline = inline;
+        self
     }
 
     /// Whether C++ and Rust names are demangled, as they are by default.
-    pub fn demangle(self, demangle: bool) -> Self {
-        Self { demangle, ..self }
+    pub fn demangle(mut self, demangle: bool) -> Self {
+        self.names.demangle = demangle;
+        self
     }
 
     /// Whether frames get their file and line. By default they do not.
-    pub fn source_lines(self, source_lines: bool) -> Self {
-        Self {
-            source_lines,
-            ..self
-        }
+    pub fn source_lines(mut self, source_lines: bool) -> Self {
+        self.names.source_lines = source_lines;
+        self
     }
 
     /// Whether threads of one name are kept apart, with their ids. By default they are summed.

@@ -3,8 +3,9 @@
 use crate::binary::{Binary, FrameKind};
 use crate::caveat::Caveat;
 use crate::event::Event;
-use crate::names::{Function, Line, Names};
+use crate::names::Names;
 use crate::running::Running;
+use crate::sink::{StackId, Thread};
 use crate::stacks::{Key, Stacks, Sum};
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub struct Profile {
     pub(crate) has_thread_ids: bool,
     pub(crate) duration: Option<Duration>,
     pub(crate) lost: u64,
+    pub(crate) reaches: perf_data::Reaches,
     pub(crate) recordings: usize,
     pub(crate) running: Running,
     pub(crate) caveats: Vec<Caveat>,
@@ -96,49 +98,39 @@ impl Profile {
         &self.warnings
     }
 
-    /// Of the samples with a user stack, the percentage that reach their thread's first function.
+    /// Of the samples whose user stack was unwound, the percentage that reach their thread's first
+    /// function, rounded down to a tenth. Of frame pointers alone it cannot be known.
     pub fn whole_stacks(&self) -> Option<f64> {
-        #[derive(Clone, Copy, PartialEq)]
-        enum Reach {
-            NoUserStack,
-            /// One user frame so far, which is not a root.
-            Lone,
-            Short,
-            Whole,
-        }
-        let mut reaches: Vec<Reach> = Vec::with_capacity(self.stacks.nodes.len());
-        for node in &self.stacks.nodes {
-            let location = &self.names.locations[node.place as usize];
-            let function = self.function(location.outermost());
-            let is_user = !matches!(function.kind, FrameKind::Kernel | FrameKind::WaitCause);
-            reaches.push(match reaches.get(node.caller as usize) {
-                None if !is_user => Reach::NoUserStack,
-                None if location.is_root => Reach::Whole,
-                None => Reach::Lone,
-                // Frame pointers lead one step beyond it, into a C library that may have no symbols.
-                Some(Reach::Lone) if &*function.name == "main" => Reach::Whole,
-                Some(Reach::Lone) if is_user => Reach::Short,
-                Some(Reach::Lone) if function.takes_the_stack_away() => Reach::NoUserStack,
-                Some(&reach) => reach,
-            });
-        }
-        let (mut whole, mut all) = (0, 0);
-        for (key, sum) in &self.stacks.sums {
-            let reach = reaches[key.leaf as usize];
-            if self.events[key.event as usize].has_chains && reach != Reach::NoUserStack {
-                all += sum.samples;
-                whole += if reach == Reach::Whole {
-                    sum.samples
-                } else {
-                    0
-                };
-            }
-        }
-        (all > 0).then(|| crate::text::share(whole, all))
+        self.reaches.percent_whole()
     }
 
-    pub(crate) fn function(&self, line: &Line) -> &Function {
-        &self.names.functions[line.function as usize]
+    /// The name of a [streamed](Self::stream) sample's thread.
+    pub fn thread_name(&self, thread: Thread) -> &str {
+        &self.thread_names[thread.name as usize]
+    }
+
+    /// The frames of a [streamed](Self::stream) sample, innermost first. There is at least one.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = Frame<'_>> {
+        self.frames_from(self.stacks.leaf_of(stack))
+    }
+
+    fn frames_from(&self, leaf: u32) -> impl Iterator<Item = Frame<'_>> {
+        let lines = self
+            .stacks
+            .places_of(leaf)
+            .flat_map(|place| &self.names.locations[place as usize].lines);
+        lines.map(|line| {
+            let function = &self.names.functions[line.function as usize];
+            Frame {
+                name: &function.name,
+                binary: &self.names.texts[function.binary as usize],
+                kind: function.kind,
+                is_inlined: line.is_inlined,
+                source: line
+                    .source
+                    .map(|(file, line)| (&*self.names.texts[file as usize], line)),
+            }
+        })
     }
 }
 
@@ -172,22 +164,6 @@ impl<'a> Stack<'a> {
 
     /// Innermost first. There is at least one.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + use<'a> {
-        let profile = self.profile;
-        let lines = profile
-            .stacks
-            .places_of(self.key.leaf)
-            .flat_map(|place| &profile.names.locations[place as usize].lines);
-        lines.map(|line| {
-            let function = profile.function(line);
-            Frame {
-                name: &function.name,
-                binary: &profile.names.texts[function.binary as usize],
-                kind: function.kind,
-                is_inlined: line.is_inlined,
-                source: line
-                    .source
-                    .map(|(file, line)| (&*profile.names.texts[file as usize], line)),
-            }
-        })
+        self.profile.frames_from(self.key.leaf)
     }
 }

@@ -3,7 +3,7 @@
 //! The number of samples tells nothing, since a thread that naps gets more than its rate.
 
 use crate::event::{ALL_LEVELS, Event, USER_SPACE};
-use crate::stacks::{Key, Place, Stacks, Sum, Tally, Thread};
+use crate::stacks::{Key, Place, Stacks, Sum, Thread};
 use rustc_hash::FxHashMap;
 
 /// Nanoseconds between each thread's waits.
@@ -69,13 +69,24 @@ impl Running {
             by_thread(&stacks, &self.times),
             by_thread(&stacks, &self.guides),
         );
-        let mut stackless = Tally::default();
+        let (mut stackless, mut leaf) = (Vec::new(), None);
         for (&thread, &time) in ran
             .iter()
             .filter(|(thread, _)| !guiding.contains_key(thread))
         {
             if let rest @ 1.. = time.saturating_sub(timed.get(&thread).copied().unwrap_or(0)) {
-                stackless.add(&[place], event, thread, rest);
+                let leaf = *leaf.get_or_insert_with(|| stacks.lone(place));
+                stackless.push((
+                    Key {
+                        leaf,
+                        event,
+                        thread,
+                    },
+                    Sum {
+                        samples: 0,
+                        weight: rest,
+                    },
+                ));
             }
         }
         let share = |&(key, sum): &(Key, Sum)| {
@@ -84,15 +95,8 @@ impl Running {
             let weight = (u128::from(time) * u128::from(sum.weight) / u128::from(all)) as u64;
             Some((Key { event, ..key }, Sum { samples: 0, weight }))
         };
-        let (sampled, shares) = (
-            stacks.sums.len(),
-            Vec::from_iter(stacks.sums.iter().filter_map(share)),
-        );
-        stacks.sums.extend(shares);
-        stacks = stacks.with(stackless);
-        stacks.sums[sampled..]
-            .iter_mut()
-            .for_each(|(_, sum)| sum.samples = 0);
+        let shares = Vec::from_iter(stacks.sums.iter().filter_map(share));
+        stacks.sums.extend(shares.into_iter().chain(stackless));
         self.times.push(event);
         self.is_whole = true;
         stacks

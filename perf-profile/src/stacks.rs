@@ -1,7 +1,10 @@
 //! Distinct stacks, as a tree in which they share their outer frames, and the weight of each.
 
+pub(crate) use crate::sink::Thread;
+use crate::sink::{Sample, Sink, StackId};
 use crate::text::{Numbered, number};
 use crate::trie::{NO_NODE, Trie};
+use perf_symbols::Address;
 use rustc_hash::FxHashMap;
 
 /// A frame before it has a name.
@@ -13,19 +16,20 @@ pub(crate) struct Place {
     pub(crate) offset: u64,
 }
 
+impl Place {
+    pub(crate) fn address(&self) -> Address {
+        Address {
+            offset: self.offset,
+            is_return: self.is_return,
+        }
+    }
+}
+
 /// A place, reached from the outermost frame by one particular way. Its caller has a lower number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Node {
     pub(crate) caller: u32,
     pub(crate) place: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Thread {
-    /// The number of its name at the time.
-    pub(crate) name: u32,
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
 }
 
 impl Thread {
@@ -61,24 +65,61 @@ pub(crate) struct Stacks {
     pub(crate) places: Numbered<Place>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) sums: Vec<(Key, Sum)>,
+    /// Where the nodes of each thread's tree begin.
+    firsts: Vec<u32>,
 }
 
-/// One thread's count.
+/// The stacks that one thread has met.
 #[derive(Default)]
-pub(crate) struct Tally {
-    /// The stack copies of 32-bit processes.
-    pub(crate) not_unwound: u64,
+pub(crate) struct StackTree {
+    /// Its place among the trees of a reading.
+    number: u32,
     places: Numbered<Place>,
     nodes: Vec<Node>,
     trie: Trie,
-    sums: FxHashMap<Key, Sum>,
     /// The last stack, outermost first. The next is likely to begin as it does.
     last: Vec<(Place, u32)>,
 }
 
+/// The sink that sums samples up, by stack, event and thread.
+pub(crate) struct Tally {
+    keeps_thread_ids: bool,
+    sums: FxHashMap<Key, Sum>,
+}
+
 impl Tally {
-    /// Counts a sample whose stack is given innermost first.
-    pub(crate) fn add(&mut self, places: &[Place], event: u32, thread: Thread, weight: u64) {
+    pub(crate) fn new(keeps_thread_ids: bool) -> Self {
+        Self {
+            keeps_thread_ids,
+            sums: FxHashMap::default(),
+        }
+    }
+}
+
+impl Sink for Tally {
+    #[inline]
+    fn take(&mut self, sample: &Sample) {
+        let key = Key {
+            leaf: sample.stack.leaf,
+            event: sample.event,
+            thread: sample.thread.summed(self.keeps_thread_ids),
+        };
+        let sum = self.sums.entry(key).or_default();
+        sum.samples += 1;
+        sum.weight = sum.weight.saturating_add(sample.weight);
+    }
+}
+
+impl StackTree {
+    pub(crate) fn new(number: usize) -> Self {
+        Self {
+            number: number as u32,
+            ..Self::default()
+        }
+    }
+
+    /// `places` are innermost first.
+    pub(crate) fn stack(&mut self, places: &[Place]) -> StackId {
         let outermost_first = places.iter().rev();
         let shared = outermost_first
             .clone()
@@ -98,28 +139,24 @@ impl Tally {
             }
             self.last.push((place, leaf));
         }
-        let sum = self
-            .sums
-            .entry(Key {
-                leaf,
-                event,
-                thread,
-            })
-            .or_default();
-        sum.samples += 1;
-        sum.weight = sum.weight.saturating_add(weight);
+        StackId {
+            tree: self.number,
+            leaf,
+        }
     }
 }
 
 impl Stacks {
-    pub(crate) fn with(mut self, tally: Tally) -> Self {
-        let places: Vec<_> = tally
+    /// Trees must come in the order of their numbers.
+    pub(crate) fn with(mut self, (tree, tally): (StackTree, Tally)) -> Self {
+        let places: Vec<_> = tree
             .places
             .into_iter()
             .map(|place| number(&mut self.places, place))
             .collect();
         let (first, known) = (self.nodes.len() as u32, self.sums.len());
-        self.nodes.extend(tally.nodes.into_iter().map(|node| Node {
+        self.firsts.push(first);
+        self.nodes.extend(tree.nodes.into_iter().map(|node| Node {
             caller: node.caller.saturating_add(first),
             place: places[node.place as usize],
         }));
@@ -135,6 +172,20 @@ impl Stacks {
         // Stacks that were met together lie together in memory.
         self.sums[known..].sort_unstable_by_key(|(key, _)| key.leaf);
         self
+    }
+
+    /// A stack of one frame.
+    pub(crate) fn lone(&mut self, place: Place) -> u32 {
+        let place = number(&mut self.places, place);
+        self.nodes.push(Node {
+            caller: NO_NODE,
+            place,
+        });
+        self.nodes.len() as u32 - 1
+    }
+
+    pub(crate) fn leaf_of(&self, stack: StackId) -> u32 {
+        self.firsts[stack.tree as usize] + stack.leaf
     }
 
     /// The numbers of a stack's places, innermost first.

@@ -483,3 +483,48 @@ fn what_is_known_against_a_profile_is_in_its_outputs() {
         .unwrap();
     assert!(String::from_utf8_lossy(&plain).contains("75% of the CPU time (3.00 s)"));
 }
+
+#[test]
+fn the_stream_has_each_chosen_sample_with_its_time_cpu_thread_and_stack() {
+    let mut made = MadeUp::new(vec![event("cpu-clock", Attr::TYPE_SOFTWARE, 0, S::CPU, 1)]);
+    // Enough for several batches, and so for several sinks.
+    let expected =
+        Vec::from_iter((1..=20_000).map(|it| (1000 * it, it as u32 % 5, it % 7, it % 300)));
+    for &(time, cpu, weight, offset) in &expected {
+        let (leaf, caller) = (PROGRAM + offset, PROGRAM + 0x1000);
+        made.record(
+            Kind::SAMPLE,
+            2,
+            &[
+                1,
+                leaf,
+                THREAD,
+                time,
+                cpu.into(),
+                weight,
+                3,
+                USER,
+                leaf,
+                caller,
+            ],
+        );
+    }
+    let dir = Scratch::new();
+    let options = Options::new().time(Duration::from_millis(1)..Duration::MAX);
+    let (profile, sinks) = Profile::stream(&[made.write(&dir)], &options, Vec::new).unwrap();
+    let mut samples = sinks.concat();
+    samples.sort_by_key(|sample| sample.time);
+    assert_eq!(samples.len(), 19_000);
+    for (sample, &(time, cpu, weight, offset)) in samples.iter().zip(&expected[1000..]) {
+        assert_eq!(
+            (sample.time, sample.cpu, sample.weight),
+            (Some(time), Some(cpu), weight)
+        );
+        assert_eq!(
+            (sample.thread.tid, profile.thread_name(sample.thread)),
+            (7, "app")
+        );
+        let names = Vec::from_iter(profile.frames(sample.stack).map(|frame| frame.name));
+        assert_eq!(names, [&format!("a+{offset:#x}"), "a+0x1000"]);
+    }
+}

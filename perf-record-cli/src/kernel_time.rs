@@ -8,9 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-/// How a session's notice begins when it has left the kernel out without being asked to.
-const USER_SPACE_ONLY: &str = "recording user space only";
-
 /// In user space and in the kernel.
 type Times = [Duration; 2];
 type TimesIn = fn(&Stat) -> Option<Times>;
@@ -62,9 +59,7 @@ impl KernelTime {
 
     pub(crate) fn observe(&self, notice: &Notice) {
         self.started.fetch_or(*notice == Notice::Started, Relaxed);
-        if let Notice::Detail(text) | Notice::Warning(text) = notice
-            && text.starts_with(USER_SPACE_ONLY)
-        {
+        if *notice == Notice::KernelLeftOut {
             self.left_out.store(true, Relaxed);
             self.read();
         }

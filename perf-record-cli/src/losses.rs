@@ -17,7 +17,7 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
         ));
     }
     if let Some(dropped @ 1..) = summary.off_cpu.map(|off_cpu| off_cpu.dropped_waits) {
-        let cure = match summary.stack_quality {
+        let cure = match summary.stacks.quality {
             Some(_) => "use -g, which copies no stacks, or a larger -m",
             None => "try a larger -m",
         };
@@ -53,7 +53,7 @@ fn missing_samples(summary: &Summary, flags: &Flags) -> Vec<String> {
     let joined = summary
         .off_cpu
         .map_or(0, |off_cpu| off_cpu.waits + off_cpu.dropped_waits);
-    let taken = summary.samples + summary.deleted_samples + joined + lost;
+    let taken = summary.samples + summary.deleted.samples + joined + lost;
     let compresses = flags
         .output
         .compression_level

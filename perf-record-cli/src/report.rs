@@ -20,7 +20,7 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
     }
     console.bracketed(format_args!(
         "Woken up {} times to write data",
-        summary.wakeups
+        summary.effort.wakeups
     ));
     // Someone may have moved the file.
     let path = if place.timestamped || place.format == Format::Pipe {
@@ -30,7 +30,7 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
     };
     let mut name = Escaped::path(path).to_string();
     if place.timestamped {
-        if !summary.last_file_deleted {
+        if !summary.deleted.includes_last {
             console.bracketed(format_args!("Dump {}", Escaped::path(&summary.path)));
         }
         name += ".<timestamp>";
@@ -66,7 +66,7 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
 
 fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let mut warnings = crate::losses::warnings(summary, flags);
-    let taken = summary.samples + summary.deleted_samples + summary.lost();
+    let taken = summary.samples + summary.deleted.samples + summary.lost();
     // A clock has no time to tick in a command as short as `true`.
     let had_its_chance =
         !flags.events.event.is_empty() || summary.duration > Duration::from_millis(20);
@@ -111,7 +111,7 @@ fn saved(summary: &Summary, place: &Place) -> String {
     let (size, path) = (megabytes(summary.bytes), Escaped::path(&summary.path));
     match summary.files {
         _ if place.format == Format::Pipe => format!("{size} had been sent"),
-        0 if summary.last_file_deleted => "no whole recording was saved".into(),
+        0 if summary.deleted.includes_last => "no whole recording was saved".into(),
         0 => "what the last checkpoint covers was saved".into(),
         1 => {
             let readable = Some(&summary.path)

@@ -133,42 +133,42 @@ fn sampling(line: &CommandLine) -> Result<Sampling, Usage> {
     sampling.group = events.group;
     sampling.all_user = events.all_user;
     sampling.all_kernel = events.all_kernel;
-    sampling.switch_events = events.switch_events || events.latency;
-    sampling.data_maps = line.given.state("data_mmap");
-    sampling.namespaces = events.namespaces;
-    sampling.all_cgroups = events.all_cgroups;
-    sampling.stat = events.stat;
-    sampling.bpf_events = line.given.state("no_bpf_event").map(|given| !given);
+    sampling.records.switch_events = events.switch_events || events.latency;
+    sampling.records.data_maps = line.given.state("data_mmap");
+    sampling.records.namespaces = events.namespaces;
+    sampling.records.all_cgroups = events.all_cgroups;
+    sampling.records.stat = events.stat;
+    sampling.records.bpf_events = line.given.state("no_bpf_event").map(|given| !given);
 
     sampling.call_graph = samples.call_graph.or(samples
         .call_stacks
         .then_some(CallGraph::FramePointer { max_frames: None }));
-    sampling.user_callchains = samples.user_callchains;
-    sampling.kernel_callchains = samples.kernel_callchains;
-    sampling.data_addresses = samples.data;
-    sampling.data_source = samples.sample_mem_info;
-    sampling.physical_addresses = samples.phys_data;
-    sampling.data_page_size = samples.data_page_size;
-    sampling.code_page_size = samples.code_page_size;
-    sampling.weight = samples.weight;
-    sampling.transaction = samples.transaction;
-    sampling.timestamps = line.given.state("timestamp");
+    sampling.stacks.user_callchains = samples.user_callchains;
+    sampling.stacks.kernel_callchains = samples.kernel_callchains;
+    sampling.fields.data_addresses = samples.data;
+    sampling.fields.data_source = samples.sample_mem_info;
+    sampling.fields.physical_addresses = samples.phys_data;
+    sampling.fields.data_page_size = samples.data_page_size;
+    sampling.fields.code_page_size = samples.code_page_size;
+    sampling.fields.weight = samples.weight;
+    sampling.fields.transaction = samples.transaction;
+    sampling.fields.timestamps = line.given.state("timestamp");
     sampling.clock = samples.clockid;
-    sampling.period = line.given.state("period");
-    sampling.sample_cpu = samples.sample_cpu;
+    sampling.fields.period = line.given.state("period");
+    sampling.fields.cpu = samples.sample_cpu;
     sampling.sample_identifier = samples.sample_identifier;
-    sampling.raw = samples.raw_samples;
-    sampling.running_time = samples.running_time;
-    sampling.branches = samples
+    sampling.fields.raw = samples.raw_samples;
+    sampling.fields.running_time = samples.running_time;
+    sampling.fields.branches = samples
         .branch_filter
         .or("any".parse().ok().filter(|_| samples.branch_any));
-    sampling.intr_regs = samples.intr_regs;
-    sampling.user_regs = samples.user_regs;
+    sampling.fields.intr_regs = samples.intr_regs;
+    sampling.fields.user_regs = samples.user_regs;
 
-    sampling.overwrite = steering.overwrite;
-    sampling.no_buffering = draining.no_buffering;
-    sampling.ring_bytes = draining.mmap_pages;
-    sampling.buildid_mmap = symbols.buildid_mmap;
+    sampling.rings.overwrite = steering.overwrite;
+    sampling.rings.no_buffering = draining.no_buffering;
+    sampling.rings.bytes = draining.mmap_pages;
+    sampling.records.buildid_mmap = symbols.buildid_mmap;
     Ok(sampling)
 }
 

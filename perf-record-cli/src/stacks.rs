@@ -45,15 +45,15 @@ impl Reason {
 }
 
 pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
-    let share = summary.reaches.percent_whole()?;
+    let share = summary.stacks.reaches.percent_whole()?;
     Some(format!("{share:.1}% of the user stacks are whole"))
 }
 
 pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let mut warnings = Vec::new();
     let are_many = |broken: u64, all: u64| broken >= FEWEST_BROKEN && broken * 10 > all;
-    if are_many(summary.stacks_cut_short, summary.stacks) {
-        let share = 100 * summary.stacks_cut_short / summary.stacks;
+    if are_many(summary.stacks.cut_short, summary.stacks.copies) {
+        let share = 100 * summary.stacks.cut_short / summary.stacks.copies;
         let cure = larger_copy(flags);
         warnings.push(format!(
             "{share}% of the stacks are deeper than their copy, and so cut short; {cure}"
@@ -65,7 +65,7 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
             "--unwind knows only x86-64 and aarch64, so the stacks are by frame pointers".into(),
         );
     }
-    let Some(quality) = &summary.stack_quality else {
+    let Some(quality) = &summary.stacks.quality else {
         return warnings;
     };
     if are_many(quality.stacks - quality.whole, quality.stacks)
@@ -95,7 +95,7 @@ fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
         None => flags.samples.call_stacks,
         Some(method) => method == CallGraph::FRAME_POINTER,
     };
-    let (all, short) = (summary.user_chains, summary.short_user_chains);
+    let (all, short) = (summary.stacks.user_chains, summary.stacks.short_user_chains);
     let could_help = asks_for_all_frames && !flags.samples.unwind && Arch::CURRENT.is_some();
     (could_help && short >= FEWEST_SHORT && 2 * short > all).then(|| {
         let share = 100 * short / all;

@@ -206,9 +206,9 @@ pub(crate) fn prepare_unwinding(config: &mut Config) -> Result<(), Error> {
         }) => Some("a limit on frames"),
         Some(CallGraph::Deferred { .. }) => Some("--call-graph fp,defer"),
         _ if !config.trim_stacks => Some("--no-trim-stacks"),
-        _ if sampling.kernel_callchains => Some("--kernel-callchains"),
+        _ if sampling.stacks.kernel_callchains => Some("--kernel-callchains"),
         // A sample's time says which mappings it was taken under.
-        _ if sampling.timestamps == Some(false) => Some("--no-timestamp"),
+        _ if sampling.fields.timestamps == Some(false) => Some("--no-timestamp"),
         _ => None,
     };
     if let Some(conflict) = conflict {
@@ -216,7 +216,7 @@ pub(crate) fn prepare_unwinding(config: &mut Config) -> Result<(), Error> {
             "--unwind does not work with {conflict}; leave out one of them"
         )));
     }
-    sampling.unwind = true;
+    sampling.stacks.unwind = true;
     sampling.call_graph = Some(match sampling.call_graph {
         _ if perf_unwind::Arch::CURRENT.is_none() => CallGraph::FRAME_POINTER,
         Some(sized @ CallGraph::Dwarf { .. }) => sized,

@@ -166,8 +166,11 @@ impl<'r> Conversion<'r> {
             bytes: finished.bytes,
             samples,
             compression,
-            reaches,
-            stack_quality: self.stacks.map(RecordedStacks::into_quality),
+            stacks: crate::StackSummary {
+                reaches,
+                quality: self.stacks.map(RecordedStacks::into_quality),
+                ..Default::default()
+            },
             ..Summary::default()
         };
         Ok(Converted {

@@ -32,7 +32,9 @@ pub use perf_stacks::{EarlyEnd, StackQuality};
 #[cfg(feature = "replay")]
 pub use replay::{Replay, ReplaySummary};
 pub use session::Session;
-pub use summary::{Compression, Ending, Loss, LossCauses, Notice, Summary};
+pub use summary::{
+    Compression, Deleted, Effort, Ending, Loss, LossCauses, Notice, StackSummary, Summary,
+};
 pub use system::clone3::prepare_for_threads;
 pub use system::limits::MemoryLimit;
 

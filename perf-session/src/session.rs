@@ -45,7 +45,7 @@ impl Session {
         let sampling = &mut config.request.sampling;
         sampling.start_disabled |= config.delay.is_some();
         sampling.may_start_when_opened = true;
-        sampling.ring_budget.get_or_insert(ring_budget);
+        sampling.rings.budget.get_or_insert(ring_budget);
         let plan = Plan::new(&config.request, &Host::current())?;
         let (handle, messages) = Handle::new();
         Ok(Self {
@@ -157,6 +157,9 @@ impl Session {
             .details()
             .iter()
             .for_each(|detail| notify(Notice::Detail(detail.clone())));
+        if events.lacks_kernel() {
+            notify(Notice::KernelLeftOut);
+        }
         let time_conversion = rings
             .first()
             .and_then(|ring| ring.mapping.time_conversion());

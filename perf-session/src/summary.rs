@@ -12,6 +12,8 @@ pub enum Notice {
     Warning(String),
     /// A choice that was made, for those who want to know.
     Detail(String),
+    /// This user may not sample the kernel, so the time spent there will be missing.
+    KernelLeftOut,
     /// The events are open, the workload runs, and the recording is in its place.
     Started,
     /// The named event, or every event, was switched on.
@@ -108,50 +110,71 @@ pub struct Summary {
     pub bytes: u64,
     /// The samples in them.
     pub samples: u64,
-    /// The samples of files that someone deleted or replaced while they were being written. Such
-    /// files count in no other field.
-    pub deleted_samples: u64,
-    /// Whether that happened to the last one, so that `path` is an earlier file's, or empty.
-    pub last_file_deleted: bool,
     /// The events that lost samples.
     pub losses: Vec<Loss>,
     /// How many records about tasks and mappings were lost.
     pub side_band_lost: u64,
-    /// How many of `losses` were for want of buffer space, not in the kernel.
-    pub dropped: u64,
     /// Why the samples in `losses` are missing.
     pub causes: LossCauses,
     /// The limit that kept the buffer smaller than it was asked to be, if one did.
     pub memory_limit: Option<MemoryLimit>,
     /// How often the kernel held samples back because they came too fast.
     pub throttles: u64,
-    /// How many samples hold a copy of the user stack.
-    pub stacks: u64,
-    /// How many of those copies are full and show no end of the stack. Beyond the first 16 of a
-    /// draining thread, it is an estimate.
-    pub stacks_cut_short: u64,
-    /// How many samples have user frames in their call chain. Beyond 4,096 it is an estimate.
-    pub user_chains: u64,
-    /// How many of those have only one or two, as when code keeps no frame pointers.
-    pub short_user_chains: u64,
-    /// With unwinding, how far it got.
-    pub stack_quality: Option<StackQuality>,
-    /// How many of the stored stacks are whole, as a reader of the recording counts them.
-    pub reaches: perf_data::Reaches,
     /// With [`Config::off_cpu`](crate::Config::off_cpu), what it found.
     pub off_cpu: Option<perf_offcpu::Totals>,
-    /// How often a draining thread woke up and found something.
-    pub wakeups: u64,
     /// With compression, its effect.
     pub compression: Option<Compression>,
     /// How long the recording ran.
     pub duration: Duration,
     /// If the launched command was the target, the CPU time of its tasks that were followed.
     pub cpu_time: Option<Duration>,
-    /// The longest that a writer took to accept a batch.
-    pub slowest_submit: Duration,
     /// The most memory that batches took.
     pub peak_buffer_bytes: usize,
+    /// Files that someone deleted or replaced while they were being written. They count in no other field.
+    pub deleted: Deleted,
+    /// How good the call stacks are.
+    pub stacks: StackSummary,
+    /// What the recording asked of the recorder.
+    pub effort: Effort,
+}
+
+/// Files that someone deleted or replaced while they were being written. They count in no other field.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Deleted {
+    /// Their samples.
+    pub samples: u64,
+    /// Whether the last file is among them, so that [`Summary::path`] is an earlier file's, or empty.
+    pub includes_last: bool,
+}
+
+/// How good the call stacks are.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct StackSummary {
+    /// How many samples hold a copy of the user stack.
+    pub copies: u64,
+    /// How many of those copies are full and show no end of the stack. Beyond the first 16 of a
+    /// draining thread, it is an estimate.
+    pub cut_short: u64,
+    /// How many samples have user frames in their call chain. Beyond 4,096 it is an estimate.
+    pub user_chains: u64,
+    /// How many of those have only one or two, as when code keeps no frame pointers.
+    pub short_user_chains: u64,
+    /// With unwinding, how far it got.
+    pub quality: Option<StackQuality>,
+    /// How many of the stored stacks are whole, as a reader of the recording counts them.
+    pub reaches: perf_data::Reaches,
+}
+
+/// What the recording asked of the recorder.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Effort {
+    /// How often a draining thread woke up and found something.
+    pub wakeups: u64,
+    /// The longest that a writer took to accept a batch.
+    pub slowest_submit: Duration,
 }
 
 impl Summary {

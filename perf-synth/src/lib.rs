@@ -19,7 +19,7 @@ use perf_procfs::text;
 pub use build_ids::BuildIds;
 pub use error::Error;
 pub use machine::Machine;
-pub use model::{Binaries, ExecResets, OwedMaps, ProcessMaps, TaskModel};
+pub use model::{Binaries, DeferredMaps, ExecResets, ProcessMaps, TaskModel};
 pub use perf_binaries::CacheQueue;
 pub use scan::TaskScan;
 pub use sleepers::{Sleeper, StoppedAt};

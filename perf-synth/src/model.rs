@@ -9,10 +9,10 @@ use perf_data::{AttrFlags, Encoder, Event, Layouts, SampleType};
 use crate::Machine;
 
 mod binaries;
+mod deferred_maps;
 mod exec_resets;
 mod image;
 mod kernel;
-mod owed;
 mod process_maps;
 mod replay;
 mod sharing;
@@ -21,8 +21,8 @@ mod tasks;
 mod unmapped;
 
 pub use binaries::Binaries;
+pub use deferred_maps::DeferredMaps;
 pub use exec_resets::ExecResets;
-pub use owed::OwedMaps;
 pub use process_maps::ProcessMaps;
 
 use kernel::KernelFacts;

@@ -1,6 +1,6 @@
 //! All that unwinding needs of one executable or library.
 
-use crate::elf::{Elf, Segment, Source};
+use crate::elf::{Elf, Segment, Storage};
 use crate::error::Error;
 use crate::go_table::GoTable;
 use crate::registers::Arch;
@@ -44,19 +44,19 @@ fn new_id() -> u64 {
 impl Binary {
     /// Reads the tables of a file, which is not needed afterwards.
     pub fn from_file(file: &File) -> Result<Self, Error> {
-        Self::read(Source::File(file))
+        Self::read(Storage::File(file))
     }
 
     /// The same for a file's contents, or for the vdso.
     pub fn from_bytes(image: &[u8]) -> Result<Self, Error> {
-        let mut binary = Self::read(Source::Bytes(image))?;
+        let mut binary = Self::read(Storage::Bytes(image))?;
         binary
             .stubs
             .find_sigreturn(image, |offset| address_of(&binary.segments, offset));
         Ok(binary)
     }
 
-    fn read(source: Source<'_>) -> Result<Self, Error> {
+    fn read(source: Storage<'_>) -> Result<Self, Error> {
         let elf = Elf::read(source)?;
         let debug_frame = Table::debug_frame(&elf)?;
         Ok(Self {
@@ -76,16 +76,10 @@ impl Binary {
     /// Takes `.debug_frame` from the binary's separate debug file, unless it has its own.
     pub fn add_debug_file(&mut self, file: &File) -> Result<(), Error> {
         if self.debug_frame.is_none() {
-            self.debug_frame = Table::debug_frame(&Elf::read(Source::File(file))?)?;
+            self.debug_frame = Table::debug_frame(&Elf::read(Storage::File(file))?)?;
             self.id = new_id();
         }
         Ok(())
-    }
-
-    /// Whether the tables say that the code at this offset in the file has no caller.
-    pub fn is_outermost(&self, offset: u64) -> bool {
-        let advice = self.advice_at(offset, &mut Scratch::new_in());
-        matches!(advice, Advice::Rule(rule) if rule.is_outermost())
     }
 
     /// About how much memory it takes.

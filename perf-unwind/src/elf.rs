@@ -16,12 +16,12 @@ const MOST_BYTES: u64 = 256 << 20;
 const MOST_NAME_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Source<'a> {
+pub(crate) enum Storage<'a> {
     File(&'a File),
     Bytes(&'a [u8]),
 }
 
-impl Source<'_> {
+impl Storage<'_> {
     fn len(self) -> u64 {
         match self {
             Self::File(file) => file.metadata().map_or(0, |found| found.len()),
@@ -70,7 +70,7 @@ pub(crate) struct Section {
 }
 
 pub(crate) struct Elf<'a> {
-    source: Source<'a>,
+    source: Storage<'a>,
     pub(crate) arch: Arch,
     pub(crate) entry: u64,
     pub(crate) segments: Vec<Segment>,
@@ -80,7 +80,7 @@ pub(crate) struct Elf<'a> {
 }
 
 impl<'a> Elf<'a> {
-    pub(crate) fn read(source: Source<'a>) -> Result<Self, Error> {
+    pub(crate) fn read(source: Storage<'a>) -> Result<Self, Error> {
         let bytes = source.read(0, size_of::<FileHeader64<Le>>() as u64)?;
         let header = match FileHeader64::<Le>::parse(&bytes[..]) {
             Err(_) if bytes.starts_with(&elf::ELFMAG) => return Err(Error::Foreign),

@@ -19,14 +19,14 @@ pub(super) struct Produced {
 }
 
 /// The bytes on offer, a chunk at a time.
-struct Source {
+struct Supply {
     recording: Option<File>,
     made_up_left: u64,
     chunk: Vec<u8>,
     chunk_len: usize,
 }
 
-impl Source {
+impl Supply {
     fn open(bench: &Bench) -> io::Result<Self> {
         let recording = bench
             .recording
@@ -57,7 +57,7 @@ impl Source {
 
 pub(super) fn produce(bench: &Bench, batches: Sender<Batch>) -> io::Result<Produced> {
     let pool = Pool::new(bench.batch_len, bench.pool_bytes);
-    let mut source = Source::open(bench)?;
+    let mut source = Supply::open(bench)?;
     let (started, mut sent, mut lost) = (Instant::now(), 0, 0);
     while let chunk @ [_, ..] = source.next()? {
         let len = chunk.len() as u64;

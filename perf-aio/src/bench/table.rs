@@ -29,7 +29,7 @@ impl Measurement {
     }
 
     /// CPU seconds for 10⁹ bytes.
-    pub fn cpu_seconds_per_gb(&self) -> f64 {
+    fn cpu_seconds_per_gb(&self) -> f64 {
         self.cpu.as_secs_f64() * 1e9 / self.bytes as f64
     }
 }

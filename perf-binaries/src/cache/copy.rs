@@ -39,7 +39,7 @@ pub(super) trait Allowance {
 
 /// A file to copy.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct Original {
     held: Option<File>,
     /// The root directories under which to look for `path`, if it is not held.
     roots: Vec<PathBuf>,
@@ -48,7 +48,7 @@ pub(crate) struct Source {
     pub(super) len: u64,
 }
 
-impl Source {
+impl Original {
     pub(crate) fn new(file: File, roots: Vec<PathBuf>, path: impl Into<PathBuf>) -> Self {
         Self {
             len: file.metadata().map_or(0, |found| found.len()),
@@ -73,7 +73,7 @@ impl Source {
 
     /// Opens it again if it was closed, and is still there.
     pub(super) fn reopen(&mut self, proof: Proof) -> Option<&File> {
-        let open = |root: &PathBuf| outside::open_within(root, &self.path, None);
+        let open = |root: &PathBuf| outside::open_within(root, &self.path, &[]);
         let mut found = self.roots.iter().flat_map(open);
         self.held = (self.held.take()).or_else(|| found.find(|file| proof.may_hold_for(file)));
         self.held.as_ref()

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use perf_data::BuildId;
 use rustix::process::{Resource, getrlimit};
 
-use super::copy::{Allowance, Kept, Source};
+use super::copy::{Allowance, Kept, Original};
 use super::{Cache, KALLSYMS_LEAF, VDSO_LEAF};
 use crate::debug_files::Proof;
 use crate::{elf, outside};
@@ -23,9 +23,9 @@ const MAX_QUEUE_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
 pub(crate) enum Job {
-    Binary(Source),
-    DebugFile(Source, Proof),
-    PerfMap(Source),
+    Binary(Original),
+    DebugFile(Original, Proof),
+    PerfMap(Original),
     Kallsyms(PathBuf),
     Vdso(&'static [u8]),
 }

@@ -15,9 +15,12 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Lifetime, MEASURED_SLACK, MOST_MAP_BYTES, STALE_MAP, open_map, perf_map_path};
-use crate::cache::{Job, Source};
+use super::{
+    FOREIGN_MAP, Lifetime, MEASURED_SLACK, MOST_MAP_BYTES, STALE_MAP, open_map, perf_map_path,
+};
+use crate::cache::{Job, Original};
 use crate::memo::Version;
+use crate::outside::User;
 use crate::{Identifier, outside};
 
 /// Each holds up to two descriptors.
@@ -48,6 +51,8 @@ struct Followed {
     /// Held, since the name may be removed before the process's end is noticed.
     map: Option<File>,
     copied: Option<Version>,
+    /// Its user when it was last seen, who is the one that can have written its map.
+    uid: Option<u32>,
 }
 
 /// The processes whose maps are kept in the cache.
@@ -156,6 +161,7 @@ impl Followed {
             inner_pid,
             map: None,
             copied: None,
+            uid: None,
         }
     }
 
@@ -164,11 +170,26 @@ impl Followed {
             .tmp
             .as_ref()
             .and_then(|tmp| open_map(tmp, self.inner_pid).ok());
+        let owner = found
+            .as_ref()
+            .and_then(|it| Some(User::owning(&it.metadata().ok()?)));
+        let owner = owner.filter(|it| !it.is_ours_or_root()).map(User::uid);
+        if owner.is_some() {
+            self.uid = Procfs::at(&files.locator.root)
+                .status(self.listed.pid, "Uid")
+                .or(self.uid);
+        }
+        let is_foreign = owner.zip(self.uid).is_some_and(|(owner, uid)| owner != uid);
         if found.is_some() && self.listed.id.is_none() {
-            self.listed.id = Some(BuildId::new(STALE_MAP));
+            self.listed.id = Some(BuildId::new(if is_foreign {
+                FOREIGN_MAP
+            } else {
+                STALE_MAP
+            }));
         }
         let is_its_own = |map: &File| self.lifetime.covers(map);
         self.map = found
+            .filter(|_| !is_foreign)
             .filter(is_its_own)
             .or(self.map.take().filter(is_its_own));
         if let Err(cause) = self.copy(files) {
@@ -190,7 +211,7 @@ impl Followed {
             queue.push(
                 self.id,
                 &path,
-                Job::PerfMap(Source::new(map, Vec::new(), &path)),
+                Job::PerfMap(Original::new(map, Vec::new(), &path)),
             );
             (self.copied, self.listed.id) = (version, Some(self.id));
         }

@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use super::input::Input;
 use super::limit::Limit;
-use super::source::Source;
 use super::window::{KIND_LIMIT, Window};
 use super::{Cause, Damage};
 use crate::record::{HEADER_LEN, Kind};
@@ -28,7 +28,7 @@ pub(super) enum End {
 
 pub(super) struct Frames<'r> {
     pub(super) path: PathBuf,
-    source: Source<'r>,
+    source: Input<'r>,
     window: Window,
     /// Where the window's pending bytes are in the input.
     window_offset: u64,
@@ -50,7 +50,7 @@ pub(super) struct Frames<'r> {
 
 impl<'r> Frames<'r> {
     /// The records of `source`, which stands at `offset` in the input.
-    pub(super) fn new(path: PathBuf, source: Source<'r>, offset: u64, end: End) -> Self {
+    pub(super) fn new(path: PathBuf, source: Input<'r>, offset: u64, end: End) -> Self {
         Self {
             path,
             source,

@@ -33,6 +33,7 @@ mod features;
 mod file_header;
 mod frames;
 mod inflation;
+mod input;
 mod inputs;
 mod limit;
 mod open;
@@ -41,7 +42,6 @@ mod reader;
 mod regular_file;
 mod repair;
 mod samples;
-mod source;
 mod tracepoints;
 mod window;
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::file_header::{FILE_HEADER_LEN, read_file_header};
 use super::frames::{End, Frames};
+use super::input::Input;
 use super::limit::Limit;
 use super::regular_file::open_regular;
-use super::source::Source;
 use super::{Cause, Damage, Error, Reader};
 use crate::wire::value_at;
 use crate::{Feature, Format};
@@ -43,7 +43,7 @@ impl Reader<'static> {
         }
         Ok(Reader::of_pipe(Frames::new(
             name.into(),
-            Source::file(file, PIPE_HEADER_LEN),
+            Input::file(file, PIPE_HEADER_LEN),
             PIPE_HEADER_LEN,
             End::OfFile,
         ))?)
@@ -59,7 +59,7 @@ impl<'r> Reader<'r> {
         }
         Ok(Self::of_pipe(Frames::new(
             name.into(),
-            Source::Stream(Box::new(stream)),
+            Input::Stream(Box::new(stream)),
             PIPE_HEADER_LEN,
             End::OfPipe,
         ))?)
@@ -102,7 +102,7 @@ fn open_file(file: File, path: &Path, format: Format) -> Result<Reader<'static>,
     }
     let frames = Frames::new(
         path.into(),
-        Source::file(file, found.data_offset),
+        Input::file(file, found.data_offset),
         found.data_offset,
         found.end,
     );

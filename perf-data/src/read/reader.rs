@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use super::frames::{End, Frames};
 use super::inflation::{Inflate, Inflation};
+use super::input::Input;
 use super::limit::Limit;
 use super::pipe_header::{PipeHeader, apply_name, apply_names, is_header_record, name_update};
 use super::regular_file::open_regular;
-use super::source::Source;
 use super::{Cause, Damage};
 use crate::record::{Kind, Record};
 use crate::{Feature, Features, Format, Header, Layouts};
@@ -287,7 +287,7 @@ impl<'r> Reader<'r> {
             Some(path) => match open_regular(&path) {
                 Err(error) => Err(Cause::from(error).at(&path, 0)),
                 Ok(file) => {
-                    self.frames = Frames::new(path, Source::file(file, 0), 0, End::OfFile);
+                    self.frames = Frames::new(path, Input::file(file, 0), 0, End::OfFile);
                     self.inflation = None;
                     self.position = Position::Plain;
                     Ok(true)

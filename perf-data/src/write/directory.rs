@@ -65,24 +65,17 @@ impl DataWriter for DirectoryWriter {
         self.place.publish()
     }
 
-    fn checkpoint(
-        &mut self,
-        _append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
-    ) -> Result<(), Error> {
-        let Files { head, streams } = self.open.as_ref().ok_or(NOT_BEGUN)?;
-        let synced = streams.iter().try_for_each(|file| head.medium.sync(file));
-        synced.map_err(Error::at(self.place.path()))
-    }
-
     fn checkpoint_with_build_ids(
         &mut self,
         build_ids: &[BuildIdEntry],
         room: u64,
-        append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
+        _append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
     ) -> Result<(), Error> {
-        self.checkpoint(append)?;
-        let Files { head, .. } = self.open.as_mut().ok_or(NOT_BEGUN)?;
-        list_in_head(head, build_ids, room).map_err(Error::at(self.place.path()))
+        let Files { head, streams } = self.open.as_mut().ok_or(NOT_BEGUN)?;
+        let synced = streams.iter().try_for_each(|file| head.medium.sync(file));
+        synced
+            .and_then(|()| list_in_head(head, build_ids, room))
+            .map_err(Error::at(self.place.path()))
     }
 
     fn finish(&mut self, ends: &[StreamEnd], late: &Features) -> Result<Finished, Error> {

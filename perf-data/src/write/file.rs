@@ -50,13 +50,6 @@ impl DataWriter for FileWriter {
         self.place.publish()
     }
 
-    fn checkpoint(
-        &mut self,
-        append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
-    ) -> Result<(), Error> {
-        self.checkpoint_with_build_ids(&[], 0, append)
-    }
-
     fn checkpoint_with_build_ids(
         &mut self,
         build_ids: &[BuildIdEntry],

@@ -119,8 +119,10 @@ impl DataWriter for PipeWriter {
         Ok(())
     }
 
-    fn checkpoint(
+    fn checkpoint_with_build_ids(
         &mut self,
+        _: &[crate::BuildIdEntry],
+        _: u64,
         _append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
     ) -> Result<(), Error> {
         Ok(())

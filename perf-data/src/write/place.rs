@@ -10,8 +10,11 @@ use crate::Escaped;
 mod archive;
 mod draft;
 mod entry;
+mod folder;
 mod occupant;
 mod resolve;
+
+pub use resolve::Resolved;
 
 use archive::Archive;
 use draft::{Draft, Whereabouts};

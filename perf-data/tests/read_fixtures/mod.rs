@@ -91,7 +91,9 @@ pub(crate) fn killed_file(path: &Path, committed: &[u8], tail: &[u8]) {
             .write_all(record)
             .and_then(|()| stream.file.stream_position())
     };
-    writer.checkpoint(&mut append).unwrap();
+    writer
+        .checkpoint_with_build_ids(&[], 0, &mut append)
+        .unwrap();
     stream.file.write_all(tail).unwrap();
 }
 

@@ -27,7 +27,9 @@ fn a_file_is_readable_at_every_step() {
                 assert_eq!(read_file(&path).1, done);
                 end
             };
-            writer.checkpoint(&mut append_and_look).unwrap();
+            writer
+                .checkpoint_with_build_ids(&[], 0, &mut append_and_look)
+                .unwrap();
         }
         assert!(!is_conventional(&path));
         writer
@@ -55,7 +57,9 @@ fn a_directory_is_readable_before_and_after_finishing() {
     append(&mut streams[0], &samples((1..=900).step_by(2))).unwrap();
     append(&mut streams[2], &samples((2..=900).step_by(2))).unwrap();
     writer
-        .checkpoint(&mut |_| panic!("a directory has no checkpoint record"))
+        .checkpoint_with_build_ids(&[], 0, &mut |_| {
+            panic!("a directory has no checkpoint record")
+        })
         .unwrap();
     assert_perf_reads(&path, 1..=900);
 
@@ -264,7 +268,11 @@ fn calls_out_of_order_are_errors() {
         let dir = Scratch::new();
         let mut writer = writer(Output::new(dir.join("out")), format).unwrap();
         assert!(refused(writer.publish()));
-        assert!(refused(writer.checkpoint(&mut |_| Ok(0))));
+        assert!(refused(writer.checkpoint_with_build_ids(
+            &[],
+            0,
+            &mut |_| Ok(0)
+        )));
         assert!(refused(writer.finish(&[], &late())));
         assert!(refused(writer.begin(
             &Header::new(Vec::new(), late()),

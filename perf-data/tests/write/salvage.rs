@@ -26,7 +26,7 @@ fn record_under_limit(path: &Path, room: u64) {
     let known = stream.offset;
     append(&mut stream, &samples(1..=10)).unwrap();
     writer
-        .checkpoint(&mut |record| append(&mut stream, record))
+        .checkpoint_with_build_ids(&[], 0, &mut |record| append(&mut stream, record))
         .unwrap();
     let (usual, limit) = (getrlimit(Resource::Fsize), stream.offset + room);
     let fits = room >= TAIL_LEN + writer.overhead(&late());

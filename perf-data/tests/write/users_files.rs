@@ -330,7 +330,7 @@ fn a_device_is_only_written_to() {
         let [mut first, mut second] = [(); 2].map(|()| writer(output.clone(), format).unwrap());
         let mut stream = start(&mut *first);
         first
-            .checkpoint(&mut |record| append(&mut stream, record))
+            .checkpoint_with_build_ids(&[], 0, &mut |record| append(&mut stream, record))
             .unwrap();
         for _ in 0..3 {
             assert_eq!(record(&mut *second, 1..=3).path, dir.join("null"));

@@ -52,7 +52,9 @@ pub(crate) fn select(request: &Request, resolver: &Resolver<'_>) -> Result<Vec<G
     let sampling = &request.sampling;
     let wants_source = |event: &Selected| {
         let copies_stacks = matches!(event.overrides.call_graph, Some(CallGraph::Dwarf { .. }));
-        sampling.data_addresses || sampling.data_source || copies_stacks && !sampling.unwind
+        sampling.fields.data_addresses
+            || sampling.fields.data_source
+            || copies_stacks && !sampling.stacks.unwind
     };
     for group in &mut groups {
         companions::add_leader(&mut group.events, wants_source)?;

@@ -5,7 +5,7 @@ use super::syntax::Term;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Host, Pmu, Tracefs};
 use crate::text::{choices, fold, nearest, quoted};
-use crate::vendor::{Source, Vendor, pfm};
+use crate::vendor::{Authority, Vendor, pfm};
 
 const SEE_LIST: &str = "--list-events shows what this machine offers";
 const AUX_PMUS: [&str; 5] = ["intel-pt", "intel-bts", "cs-etm", "arm-spe", "hisi-ptt"];
@@ -55,7 +55,7 @@ fn known_names(host: &Host) -> Vec<String> {
 }
 
 /// For a name that looks like a vendor's, and like no other.
-fn vendor_event(name: &str, core: Option<&Pmu>, asked: Option<&Source>) -> Error {
+fn vendor_event(name: &str, core: Option<&Pmu>, asked: Option<&Authority>) -> Error {
     let name = quoted(name);
     let (Some(core), Some(source)) = (core, asked) else {
         let lack = match core {
@@ -69,15 +69,15 @@ fn vendor_event(name: &str, core: Option<&Pmu>, asked: Option<&Source>) -> Error
         core.name
     );
     match source {
-        Source::Perf(_) => Error::usage(format!(
+        Authority::Perf(_) => Error::usage(format!(
             "unknown event {name}; neither sysfs nor 'perf list' has it for this CPU\n\
              set REAL_PERF to a newer perf, try --pfm-events, or {by_code}"
         )),
-        Source::Pfm(_) => Error::usage(format!(
+        Authority::Pfm(_) => Error::usage(format!(
             "unknown event {name}; neither sysfs nor libpfm4 has it for this CPU\n\
              install perf, which knows more names, or {by_code}"
         )),
-        Source::Nobody => {
+        Authority::Nobody => {
             let or_library = if pfm::CAN_LOAD { " or libpfm4" } else { "" };
             refused(format!(
                 "{name} is not in sysfs, and vendor event names need a working perf{or_library}\n\
@@ -107,7 +107,7 @@ pub(super) fn event(name: &str, host: &Host, vendor: &Vendor<'_>) -> Error {
         ));
     }
     let mut known = known_names(host);
-    if let Some(Source::Perf(entries)) = vendor.asked()
+    if let Some(Authority::Perf(entries)) = vendor.asked()
         && could_be_vendors(name, host)
     {
         if let Some(entry) = entries.iter().find(|it| fold(&it.name) == fold(name)) {

@@ -126,6 +126,12 @@ impl OpenEvents {
         &self.report.notes
     }
 
+    /// Whether the kernel is left out of samples because this user may not sample it.
+    pub fn lacks_kernel(&self) -> bool {
+        self.listed()
+            .any(|it| it.event.is_user_only_by_force && !it.event.is_off_cpu)
+    }
+
     /// The lesser fallbacks, and the sizes of rings.
     pub fn details(&self) -> &[String] {
         &self.report.details

@@ -87,10 +87,10 @@ fn an_old_kernel_loses_only_what_it_lacks() {
     let mut request = launch("{cycles,faults:S},cs");
     let options = &mut request.sampling;
     (
-        options.buildid_mmap,
-        options.weight,
-        options.all_cgroups,
-        options.switch_events,
+        options.records.buildid_mmap,
+        options.fields.weight,
+        options.records.all_cgroups,
+        options.records.switch_events,
     ) = (true, true, true, true);
     let opened = open(linux_4_4, &request).unwrap();
     let first = opened.events()[0].attr;

@@ -37,7 +37,7 @@ impl Configurer<'_> {
                 "--all-user and --all-kernel leave nothing to sample; give one of them",
             ));
         }
-        if self.sampling.user_callchains && self.sampling.kernel_callchains {
+        if self.sampling.stacks.user_callchains && self.sampling.stacks.kernel_callchains {
             self.note("--user-callchains with --kernel-callchains leaves call stacks empty; give one of them".into());
         }
         Ok(())
@@ -124,7 +124,7 @@ impl Configurer<'_> {
         let is_tracepoint = attr.kind == Attr::TYPE_TRACEPOINT;
         // With this field, the kernel samples every software event and ignores a fixed period.
         let varies = attr.has(Flag::FREQ) || is_tracepoint && own.rate.is_none();
-        sample(attr, Field::PERIOD, options.period.unwrap_or(varies));
+        sample(attr, Field::PERIOD, options.fields.period.unwrap_or(varies));
         if is_tracepoint {
             sample(attr, Field::RAW | Field::CPU | Field::TIME, true);
         }
@@ -140,56 +140,56 @@ impl Configurer<'_> {
         }
         attr.set(
             Flag::WRITE_BACKWARD,
-            own.overwrite.unwrap_or(options.overwrite),
+            own.overwrite.unwrap_or(options.rings.overwrite),
         );
-        if let Some(branches) = own.branches.unwrap_or(options.branches) {
+        if let Some(branches) = own.branches.unwrap_or(options.fields.branches) {
             sample(attr, Field::BRANCH_STACK, true);
             attr.branch_sample_type = branches.bits();
         }
-        attr.sample_regs_intr = options.intr_regs.map_or(0, Registers::bits);
-        attr.sample_regs_user = options.user_regs.map_or(0, Registers::bits);
-        sample(attr, Field::REGS_INTR, options.intr_regs.is_some());
-        sample(attr, Field::REGS_USER, options.user_regs.is_some());
+        attr.sample_regs_intr = options.fields.intr_regs.map_or(0, Registers::bits);
+        attr.sample_regs_user = options.fields.user_regs.map_or(0, Registers::bits);
+        sample(attr, Field::REGS_INTR, options.fields.intr_regs.is_some());
+        sample(attr, Field::REGS_USER, options.fields.user_regs.is_some());
         self.set_call_graph(event)
     }
 
     /// What the tracking event shares with the sampled ones.
     pub(super) fn set_common(&self, attr: &mut Attr) {
         let options = self.sampling;
-        let needs_time = options.raw || options.switch_events;
+        let needs_time = options.fields.raw || options.records.switch_events;
         let fields = [
             (Field::IP | Field::TID, true),
             (
                 Field::TIME,
-                options.timestamps.unwrap_or(true) || needs_time,
+                options.fields.timestamps.unwrap_or(true) || needs_time,
             ),
             (
                 Field::CPU,
-                options.sample_cpu || options.raw || self.subject.scope == Scope::System,
+                options.fields.cpu || options.fields.raw || self.subject.scope == Scope::System,
             ),
-            (Field::RAW, options.raw),
-            (Field::ADDR, options.data_addresses),
+            (Field::RAW, options.fields.raw),
+            (Field::ADDR, options.fields.data_addresses),
             (
                 Field::DATA_SRC,
-                options.data_addresses || options.data_source,
+                options.fields.data_addresses || options.fields.data_source,
             ),
-            (Field::PHYS_ADDR, options.physical_addresses),
-            (Field::DATA_PAGE_SIZE, options.data_page_size),
-            (Field::CODE_PAGE_SIZE, options.code_page_size),
-            (Field::WEIGHT_STRUCT, options.weight),
-            (Field::TRANSACTION, options.transaction),
-            (Field::CGROUP, options.all_cgroups),
+            (Field::PHYS_ADDR, options.fields.physical_addresses),
+            (Field::DATA_PAGE_SIZE, options.fields.data_page_size),
+            (Field::CODE_PAGE_SIZE, options.fields.code_page_size),
+            (Field::WEIGHT_STRUCT, options.fields.weight),
+            (Field::TRANSACTION, options.fields.transaction),
+            (Field::CGROUP, options.records.all_cgroups),
         ];
         fields
             .into_iter()
             .for_each(|(field, on)| sample(attr, field, on));
         let mut values = ReadFormat::ID | ReadFormat::LOST;
         let times = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
-        values.set(times, options.stat || options.running_time);
+        values.set(times, options.records.stat || options.fields.running_time);
         attr.set_read_format(values);
         attr.set(Flag::SAMPLE_ID_ALL, true);
-        attr.set(Flag::INHERIT_STAT, options.stat);
-        attr.wakeup = options.no_buffering.into();
+        attr.set(Flag::INHERIT_STAT, options.records.stat);
+        attr.wakeup = options.rings.no_buffering.into();
         self.set_clock(attr);
     }
 
@@ -267,7 +267,7 @@ impl Configurer<'_> {
                     sample(attr, Field::REGS_USER, true);
                 }
             }
-            Some(CallGraph::Dwarf { stack_bytes }) if self.sampling.unwind => {
+            Some(CallGraph::Dwarf { stack_bytes }) if self.sampling.stacks.unwind => {
                 attr.sample_regs_user |= Arch::CURRENT.registers("")?.bits();
                 attr.sample_stack_user = own.stack_bytes.unwrap_or(stack_bytes);
                 sample(attr, Field::REGS_USER | Field::STACK_USER, true);
@@ -297,11 +297,11 @@ impl Configurer<'_> {
         attr.sample_max_stack = max_frames.unwrap_or(0);
         attr.set(
             Flag::EXCLUDE_CALLCHAIN_KERNEL,
-            self.sampling.user_callchains,
+            self.sampling.stacks.user_callchains,
         );
         // The function tracer may run inside a page fault, so the kernel reads no user stack for it.
         let is_function_tracer = event.name == "ftrace:function";
-        if self.sampling.kernel_callchains || is_function_tracer {
+        if self.sampling.stacks.kernel_callchains || is_function_tracer {
             attr.set(Flag::EXCLUDE_CALLCHAIN_USER, true);
         } else if matches!(mode, Some(CallGraph::Deferred { .. })) {
             attr.set(Flag::DEFER_CALLCHAIN, true);

@@ -9,7 +9,7 @@ use crate::event::{Selected, names};
 use crate::request::{Request, Step};
 
 /// Readers know waiting time by this name.
-const NAME: &str = "offcpu-time";
+const NAME: &str = perf_data::WAITS_EVENT;
 
 impl Request {
     /// Samples a clock instead of cycles, unless events are named. Waits are time, and cycles do not

@@ -76,7 +76,8 @@ impl Sizing {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         if options
-            .ring_bytes
+            .rings
+            .bytes
             .is_some_and(|bytes| bytes > LARGEST_BY_REQUEST)
         {
             return Err(Error::usage(
@@ -84,7 +85,8 @@ impl Sizing {
             ));
         }
         let fixed = options
-            .ring_bytes
+            .rings
+            .bytes
             .map(|bytes| bytes.next_power_of_two().max(page_size()));
         let size = |role| fixed.unwrap_or_else(|| for_data_rate(events, role, options));
         let largest_sample = events
@@ -95,8 +97,8 @@ impl Sizing {
             is_fixed: fixed.is_some(),
             forward: size(Role::Forward),
             overwrite: size(Role::Overwrite),
-            most_in_all: options.ring_budget.unwrap_or(usize::MAX).min(MOST_IN_ALL),
-            busy_side_band: options.switch_events
+            most_in_all: options.rings.budget.unwrap_or(usize::MAX).min(MOST_IN_ALL),
+            busy_side_band: options.records.switch_events
                 || options.off_cpu
                 || events
                     .iter()
@@ -155,7 +157,7 @@ pub(super) fn tight_ring(events: &[Planned], options: &Sampling, host: &Host) ->
     let forward = events.iter().filter(|it| it.role() == Role::Forward);
     let needed = forward.filter_map(steady).sum::<u64>() / TIGHT_FILLS_A_SECOND;
     let cpus = &events[0].cpus;
-    if options.ring_bytes.is_some() || needed <= SMALLEST as u64 || cpus.contains(&None) {
+    if options.rings.bytes.is_some() || needed <= SMALLEST as u64 || cpus.contains(&None) {
         return None;
     }
     let share = locked_allowance(host)?.checked_div(cpus.len())?;
@@ -198,7 +200,7 @@ fn for_data_rate(events: &[Planned], role: Role, options: &Sampling) -> usize {
         }
     }
     let passes = match role {
-        Role::Forward if options.unwind => PASSES_A_SECOND_UNWINDING,
+        Role::Forward if options.stacks.unwind => PASSES_A_SECOND_UNWINDING,
         _ => PASSES_A_SECOND,
     };
     let copies_stacks = events.iter().any(|it| it.event.attr.sample_stack_user > 0);

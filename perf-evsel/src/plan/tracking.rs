@@ -98,13 +98,13 @@ impl Configurer<'_> {
         sample(
             &mut attr,
             Field::CPU,
-            options.sample_cpu || self.subject.scope == Scope::System,
+            options.fields.cpu || self.subject.scope == Scope::System,
         );
         let of_data = sampled[0].event.attr.sample_type() & (Field::ADDR | Field::DATA_SRC);
         sample(&mut attr, of_data, true);
         // A reader that unwinds looks for the tables in mappings that are not executable.
         let reader_unwinds =
-            matches!(options.call_graph, Some(CallGraph::Dwarf { .. })) && !options.unwind;
+            matches!(options.call_graph, Some(CallGraph::Dwarf { .. })) && !options.stacks.unwind;
         let needs_data_maps = of_data.contains(Field::ADDR) || reader_unwinds;
         self.hold_back(&mut attr, true);
         let flags = [
@@ -113,16 +113,16 @@ impl Configurer<'_> {
             (Flag::DEFER_OUTPUT, any_has(Flag::DEFER_CALLCHAIN)),
             (
                 Flag::MMAP_DATA,
-                options.data_maps.unwrap_or(needs_data_maps),
+                options.records.data_maps.unwrap_or(needs_data_maps),
             ),
-            (Flag::BPF_EVENT, options.bpf_events.unwrap_or(true)),
+            (Flag::BPF_EVENT, options.records.bpf_events.unwrap_or(true)),
             (
                 Flag::CONTEXT_SWITCH,
-                options.switch_events || options.off_cpu,
+                options.records.switch_events || options.off_cpu,
             ),
-            (Flag::NAMESPACES, options.namespaces),
-            (Flag::CGROUP, options.all_cgroups),
-            (Flag::BUILD_ID, options.buildid_mmap),
+            (Flag::NAMESPACES, options.records.namespaces),
+            (Flag::CGROUP, options.records.all_cgroups),
+            (Flag::BUILD_ID, options.records.buildid_mmap),
         ];
         flags.into_iter().for_each(|(flag, on)| attr.set(flag, on));
         attr

@@ -69,11 +69,12 @@ fn the_size_follows_the_data_rate() {
     assert_eq!(sizes("cpu-clock", |_| ()), [512]);
     assert_eq!(sizes("@,@", |_| ()), [8192]);
     assert_eq!(
-        sizes("cpu-clock", |request| request.sampling.overwrite = true),
+        sizes("cpu-clock", |request| request.sampling.rings.overwrite =
+            true),
         [256, 512]
     );
     assert_eq!(
-        sizes("cpu-clock", |request| request.sampling.ring_bytes =
+        sizes("cpu-clock", |request| request.sampling.rings.bytes =
             Some(129 << 12)),
         [1024]
     );
@@ -117,7 +118,7 @@ fn rings_shrink_to_fit_unless_their_size_was_given() {
             .iter()
             .all(|ring| ring.bytes == 131072)
     );
-    request.sampling.ring_bytes = Some(16 << 20);
+    request.sampling.rings.bytes = Some(16 << 20);
     let error = open(&request).err().unwrap();
     assert_eq!(error.kind(), ErrorKind::Exhausted);
     assert!(

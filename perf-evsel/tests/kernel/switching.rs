@@ -41,8 +41,8 @@ fn events_switch_by_name_and_the_side_band_goes_on() {
 fn each_event_counts_its_own_losses() {
     require!(Tracefs, Cc);
     let (mut workload, mut request) = gated("@,{@,faults}:S,{@,@}");
-    request.sampling.ring_bytes = Some(4096);
-    request.sampling.running_time = true;
+    request.sampling.rings.bytes = Some(4096);
+    request.sampling.fields.running_time = true;
     let mut recording = Recording::start(&request);
     workload.request("getppid 5000");
     workload.request("churn 3 1");

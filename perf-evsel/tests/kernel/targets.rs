@@ -39,7 +39,7 @@ fn many_threads_are_attached_to_together_or_apart() {
         request.events(testkit::NUMBERED_EVENT).target.pids =
             vec![threads.child.id(), threads.child.id()];
         request.target.per_thread = per_thread;
-        request.sampling.ring_bytes = Some(64 << 10);
+        request.sampling.rings.bytes = Some(64 << 10);
         let mut recording = Recording::start(&request);
         assert_eq!(recording.events.processes(), [threads.child.id()]);
         let polled = if per_thread {

@@ -61,7 +61,7 @@ fn the_descriptor_limit_is_raised_as_far_as_it_goes() {
     if is_inner("the_descriptor_limit_is_raised_as_far_as_it_goes") {
         let mut request = of_this_process();
         request.target.per_thread = true;
-        request.sampling.ring_bytes = Some(4096);
+        request.sampling.rings.bytes = Some(4096);
         request.events(&["cs:u"; 50].join(","));
         setrlimit(
             Resource::Nofile,

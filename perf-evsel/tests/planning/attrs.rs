@@ -91,31 +91,31 @@ fn options_add_fields() {
     type Change = fn(&mut Sampling);
     let cases: [(Change, Field); 11] = [
         (
-            |options| options.data_addresses = true,
+            |options| options.fields.data_addresses = true,
             Field::ADDR | Field::DATA_SRC,
         ),
         (
-            |options| options.physical_addresses = true,
+            |options| options.fields.physical_addresses = true,
             Field::PHYS_ADDR,
         ),
         (
-            |options| options.data_page_size = true,
+            |options| options.fields.data_page_size = true,
             Field::DATA_PAGE_SIZE,
         ),
         (
-            |options| options.code_page_size = true,
+            |options| options.fields.code_page_size = true,
             Field::CODE_PAGE_SIZE,
         ),
-        (|options| options.weight = true, Field::WEIGHT_STRUCT),
-        (|options| options.raw = true, Field::RAW | Field::CPU),
-        (|options| options.sample_cpu = true, Field::CPU),
+        (|options| options.fields.weight = true, Field::WEIGHT_STRUCT),
+        (|options| options.fields.raw = true, Field::RAW | Field::CPU),
+        (|options| options.fields.cpu = true, Field::CPU),
         (
             |options| options.sample_identifier = true,
             Field::IDENTIFIER,
         ),
-        (|options| options.all_cgroups = true, Field::CGROUP),
+        (|options| options.records.all_cgroups = true, Field::CGROUP),
         (
-            |options| options.branches = Some(BranchFilter::ANY),
+            |options| options.fields.branches = Some(BranchFilter::ANY),
             Field::BRANCH_STACK,
         ),
         (
@@ -135,7 +135,7 @@ fn options_add_fields() {
 fn terms_go_before_options() {
     let events = "cs,cs/period=5,time=0/,cs/freq=7,call-graph=no/,cs/stack-size=64,no-overwrite/,sched:sched_switch";
     let attrs = attrs(events, |options| {
-        (options.rate, options.call_graph, options.overwrite) =
+        (options.rate, options.call_graph, options.rings.overwrite) =
             (Some(Rate::Period(9)), Some(CallGraph::DWARF), true);
     });
     let each = |of: fn(&Attr) -> u64| attrs.iter().map(of).collect::<Vec<_>>();
@@ -218,7 +218,7 @@ fn a_frequency_stays_within_the_kernels_limit() {
 #[test]
 fn a_ring_too_small_for_a_sample_is_noted() {
     let plan = Machine::bare().plan("cs/call-graph=dwarf,stack-size=65528/", |request| {
-        request.sampling.ring_bytes = Some(1)
+        request.sampling.rings.bytes = Some(1)
     });
     if rustix::param::page_size() < 65536 {
         assert!(plan.unwrap().notes()[0].contains("cannot hold one sample"));

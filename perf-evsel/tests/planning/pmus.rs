@@ -213,7 +213,9 @@ fn loads_with_their_data_source_are_led_by_the_auxiliary_event() {
     let with_source = |machine: &Machine, text| {
         roles(
             &machine
-                .plan(text, |request| request.sampling.data_addresses = true)
+                .plan(text, |request| {
+                    request.sampling.fields.data_addresses = true
+                })
                 .unwrap()
                 .events(),
         )
@@ -237,7 +239,10 @@ fn loads_with_their_data_source_are_led_by_the_auxiliary_event() {
 #[test]
 fn a_flight_recorder_has_each_cores_switches_once() {
     let plan = Machine::hybrid().plan("cycles,instructions", |request| {
-        (request.sampling.overwrite, request.sampling.switch_events) = (true, true)
+        (
+            request.sampling.rings.overwrite,
+            request.sampling.records.switch_events,
+        ) = (true, true)
     });
     let mut events = plan.unwrap().events();
     events.retain(|event| event.attr.has(AttrFlags::CONTEXT_SWITCH));
@@ -247,7 +252,10 @@ fn a_flight_recorder_has_each_cores_switches_once() {
     );
 
     let plan = Machine::hybrid().plan("cpu_core/cycles/,cpu-clock", |request| {
-        (request.sampling.overwrite, request.sampling.switch_events) = (true, true)
+        (
+            request.sampling.rings.overwrite,
+            request.sampling.records.switch_events,
+        ) = (true, true)
     });
     let has_switches = plan
         .unwrap()

@@ -251,7 +251,10 @@ fn the_time_between_waits_is_running_time() {
         299 + 50
     );
     assert_eq!(ran([at(500, 7, Change::SeenRunning)]), 999);
-    let launched = [at(100, 1, Change::Renamed), at(500, 1, Change::SeenRunning)];
+    let launched = [
+        at(100, 1, Change::Executed),
+        at(500, 1, Change::SeenRunning),
+    ];
     assert_eq!(ran(launched), 900);
 }
 

@@ -17,11 +17,15 @@ pub(super) fn of_profile(profile: &Profile) -> String {
             0 => "none lost".into(),
             lost => format!("{lost} lost"),
         }),
-        // Rounded down, so that 100% means all.
-        profile
-            .whole_stacks()
-            .map(|whole| format!("{:.1}% whole stacks", (whole * 10.0).floor() / 10.0)),
     ];
+    let has_stacks = profile
+        .events
+        .iter()
+        .any(|it| it.has_chains && it.samples > 0);
+    let whole = match profile.whole_stacks() {
+        Some(whole) => Some(format!("{whole:.1}% whole stacks")),
+        None => has_stacks.then(|| "not known how many stacks are whole".into()),
+    };
     format!(
         "{}: {}",
         profile.title,
@@ -29,6 +33,7 @@ pub(super) fn of_profile(profile: &Profile) -> String {
             .into_iter()
             .flatten()
             .chain(profile.caveats.iter().filter_map(Caveat::brief))
+            .chain(whole)
             .collect::<Vec<_>>()
             .join(", ")
     )

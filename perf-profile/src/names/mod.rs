@@ -1,44 +1,19 @@
 //! Names for the places of a profile, found for all binaries at once.
 
-mod demangle;
-mod dwarf;
-mod elf;
-mod finder;
-mod found;
-mod function_starts;
-mod image;
-mod kernel;
 mod missing;
-mod perf_map;
-mod plt;
-mod scopes;
-mod symbols;
-
-pub(crate) use finder::Finder;
 
 use crate::binary::{Binary, Code, FrameKind};
+use crate::caveat::Caveat;
 use crate::error::Error;
+use crate::options::Options;
 use crate::progress::Stage;
 use crate::stacks::Stacks;
 use crate::text::{Numbered, number};
-use crate::trie::NO_NODE;
-use demangle::Demangler;
-use found::{Found, Lack, Question};
-use kernel::Kallsyms;
+use perf_binaries::Locator;
+use perf_symbols::{Address, Answers, Demangler, Found, Namer};
 use rayon::prelude::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-/// Where the stacks of threads begin, for code whose tables do not say, or that frame pointers do not get beyond.
-const ROOTS: [&str; 7] = [
-    "_start",
-    "__libc_start_main",
-    "__libc_start_call_main",
-    "start_thread",
-    "runtime.goexit",
-    "runtime.mstart",
-    "runtime.rt0_go",
-];
 
 #[derive(Debug, Default)]
 pub(crate) struct Names {
@@ -53,8 +28,6 @@ pub(crate) struct Names {
 pub(crate) struct Location {
     /// Innermost first. There is at least one.
     pub(crate) lines: Box<[Line]>,
-    /// A thread begins here.
-    pub(crate) is_root: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,45 +53,40 @@ impl Location {
     }
 }
 
-impl Function {
-    /// Whether it is the kernel's exit or exec, during which a thread has no user stack.
-    pub(crate) fn takes_the_stack_away(&self) -> bool {
-        self.kind == FrameKind::Kernel && matches!(&*self.name, "do_exit" | "load_elf_binary")
-    }
-}
-
-/// Also gives a sentence on the binaries that lack symbols, if any do.
+/// Also tells of the binaries that lack symbols, if any do.
 pub(crate) fn find(
     stacks: &Stacks,
     binaries: &[Binary],
     texts: &Numbered<Box<[u8]>>,
-    finder: &Finder<'_>,
-) -> Result<(Names, Option<String>), Error> {
-    let questions = questions(stacks, binaries);
-    let (kallsyms, done) = (Kallsyms::default(), AtomicUsize::new(0));
+    locator: &Locator,
+    options: &Options,
+) -> Result<(Names, Option<Caveat>), Error> {
+    let (asked, done) = (places_by_binary(stacks, binaries), AtomicUsize::new(0));
+    let namer = Namer::new(locator, options.names);
     let report = |done| {
-        finder.options.progress.set(Stage::Naming {
+        options.progress.set(Stage::Naming {
             done,
-            binaries: questions.len(),
+            binaries: asked.len(),
         })
     };
     report(0);
-    let answer = |(binary, questions): &(&Binary, Vec<Question>)| {
+    let answer = |(binary, places): &(&Binary, Vec<u32>)| {
+        let addresses = Vec::from_iter(
+            places
+                .iter()
+                .map(|&it| stacks.places[it as usize].address()),
+        );
         let answers = match &binary.code {
-            &Code::File { id, .. } => elf::name(binary, id, questions, finder),
-            Code::Kernel(_) | Code::Module { .. } => kallsyms.name(&binary.code, questions, finder),
-            Code::Generated(maps) => perf_map::name(maps, questions, finder),
+            Code::File { path, id } => namer.in_file(path, *id, binary.placement, &addresses),
+            Code::Kernel(kernel) => namer.in_kernel(kernel, &addresses),
+            Code::Module(module) => namer.in_module(module, &addresses),
+            Code::Generated(maps) => namer.in_perf_maps(maps, &addresses),
             Code::Named(_) => {
-                let mut demangler = Demangler::new(finder.options.demangle);
-                let name = |question: &Question| {
-                    Found::named(demangler.name(&texts[question.offset as usize]))
-                };
-                (questions.iter().map(name).collect(), None)
+                let mut demangler = Demangler::new(options.names.demangle);
+                let name = |it: &Address| Found::named(demangler.name(&texts[it.offset as usize]));
+                (addresses.iter().map(name).collect(), None)
             }
-            Code::Unknown => (
-                vec![Found::named("[unknown]".into()); questions.len()],
-                None,
-            ),
+            Code::Unknown => (vec![Found::named("[unknown]".into()); places.len()], None),
         };
         report(done.fetch_add(1, Relaxed) + 1);
         answers
@@ -126,42 +94,33 @@ pub(crate) fn find(
     // Demangling recurses deeply.
     let pool = rayon::ThreadPoolBuilder::new().stack_size(16 << 20).build();
     let pool = pool.map_err(|cause| Error::Thread(cause.to_string()))?;
-    let answers: Vec<(Vec<Found>, Option<Lack>)> =
-        pool.install(|| questions.par_iter().with_max_len(1).map(answer).collect());
+    let answers: Vec<Answers> =
+        pool.install(|| asked.par_iter().with_max_len(1).map(answer).collect());
 
     let mut names = Names {
         locations: vec![Location::default(); stacks.places.len()],
         ..Names::default()
     };
     let mut lacks = vec![None; stacks.places.len()];
-    for ((binary, questions), (answers, lack)) in questions.iter().zip(answers) {
-        for (question, found) in questions.iter().zip(answers) {
-            lacks[question.place as usize] = lack.filter(|_| found.unnamed_at.is_some());
-            names.locations[question.place as usize] = names.location(binary, found);
+    for ((binary, places), (answers, lack)) in asked.iter().zip(answers) {
+        for (&place, found) in places.iter().zip(answers) {
+            lacks[place as usize] = lack.filter(|_| found.unnamed_at.is_some());
+            names.locations[place as usize] = names.location(binary, found);
         }
     }
-    Ok((names, missing::advice(stacks, binaries, &lacks)))
+    Ok((names, missing::caveat(stacks, binaries, &lacks)))
 }
 
 /// For each binary that has any, in order of address.
-fn questions<'a>(stacks: &Stacks, binaries: &'a [Binary]) -> Vec<(&'a Binary, Vec<Question>)> {
-    let mut is_outermost = vec![false; stacks.places.len()];
-    for node in stacks.nodes.iter().filter(|node| node.caller == NO_NODE) {
-        is_outermost[node.place as usize] = true;
-    }
+fn places_by_binary<'a>(stacks: &Stacks, binaries: &'a [Binary]) -> Vec<(&'a Binary, Vec<u32>)> {
     let mut all: Vec<_> = binaries.iter().map(|binary| (binary, Vec::new())).collect();
-    for (place, found) in (0..).zip(&stacks.places) {
-        let question = Question {
-            place,
-            offset: found.offset,
-            is_return: found.is_return,
-            is_outermost: is_outermost[place as usize],
-        };
-        all[found.binary as usize].1.push(question);
+    for (number, place) in (0..).zip(&stacks.places) {
+        all[place.binary as usize].1.push(number);
     }
-    all.retain(|(_, questions)| !questions.is_empty());
-    all.iter_mut()
-        .for_each(|(_, questions)| questions.sort_unstable_by_key(Question::inside));
+    all.retain(|(_, places)| !places.is_empty());
+    for (_, places) in &mut all {
+        places.sort_by_cached_key(|&it| stacks.places[it as usize].address().inside());
+    }
     all
 }
 
@@ -172,12 +131,6 @@ impl Names {
             Some(offset) => format!("{}+{offset:#x}", binary.label).into(),
             None => found.function.name,
         };
-        let plain = name
-            .split('@')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches(".abi0");
-        let is_root = found.is_root || ROOTS.contains(&plain);
         let inlined = found
             .inlined
             .into_iter()
@@ -199,7 +152,6 @@ impl Names {
                 .chain([(name, found.function.source, false)])
                 .map(line)
                 .collect(),
-            is_root,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Samples on their way from the thread that reads to a worker.
 
 use crate::stacks::Thread;
+use perf_data::Reach;
 use std::ops::Range;
 
 /// Small enough to stay in the CPU's cache.
@@ -14,6 +15,10 @@ pub(super) struct Facts {
     /// For looking code up.
     pub(super) time: u64,
     pub(super) weight: u64,
+    pub(super) stored_time: Option<u64>,
+    pub(super) cpu: Option<u32>,
+    /// What its chain says. A record counts once, even if it is a sample of several counters.
+    pub(super) reach: Option<Reach>,
     /// On aarch64, the link register in user space.
     pub(super) link: Option<u64>,
 }

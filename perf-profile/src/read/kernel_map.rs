@@ -1,15 +1,12 @@
 //! What lay at the kernel's addresses: its image, its modules, and code made at run time.
 
-use super::timed_symbols::{TimedSymbol, TimedSymbols};
-use crate::binary::{Binaries, Code, FrameKind, KERNEL_IMAGE, Kernel, Placement};
+use crate::binary::{Binaries, Code, FrameKind, KERNEL_IMAGE, Kernel, Module, Placement};
 use crate::text::{Numbered, number};
 use perf_data::record::Record;
 use perf_data::{BuildId, BuildIdEntry, FileId, Ksymbol, Mapping};
+use perf_symbols::{TimedSymbol, TimedSymbols};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-
-/// The made-up innermost frames of `--off-cpu`.
-const WAIT_CAUSES: [&[u8]; 3] = [b"[preempted]", b"[already blocked]", b"[blocked]"];
 
 struct Region {
     path: Box<[u8]>,
@@ -41,7 +38,7 @@ impl KernelRecords {
         texts: &mut Numbered<Box<[u8]>>,
     ) {
         if let Some(symbol) = Ksymbol::parse(record).filter(|symbol| !symbol.unregister) {
-            let list = if WAIT_CAUSES.contains(&symbol.name) {
+            let list = if perf_offcpu::is_cause_frame(symbol.name) {
                 &mut self.wait_causes
             } else {
                 &mut self.programs
@@ -123,12 +120,12 @@ impl KernelRecords {
         };
         let module = |(start, region): (u64, Region)| {
             let id = region.id.or(by_path.get(&*region.path).copied());
-            let code = Code::Module {
+            let code = Code::Module(Module {
                 kernel: kernel.clone(),
                 path: region.path,
                 id,
                 start,
-            };
+            });
             (start, region.placement.len, placed(code, region.placement))
         };
         let named = |symbols, kind| {

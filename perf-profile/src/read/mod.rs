@@ -10,32 +10,32 @@ mod notes;
 mod queue;
 mod survey;
 mod threads;
-mod timed_symbols;
 mod worker;
 
 use crate::binary::{Binaries, Code, FrameKind, Placement};
 use crate::caveat::Caveat;
 use crate::error::Error;
 use crate::event::{self, Event};
-use crate::names::{self, Finder};
+use crate::names;
 use crate::options::Options;
 use crate::profile::Profile;
 use crate::progress::Stage;
 use crate::running::{Ran, Running};
+use crate::sink::Sink;
 use crate::source::Source;
-use crate::stacks::{Stacks, Tally};
+use crate::stacks::{StackTree, Stacks, Tally};
 use crate::text::{Numbered, number, safe};
 use batch::Batch;
 use filter::Filter;
 use perf_binaries::Locator;
+use perf_data::Reaches;
 use queue::Queue;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 use survey::Survey;
-use worker::Worker;
+use worker::{Stream, Worker};
 
 /// More would only wait for the one thread that reads.
 const MOST_WORKERS: usize = 16;
@@ -43,7 +43,7 @@ const MOST_WORKERS: usize = 16;
 const MOST_WARNED: usize = 10;
 
 /// What all recordings add to.
-struct Reading<'a> {
+struct Reading<'a, S> {
     options: &'a Options,
     locator: &'a Arc<Locator>,
     filter: Filter<'a>,
@@ -52,7 +52,7 @@ struct Reading<'a> {
     /// Of threads, and of functions that a recording names itself.
     texts: Numbered<Box<[u8]>>,
     /// One for each worker.
-    tallies: Vec<Tally>,
+    streams: Vec<Stream<(Tally, S)>>,
     ran: Ran,
 }
 
@@ -62,6 +62,15 @@ impl Profile {
     /// Damage costs what follows it in that file, and gives a [warning](Self::warnings). So does a
     /// recording that cannot be read at all, as long as another can.
     pub fn read(sources: &[Source], options: &Options) -> Result<Self, Error> {
+        Ok(Self::stream(sources, options, || ())?.0)
+    }
+
+    /// Like [`read`](Self::read), and also hands each sample to one of the sinks that `new_sink` makes.
+    pub fn stream<S: Sink>(
+        sources: &[Source],
+        options: &Options,
+        mut new_sink: impl FnMut() -> S,
+    ) -> Result<(Self, Vec<S>), Error> {
         let (cache, mut given) = (options.cache.clone(), options.symbol_files.iter());
         let locator = Arc::new(given.try_fold(Locator::new(cache), Locator::with_file)?);
         let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -73,8 +82,13 @@ impl Profile {
             binaries: Binaries::default(),
             texts: Numbered::default(),
             ran: Ran::default(),
-            tallies: (0..cores.min(MOST_WORKERS))
-                .map(|_| Tally::default())
+            streams: (0..cores.min(MOST_WORKERS))
+                .map(|number| Stream {
+                    tree: StackTree::new(number),
+                    sink: (Tally::new(options.thread_ids), new_sink()),
+                    reaches: Reaches::default(),
+                    not_unwound: 0,
+                })
                 .collect(),
         };
         if options.time.is_some() && sources.len() > 1 {
@@ -127,14 +141,20 @@ impl Profile {
             mut events,
             binaries,
             mut texts,
-            tallies,
+            streams,
             ran,
             ..
         } = reading;
-        if let count @ 1.. = tallies.iter().map(|tally| tally.not_unwound).sum::<u64>() {
+        if let count @ 1.. = streams.iter().map(|stream| stream.not_unwound).sum::<u64>() {
             warnings.push(format!("{count} samples are of 32-bit processes, whose stack copies are not unwound; record those with -g"));
         }
-        let mut stacks = tallies.into_iter().fold(Stacks::default(), Stacks::with);
+        let (mut stacks, mut reaches, mut sinks) =
+            (Stacks::default(), Reaches::default(), Vec::new());
+        for stream in streams {
+            stacks = stacks.with((stream.tree, stream.sink.0));
+            reaches = reaches.and(stream.reaches);
+            sinks.push(stream.sink.1);
+        }
         let mut running = Running::from_clocks(&events);
         if all_time_runs && !sources.is_empty() {
             stacks = running.complete(ran, &mut events, stacks, |name| {
@@ -160,21 +180,14 @@ impl Profile {
             event.weight = event.weight.saturating_add(sum.weight);
         }
         let binaries = binaries.into_list();
-        let finder = Finder {
-            options,
-            machine: perf_synth::Machine::current(),
-            locator: &locator,
-        };
-        let (names, missing) = names::find(&stacks, &binaries, &texts, &finder)?;
-        caveats.extend(missing.map(Caveat::Unnamed));
-        let unused = |path: &Path| {
-            format!(
-                "{} is not the build of any binary that {title} has samples in",
-                safe(path.as_os_str().as_bytes())
-            )
-        };
-        caveats.extend(locator.unused().map(unused).map(Caveat::Unnamed));
-        Ok(Self {
+        let (names, missing) = names::find(&stacks, &binaries, &texts, &locator, options)?;
+        caveats.extend(missing);
+        caveats.extend(locator.unused().map(|path| Caveat::UnusedSymbols {
+            file: safe(path.as_os_str().as_bytes()),
+            title: title.clone(),
+        }));
+        let profile = Self {
+            reaches,
             title,
             events,
             stacks,
@@ -189,11 +202,12 @@ impl Profile {
             running,
             warnings: caveats.iter().map(Caveat::to_string).collect(),
             caveats,
-        })
+        };
+        Ok((profile, sinks))
     }
 }
 
-impl Reading<'_> {
+impl<S: Sink> Reading<'_, S> {
     fn survey(&mut self, recording: usize, source: &Source) -> Result<Survey, Error> {
         let report = |samples| {
             self.options
@@ -219,12 +233,12 @@ impl Reading<'_> {
         let (options, binaries) = (self.options, &self.binaries);
         thread::scope(|scope| {
             let (to_count, full) =
-                crossbeam_channel::bounded::<Batch>(4 * (self.tallies.len() - 1));
+                crossbeam_channel::bounded::<Batch>(4 * (self.streams.len() - 1));
             let (to_reuse, empty) = crossbeam_channel::unbounded();
             let mut workers = self
-                .tallies
+                .streams
                 .iter_mut()
-                .map(|tally| Worker::new(survey, binaries, options, tally));
+                .map(|stream| Worker::new(survey, binaries, options, stream));
             let mut own = workers.next().expect("there is at least one core");
             for mut worker in workers {
                 let (full, to_reuse) = (full.clone(), to_reuse.clone());

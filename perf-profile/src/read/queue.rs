@@ -11,7 +11,7 @@ use crate::running::Ran;
 use crate::stacks::Thread;
 use crate::text::{Numbered, number};
 use perf_data::record::{Kind, Record};
-use perf_data::{Attr, CallChain, SampleFields, SampleType, Spent};
+use perf_data::{Attr, CallChain, Reach, SampleFields, SampleType, Spent};
 use perf_stacks::Clock;
 use rustc_hash::FxHashMap;
 
@@ -123,7 +123,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             fields.period,
         );
         self.chain.clear();
-        if !fields.raw.is_empty() && event.name == "offcpu-time" {
+        if !fields.raw.is_empty() && event.name == perf_data::WAITS_EVENT {
             (ids, weight) = wait_of_bpf(fields.raw, &mut self.chain)?;
         } else {
             chain_of(&event.attr, record, &fields, &mut self.chain);
@@ -138,7 +138,10 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         let is_chosen = self
             .filter
             .admits(thread, &self.texts[thread.name as usize], stored);
-        let facts = Facts {
+        let mut facts = Facts {
+            stored_time: stored,
+            cpu: fields.cpu,
+            reach: Some(Reach::of_chain(&event.attr, fields.chain.entries())),
             event: self.events[index],
             thread,
             time,
@@ -169,6 +172,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                     },
                     record,
                 );
+                facts.reach = None;
             }
         }
         Some(())

@@ -1,15 +1,16 @@
-//! Unwinds the samples of a batch, finds the binary and offset of each frame, and sums them up.
+//! Unwinds the samples of a batch, finds the binary and offset of each frame, and hands them to a sink.
 
 use super::batch::Batch;
 use super::survey::Survey;
-use super::timed_symbols::TimedSymbols;
 use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
 use crate::options::Options;
-use crate::stacks::{Place, Tally};
+use crate::sink::{Sample, Sink};
+use crate::stacks::{Place, StackTree};
 use perf_binaries::Identity;
 use perf_data::record::Record;
-use perf_data::{Backing, CallChain, Mapping};
+use perf_data::{Backing, CallChain, Mapping, Reaches};
 use perf_stacks::{ProcessSpace, RecentMaps, Walker};
+use perf_symbols::TimedSymbols;
 use perf_synth::ProcessMaps;
 use std::ops::Range;
 
@@ -18,9 +19,17 @@ const FIRST_MARK: u64 = -4095_i64 as u64;
 /// How many regions are at hand. A stack passes through few, but a JIT can have thousands.
 const MOST_RECENT: usize = 32;
 
-pub(super) struct Worker<'a> {
-    tally: &'a mut Tally,
-    keeps_thread_ids: bool,
+/// What one thread makes of its share of all recordings.
+pub(super) struct Stream<S> {
+    pub(super) tree: StackTree,
+    pub(super) sink: S,
+    pub(super) reaches: Reaches,
+    /// The stack copies of 32-bit processes.
+    pub(super) not_unwound: u64,
+}
+
+pub(super) struct Worker<'a, S> {
+    stream: &'a mut Stream<S>,
     walker: Walker,
     maps: RecentMaps,
     /// A chain with the caller that it had skipped.
@@ -51,17 +60,16 @@ struct Region<'a> {
     jitdumps: Vec<(&'a TimedSymbols, u64)>,
 }
 
-impl<'a> Worker<'a> {
+impl<'a, S: Sink> Worker<'a, S> {
     pub(super) fn new(
         survey: &'a Survey,
         binaries: &'a Binaries,
         options: &Options,
-        tally: &'a mut Tally,
+        stream: &'a mut Stream<S>,
     ) -> Self {
         let number = |code| binaries.number(code, Placement::default());
         Self {
-            tally,
-            keeps_thread_ids: options.thread_ids,
+            stream,
             walker: Walker::new(survey.code.arch().ok()),
             maps: RecentMaps::default(),
             mended: Vec::new(),
@@ -116,7 +124,7 @@ impl<'a> Worker<'a> {
                 }
                 let copy = Record::first(&batch.records[sample.record.clone()])
                     .and_then(|record| survey.layouts.stack_sample(record));
-                self.tally.not_unwound += u64::from(
+                self.stream.not_unwound += u64::from(
                     copy.as_ref()
                         .is_some_and(|copy| copy.has_registers() && !copy.is_64_bit()),
                 );
@@ -124,9 +132,25 @@ impl<'a> Worker<'a> {
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
                     .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
                 placer.place(chain, unwound.unwrap_or_default(), maps, facts.time);
-                let thread = facts.thread.summed(self.keeps_thread_ids);
-                self.tally
-                    .add(&placer.places, facts.event, thread, facts.weight);
+                let is_unwound = unwound.is_some();
+                if let Some(stored) = facts.reach {
+                    self.stream.reaches.add(
+                        if is_unwound {
+                            self.walker.reach()
+                        } else {
+                            stored
+                        },
+                        1,
+                    );
+                }
+                self.stream.sink.take(&Sample {
+                    event: facts.event,
+                    time: facts.stored_time,
+                    cpu: facts.cpu,
+                    thread: facts.thread,
+                    weight: facts.weight,
+                    stack: self.stream.tree.stack(&placer.places),
+                });
             }
         }
         batch.clear();

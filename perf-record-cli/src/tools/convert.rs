@@ -44,6 +44,10 @@ pub(super) fn run(
     let flags = &line.flags;
     let place = place(line)?;
     place.spare(&guard([input]))?;
+    let mut settings = flags.samples.unwind.then(PerfConfig::read);
+    if let Some(settings) = &settings {
+        place.spare(&settings.files)?;
+    }
     let writer = writers.choose(flags, console)?;
     let is_stdin = input == Path::new("-");
     let path = if is_stdin {
@@ -71,8 +75,7 @@ pub(super) fn run(
     if !place.is_stdout {
         conversion = conversion.written_to(&place.path);
     }
-    if flags.samples.unwind && has_stacks {
-        let mut settings = PerfConfig::read();
+    if let Some(settings) = settings.as_mut().filter(|_| has_stacks) {
         conversion = conversion.unwind(open()?, settings.cache(console))?;
         settings.warnings.iter().for_each(|it| console.warn(it));
     } else if !is_stream && place.format != Format::Directory {
@@ -127,7 +130,7 @@ fn report(converted: Converted, flags: &Flags, console: &Console) {
     if let Some(line) = stacks::share_of_whole(&summary) {
         console.bracketed(line);
     }
-    if let Some(quality) = &mut summary.stack_quality {
+    if let Some(quality) = &mut summary.stacks.quality {
         warnings.extend(take_own_advice(quality));
     }
     warnings.extend(stacks::warnings(&summary, flags));

@@ -89,7 +89,7 @@ fn describe(measured: &ReplaySummary) -> String {
         ),
         format!(
             "slowest submit: {:.3} ms",
-            recording.slowest_submit.as_secs_f64() * 1e3
+            recording.effort.slowest_submit.as_secs_f64() * 1e3
         ),
         format!(
             "peak buffer:    {}",

@@ -3,12 +3,16 @@
 use crate::flags::Usage;
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use perf_data::Escaped;
 use perf_data::read::{self, Inputs};
-use std::fs::{File, Permissions};
+use perf_data::{Escaped, Resolved};
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, Stat, fstat, openat, renameat, statat, unlinkat,
+};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const BUFFER_LEN: usize = 256 << 10;
@@ -80,6 +84,7 @@ impl Target {
             Err(_) => tempfile::tempfile_in(directory_of(&resolved(path))).map(drop),
         };
         writable.with_context(|| format!("cannot write {name}"))?;
+        Resolved::new(path)?;
         Ok(Self {
             path: Some(path.into()),
             format,
@@ -135,26 +140,36 @@ impl Target {
 
 /// An older file stays until the new one is whole, wherever its directory allows that.
 fn write_file(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    let (older, place) = (path.metadata().ok(), resolved(path));
-    let stdout = rustix::fs::fstat(io::stdout())
-        .ok()
-        .map(|stdout| (stdout.st_dev, stdout.st_ino));
-    let is_replaceable = older
-        .as_ref()
-        .is_none_or(|older| older.is_file() && Some((older.dev(), older.ino())) != stdout);
-    let mode = Permissions::from_mode(older.map_or(0o666, |older| older.mode()));
-    let draft = is_replaceable.then(|| {
-        tempfile::Builder::new()
-            .permissions(mode)
-            .tempfile_in(directory_of(&place))
+    let Resolved {
+        folder,
+        name,
+        is_descriptor,
+        ..
+    } = Resolved::new(path).map_err(io::Error::other)?;
+    if is_descriptor {
+        return fill(&File::create(path)?);
+    }
+    let identity = |found: Stat| (found.st_dev, found.st_ino);
+    let older = statat(&folder, &name, AtFlags::SYMLINK_NOFOLLOW).ok();
+    let is_replaceable = older.is_none_or(|older| {
+        FileType::from_raw_mode(older.st_mode).is_file()
+            && Ok(identity(older)) != fstat(io::stdout()).map(identity)
     });
-    match draft {
-        Some(Ok(draft)) => {
-            fill(draft.as_file())?;
-            draft.persist(place).map(drop).map_err(io::Error::from)
-        }
-        Some(Err(cause)) if cause.kind() != ErrorKind::PermissionDenied => Err(cause),
-        _ => fill(&File::create(path)?),
+    let create = |name: &OsStr, flags| {
+        let mode = Mode::from_raw_mode(older.map_or(0o666, |older| older.st_mode));
+        let flags = flags | OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        openat(&folder, name, flags, mode).map(File::from)
+    };
+    let draft = OsString::from(format!(
+        ".perf-view-{:x}",
+        RandomState::new().hash_one(&name)
+    ));
+    match is_replaceable.then(|| create(&draft, OFlags::EXCL)) {
+        Some(Ok(file)) => fill(&file)
+            .and_then(|()| Ok(renameat(&folder, &draft, &folder, &name)?))
+            .inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty())),
+        Some(Err(cause)) if cause.kind() != ErrorKind::PermissionDenied => Err(cause.into()),
+        _ => fill(&create(&name, OFlags::TRUNC)?),
     }
 }
 

@@ -172,3 +172,14 @@ fn whole_cpus_leave_out_the_idle_task_and_the_recorder() {
         );
     }
 }
+
+#[test]
+fn a_second_threads_waits_keep_their_names_when_it_calls_exec() {
+    require!(Perf, Root, Cc);
+    let dir = built(FRAME_POINTERS);
+    record(&dir, "-g -e task-clock ./waits exec");
+    let named = sum(&samples(dir.join("perf.data")), |it| {
+        it.waits_in("before_exec")
+    });
+    assert!(named >= 19_000_000, "{named}");
+}

@@ -164,6 +164,9 @@ NAMED void ping(long rounds) {
     }
 }
 
+NAMED void before_exec(void) { for (int i = 0; i < 20; i++) nap(1000); }
+static void *replacer(void *unused) { before_exec(); execl("/bin/true", "true", NULL); return unused; }
+
 int main(int argc, char **argv) {
     sched_getaffinity(0, sizeof allowed, &allowed);
     pipe(ends), pipe(back);
@@ -171,5 +174,6 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "sleeps")) long_sleep(), short_sleeps();
     if (!strcmp(argv[1], "deadlock")) second_then_first();
     if (!strcmp(argv[1], "ping")) move(0, 0), ping(atol(argv[2]));
+    if (!strcmp(argv[1], "exec")) start(replacer), pause();
     return 0;
 }

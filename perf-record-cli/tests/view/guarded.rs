@@ -55,6 +55,7 @@ fn no_output_replaces_an_input_under_any_name() {
         "$R --repair a.old -o a",
         "$R --convert a.old -o a",
         "$R --convert a --unwind -o shop",
+        "$R --convert a --unwind -o .perfconfig",
         "$R --check a >>a",
         "$R -o a $V a.old",
         "$R -o a cat <a.old",
@@ -180,6 +181,11 @@ fn root_views_nothing_that_a_users_link_or_recording_points_to_unless_they_can_r
             "mv shop private; $R -B private/shop 1".into(),
             "chown 65534 perf.data",
         ),
+        (
+            ";checksum",
+            "mv shop private; $R private/shop 1".into(),
+            "chown 65534 perf.data",
+        ),
     ] {
         let dir = built();
         let recorder = "R=\"$R -q -N -e task-clock -o perf.data\"; mkdir -m 700 private";
@@ -199,6 +205,51 @@ fn root_views_nothing_that_a_users_link_or_recording_points_to_unless_they_can_r
         );
         assert!(said.contains("named") && !said.contains("secret"), "{said}");
     }
+}
+
+#[test]
+fn a_users_link_takes_roots_output_nowhere_that_they_could_not_write() {
+    require!(Root, PerfEvents);
+    let dir = Scratch::public();
+    printed(
+        &dir,
+        "mkdir -m 700 private; echo kept >private/o.svg; $R -N -o a true; $AS mkdir theirs
+         $AS ln -s private/o.svg o.svg; $AS ln -s private folder; $AS ln -s theirs allowed",
+    );
+    for script in [
+        "$V a -o o.svg",
+        "$V a -o folder/o.svg",
+        "$R -N -o b --view=o.svg true",
+        "$R -N -o folder/o.svg true",
+    ] {
+        let output = shell(&dir, script);
+        assert!(
+            !output.status.success() && stderr(&output).contains(" link "),
+            "{script}: {}",
+            stderr(&output)
+        );
+        assert_eq!(
+            printed(&dir, "ls -A private; cat private/*"),
+            "o.svg\nkept\n"
+        );
+    }
+    printed(&dir, "$R -N -o allowed/a true; $V a -o allowed/o.svg");
+    assert_eq!(testkit::names(dir.join("theirs")), ["a", "o.svg"]);
+}
+
+#[test]
+fn a_map_that_another_user_has_written_names_nothing() {
+    require!(Root, PerfEvents, Cc);
+    let dir = built();
+    let said = printed(
+        &dir,
+        r#"$R -e task-clock -o perf.data sh -c 'echo 0 ffffffffffff planted | $AS tee /tmp/perf-$$.map >/dev/null; exec ./jit map' >pid
+           $V; rm /tmp/perf-$(cat pid).map"#,
+    );
+    assert!(
+        said.contains("[jit]") && !said.contains("planted"),
+        "{said}"
+    );
 }
 
 #[test]

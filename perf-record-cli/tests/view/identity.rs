@@ -80,6 +80,32 @@ fn a_program_that_cp_replaces_between_its_runs_has_the_right_names_or_none() {
 }
 
 #[test]
+fn a_successor_of_the_same_length_and_date_is_told_apart() {
+    require!(PerfEvents, Cc);
+    let dir = two_builds("");
+    run(&dir, "touch -r shop new");
+    run(&dir, "ln -s shop later");
+    record_script(&dir, "", "./shop 1; sleep 0.3; cp -p new shop; ./later 1");
+    let second = folded(&dir, "--comm later");
+    assert!(weight_of(&second, "parse_request") == 0 && weight_of(&second, "wrong_request") > 0);
+}
+
+#[test]
+fn a_map_that_was_copied_into_place_names_a_recording_from_stock_perf() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = built();
+    let mut perf = testkit::perf();
+    perf.current_dir(&dir)
+        .args("record -N -o perf.data -e task-clock ./jit map copied".split(' '));
+    let pid = String::from_utf8(testkit::output(&mut perf).stdout).unwrap();
+    let map = format!("/tmp/perf-{}.map", pid.trim());
+    run(&dir, &format!("touch -d +1min {map}"));
+    let stacks = folded(&dir, "");
+    fs::remove_file(map).unwrap();
+    assert!(weight_of(&stacks, ";copied;") > 0);
+}
+
+#[test]
 fn the_cache_keeps_the_copy_that_names_more() {
     require!(PerfEvents, Cc);
     let dir = built();

@@ -156,6 +156,52 @@ fn the_files_of_a_rotation_merge_and_each_counts_once() {
 }
 
 #[test]
+fn recorder_and_viewer_give_one_share_of_whole_stacks() {
+    testkit::require!(PerfEvents, Root, Cc);
+    let share = |text: &str, after: &str| -> f64 {
+        let (before, _) = text.split_once(after).expect(text);
+        before.rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    let dir = built();
+    for flags in ["--unwind", "--unwind --off-cpu", "--call-graph dwarf"] {
+        compile(&dir, SHOP, "-o shop");
+        compile(
+            &dir,
+            SHOP,
+            "-fomit-frame-pointer -fno-asynchronous-unwind-tables -g0 -o blind",
+        );
+        let record = |words: &str, script: &[&str]| {
+            let mut command = crate::common::recorder(&dir, words);
+            share(
+                &crate::common::succeeded(&testkit::output(command.args(script))),
+                "% of the user stacks",
+            )
+        };
+        // The stacks of the second are cut.
+        let script = ["./shop 3; ./blind 3"];
+        let recorded = if flags.starts_with("--unwind") {
+            record(&format!("-N -e task-clock {flags} -- sh -c"), &script)
+        } else {
+            let mut command =
+                crate::common::recorder(&dir, &format!("-N -e task-clock {flags} -o raw -- sh -c"));
+            crate::common::succeeded(&testkit::output(command.args(script)));
+            let converted = record("--convert raw --unwind -o perf.data", &[]);
+            assert_eq!(share(&view(&dir, "raw").stdout, "% whole"), converted);
+            converted
+        };
+        assert!((10.0..90.0).contains(&recorded), "{flags}: {recorded}");
+        let viewed = |flags| share(&view(&dir, flags).stdout, "% whole");
+        assert_eq!(
+            [viewed(""), viewed("--no-kernel")],
+            [recorded; 2],
+            "{flags}"
+        );
+        run(&dir, "rm shop blind");
+        assert_eq!(viewed(""), recorded, "{flags}");
+    }
+}
+
+#[test]
 fn the_header_tells_of_losses_and_of_whole_stacks() {
     testkit::require!(PerfEvents, Cc);
     let dir = built();
@@ -166,6 +212,12 @@ fn the_header_tells_of_losses_and_of_whole_stacks() {
         before.rsplit(' ').next()?.parse::<f64>().ok()
     };
     assert_eq!(whole(""), None);
+    assert_eq!(whole("-g"), None);
+    assert!(
+        view(&dir, "")
+            .stdout
+            .contains(", not known how many stacks are whole")
+    );
     assert!(whole("--unwind").unwrap() > 95.0);
     assert!(whole("--call-graph dwarf").unwrap() > 95.0);
     assert!(whole("--call-graph dwarf,8").unwrap() < 5.0);

@@ -280,7 +280,7 @@ impl Coordinator<'_> {
         summary.failure = summary.failure.or(self.failure);
         // The end of a recording is a snapshot too.
         let is_whole = matches!(summary.ending, Ending::TargetExited | Ending::Stopped);
-        if is_whole && summary.failure.is_none() && !summary.last_file_deleted {
+        if is_whole && summary.failure.is_none() && !summary.deleted.includes_last {
             self.snapshots.into_iter().flatten().for_each(confirm);
         }
         summary

@@ -149,11 +149,13 @@ impl DataWriter for Watched {
         self.0.publish()
     }
 
-    fn checkpoint(
+    fn checkpoint_with_build_ids(
         &mut self,
+        build_ids: &[perf_data::BuildIdEntry],
+        room: u64,
         append: &mut dyn FnMut(&[u8]) -> io::Result<u64>,
     ) -> Result<(), Error> {
-        self.0.checkpoint(append)?;
+        self.0.checkpoint_with_build_ids(build_ids, room, append)?;
         let found = Recording::read(&self.1);
         self.2.lock().unwrap().checkpoints.push(found);
         Ok(())

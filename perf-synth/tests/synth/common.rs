@@ -6,7 +6,7 @@ use perf_data::record::records;
 use perf_data::{
     Attr, AttrFlags, Encoder, Event, Features, Header, Mapping, Recording, SampleType,
 };
-use perf_synth::{Machine, OwedMaps, TaskModel};
+use perf_synth::{DeferredMaps, Machine, TaskModel};
 use testkit::{Printed, Scratch};
 
 /// A machine made of files.
@@ -98,8 +98,8 @@ pub(crate) fn kernel_symbol(name: &str) -> Option<u64> {
 
 /// The records that begin a file, with all mappings.
 pub(crate) fn replay(model: &TaskModel) -> Vec<u8> {
-    let (mut owed, mut out) = (OwedMaps::default(), Vec::new());
-    owed.open(model, &mut out);
-    owed.pay_all(model, &mut out);
+    let (mut deferred, mut out) = (DeferredMaps::default(), Vec::new());
+    deferred.open(model, &mut out);
+    deferred.append_all(model, &mut out);
     out
 }

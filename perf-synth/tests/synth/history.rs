@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use perf_data::record::FINISHED_ROUND;
 use perf_data::{Comm, Features, Mapping, Sample, Task};
-use perf_synth::{OwedMaps, TaskModel};
+use perf_synth::{DeferredMaps, TaskModel};
 use testkit::{Rng, Scratch, require};
 
 use crate::common::*;
@@ -251,17 +251,17 @@ fn maps_that_are_paid_late_resolve_every_sample() {
             model.forget(world.time - seed * STEP, |_| None);
         }
 
-        let (mut owed, mut data) = (OwedMaps::default(), Vec::new());
-        owed.open(&model, &mut data);
+        let (mut deferred, mut data) = (DeferredMaps::default(), Vec::new());
+        deferred.open(&model, &mut data);
         let (mut written, mut at_marker, mut delivered) = (0, 0, 0);
         for round in 0..40 {
             (0..4).for_each(|_| world.step());
             let side_band = world.drain();
-            owed.pay_for(&mut model, &side_band, delivered, &mut data);
+            deferred.append_for(&mut model, &side_band, delivered, &mut data);
             model.observe(&side_band);
             data.extend(side_band);
             for (sample, _) in &world.samples[written..] {
-                owed.pay(&mut model, [sample.pid], delivered, &mut data);
+                deferred.append(&mut model, [sample.pid], delivered, &mut data);
                 encoder().sample(&mut data, sample);
             }
             written = world.samples.len();

@@ -2,7 +2,7 @@ use perf_data::record::{Kind, records};
 use perf_data::{
     Cgroup, Comm, Encoder, Features, Ksymbol, Mapping, Namespaces, Sample, SampleType, Task,
 };
-use perf_synth::{Binaries, ExecResets, OwedMaps, TaskModel};
+use perf_synth::{Binaries, DeferredMaps, ExecResets, TaskModel};
 use testkit::{Scratch, require};
 
 use crate::common::*;
@@ -124,7 +124,7 @@ fn unsettled_records_follow_as_they_came() {
     let (mut model, encoder) = model_with_shell(SampleType::TIME);
     let opening = |model: &TaskModel| {
         let mut out = Vec::new();
-        OwedMaps::default().open(model, &mut out);
+        DeferredMaps::default().open(model, &mut out);
         out
     };
     let mut expected = opening(&model);
@@ -377,7 +377,7 @@ fn without_times_a_file_opens_with_all_maps_and_shares_them() {
         encoder.mmap(out, &map(9, 0x2000, 0x1000, "/made-up/plugin"));
     });
     let (directory, mut data) = (Scratch::new(), Vec::new());
-    OwedMaps::default().open(&model, &mut data);
+    DeferredMaps::default().open(&model, &mut data);
     assert!(mappings(&data).len() < 2300);
     for (pid, ip) in [(9, 0x1000), (9, 0x2000), (10, 0x2000)] {
         encoder.sample(&mut data, &Sample::new(pid, pid, ip, 0));
@@ -441,9 +441,9 @@ fn jit_code_keeps_its_symbols_where_mappings_are_shared() {
     model.settle(3000);
     let symbols = format!("/tmp/perf-{pid}.map");
     std::fs::write(&symbols, "102000 100 jitted\n").unwrap();
-    let (directory, mut data, mut owed) = (Scratch::new(), Vec::new(), OwedMaps::default());
-    owed.open(&model, &mut data);
-    owed.pay(&mut model, [1, pid], 0, &mut data);
+    let (directory, mut data, mut deferred) = (Scratch::new(), Vec::new(), DeferredMaps::default());
+    deferred.open(&model, &mut data);
+    deferred.append(&mut model, [1, pid], 0, &mut data);
     encoder.sample(&mut data, &Sample::new(pid, pid, 0x10_2010, 4000));
     let file = write_recording(&directory, event(), Features::default(), &data);
     let printed = testkit::script_lenient(file, &["-F", "ip,sym"]);

@@ -21,8 +21,8 @@ pub(super) const DIRECTORY_MODE: Mode = Mode::RWXU;
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
-    folder: Arc<OwnedFd>,
-    name: OsString,
+    pub(super) folder: Arc<OwnedFd>,
+    pub(super) name: OsString,
     /// As the user would write it.
     path: PathBuf,
 }

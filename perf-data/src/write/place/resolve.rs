@@ -1,16 +1,43 @@
 //! From the path that was typed to the name that will be written.
 
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::fs::{self, FileType};
 use rustix::io::Errno;
 
 use super::entry::{Entry, Identity, kind};
+use super::folder::{self, MAX_LINKS};
 use crate::{Error, Format};
 
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+/// Where an output's path leads. The folder is held open, so no later change to the path matters.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Resolved {
+    /// For the `*at` system calls.
+    pub folder: Arc<OwnedFd>,
+    /// It is no link, and need not exist.
+    pub name: OsString,
+    /// Whether the path names an open descriptor, as `/dev/stdout` does.
+    pub is_descriptor: bool,
+}
+
+impl Resolved {
+    /// Follows links as a recording's output does, and refuses those by which another user steers it.
+    pub fn new(path: &Path) -> Result<Self, Error> {
+        let chain = Chain::follow(&entry_at(path)?)?;
+        let Entry { folder, name, .. } = chain.last;
+        Ok(Self {
+            folder,
+            name,
+            is_descriptor: chain.names_descriptor,
+        })
+    }
+}
 
 pub(super) fn target(path: &Path, format: Format) -> Result<Entry, Error> {
     if format == Format::File && path.as_os_str().as_bytes().ends_with(b"/") && !path.exists() {
@@ -86,13 +113,11 @@ fn entry_at(path: &Path) -> Result<Entry, Error> {
     } else {
         folder
     };
-    match fs::open(
-        folder,
-        OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
-        Mode::empty(),
-    ) {
+    match folder::open(folder) {
         Ok(folder) => Ok(Entry::new(folder, name, path.clone())),
-        Err(Errno::NOENT) => Err(Error::NoFolder(folder.to_owned())),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => {
+            Err(Error::NoFolder(folder.to_owned()))
+        }
         Err(cause) => Err(Error::at(&path)(cause)),
     }
 }

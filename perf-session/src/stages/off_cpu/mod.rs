@@ -45,10 +45,12 @@ pub(crate) fn prepare(config: &mut Config) -> Result<(), Error> {
         Some(CallGraph::Deferred { .. }) => {
             return refuse("--call-graph fp,defer, whose frames come only after the wait; use -g");
         }
-        _ if sampling.kernel_callchains => return refuse("--kernel-callchains alone; add -g"),
+        _ if sampling.stacks.kernel_callchains => {
+            return refuse("--kernel-callchains alone; add -g");
+        }
         _ => config.unwind = true,
     }
-    if sampling.timestamps == Some(false) {
+    if sampling.fields.timestamps == Some(false) {
         return refuse("--no-timestamp; leave out one of them");
     }
     let clock = sampling.clock.map_or_else(|| "monotonic".parse(), Ok)?;
@@ -127,7 +129,7 @@ impl Waits {
         let (clock, event) = (EventClock::new(sampling.clock?.id())?, coverage.event);
         let has_all_switches = coverage.cpus.is_none() && coverage.cgroup.is_none();
         let mut extractor = Extractor::new(context.layouts.clone(), Some(event));
-        extractor.keeps_switches = sampling.switch_events;
+        extractor.keeps_switches = sampling.records.switch_events;
         extractor.times_runs =
             has_all_switches && !prelude.header.events.iter().any(tells_all_time);
         // A program that records its own threads by their ids wants to see them.
@@ -155,7 +157,7 @@ impl Waits {
         reporter.note_switched(!sampling.start_disabled);
 
         let stored = &mut prelude.header.events;
-        if !sampling.switch_events {
+        if !sampling.records.switch_events {
             stored
                 .iter_mut()
                 .for_each(|event| event.attr.set(AttrFlags::CONTEXT_SWITCH, false));

@@ -168,7 +168,6 @@ impl Losses {
                 summary.losses.push(Loss { event, samples });
             }
         }
-        summary.dropped = totals.dropped;
         summary.causes = evidence.explain(&totals);
         summary.side_band_lost = self.side_band_in_rings + self.side_band_dropped;
         summary.throttles = self.throttles;

@@ -10,7 +10,7 @@ use crate::handover::time::Moment;
 use crate::stages::task_tracker::TaskTracker;
 use perf_data::record::records;
 use perf_data::{AttrFlags, Event, Layouts};
-use perf_synth::{Binaries, ExecResets, Machine, OwedMaps};
+use perf_synth::{Binaries, DeferredMaps, ExecResets, Machine};
 use rustc_hash::FxHashSet;
 use std::mem::{replace, take};
 
@@ -29,7 +29,7 @@ pub(super) struct SegmentNames {
 /// which is behind the sequencer's.
 struct History {
     tasks: TaskTracker,
-    owed: OwedMaps,
+    deferred: DeferredMaps,
     all_maps_at_once: bool,
     binaries: Binaries,
     /// Whether chunks hold context switches, whose times are in no tally.
@@ -44,7 +44,7 @@ struct History {
 #[derive(Default)]
 pub(super) struct SideBand {
     /// The mappings that its forks hand on, which go first.
-    pub(super) owed: Vec<u8>,
+    pub(super) deferred: Vec<u8>,
     pub(super) records: Vec<u8>,
 }
 
@@ -66,7 +66,7 @@ impl SegmentNames {
                 machine,
                 policy.overwriting != Overwriting::None,
             ),
-            owed: OwedMaps::default(),
+            deferred: DeferredMaps::default(),
             all_maps_at_once: policy.all_maps_at_once,
             binaries: Binaries::default(),
             has_switches: events
@@ -121,9 +121,9 @@ impl SegmentNames {
         };
         (history.at_marker, history.delivered) = (0, 0);
         let mut out = Vec::new();
-        history.owed.open(&history.tasks.model, &mut out);
+        history.deferred.open(&history.tasks.model, &mut out);
         if history.all_maps_at_once {
-            history.owed.pay_all(&history.tasks.model, &mut out);
+            history.deferred.append_all(&history.tasks.model, &mut out);
         }
         self.exec_resets.insert(out)
     }
@@ -147,13 +147,13 @@ impl SegmentNames {
         records: Vec<u8>,
         sealed: Moment,
     ) -> SideBand {
-        let mut owed = Vec::new();
+        let mut deferred = Vec::new();
         if let Some(history) = &mut self.history {
             if self.has_task_records {
                 let model = &mut history.tasks.model;
                 history
-                    .owed
-                    .pay_for(model, &records, history.delivered, &mut owed);
+                    .deferred
+                    .append_for(model, &records, history.delivered, &mut deferred);
             }
             history.tasks.observe(layouts, &records, sealed);
             let lenders = history.binaries.holders_for(&records);
@@ -169,12 +169,12 @@ impl SegmentNames {
             .iter()
             .for_each(|build_ids| build_ids.observe(&records));
         match self.has_task_records {
-            true => SideBand { owed, records },
+            true => SideBand { deferred, records },
             false => SideBand::default(),
         }
     }
 
-    /// The mappings that the segment still owes to the processes of `chunk`.
+    /// The mappings that the segment still lacks for the processes of `chunk`.
     pub(super) fn for_chunk(&mut self, layouts: &Layouts, chunk: &mut Chunk) -> Vec<u8> {
         let newest = match self
             .history
@@ -196,19 +196,22 @@ impl SegmentNames {
         newest: Option<u64>,
         sealed: Moment,
     ) -> Vec<u8> {
-        let mut owed = Vec::new();
+        let mut deferred = Vec::new();
         if let Some(history) = &mut self.history {
             history.tasks.observe_samples(newest, sealed);
             let model = &mut history.tasks.model;
-            history
-                .owed
-                .pay(model, pids.iter().copied(), history.delivered, &mut owed);
+            history.deferred.append(
+                model,
+                pids.iter().copied(),
+                history.delivered,
+                &mut deferred,
+            );
             pids.extend(history.binaries.holders(pids.iter().copied()));
         }
         if let Some(build_ids) = &mut self.build_ids {
             build_ids.sampled(pids);
         }
-        owed
+        deferred
     }
 
     pub(super) fn advance(

@@ -111,7 +111,7 @@ impl OutputPolicy {
             // others again, and must bring their maps back.
             all_maps_at_once: tasks_at_end || (is_directory && config.rotation.is_none()),
             tick: match checkpoint_interval {
-                _ if config.request.sampling.no_buffering => SHORTEST_TICK,
+                _ if config.request.sampling.rings.no_buffering => SHORTEST_TICK,
                 Some(interval) => (interval / 2).clamp(SHORTEST_TICK, USUAL_TICK),
                 None if is_pipe => PIPE_TICK,
                 None => USUAL_TICK,

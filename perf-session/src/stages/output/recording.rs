@@ -148,7 +148,7 @@ impl Recording {
         let side_band = self
             .names
             .for_side_band(layouts, names.records, names.sealed);
-        self.segment.append(0, &side_band.owed, names.sealed)?;
+        self.segment.append(0, &side_band.deferred, names.sealed)?;
         self.append_from_kernel(names.stream, &side_band.records, names.sealed)?;
         self.write_dropped(names.stream, &names.dropped, names.sealed)
     }
@@ -187,11 +187,11 @@ impl Recording {
             waits.observe_switches(std::mem::take(&mut chunk.switches), &mut self.requests);
         }
         self.chains.observe(chunk);
-        let owed = self.names.for_chunk(&self.context.layouts, chunk);
+        let deferred = self.names.for_chunk(&self.context.layouts, chunk);
         let contents = &mut self.segment.contents;
         contents.has_chunks = true;
         contents.newest_sample = contents.newest_sample.max(Some(chunk.sealed));
-        self.segment.append(0, &owed, chunk.sealed)
+        self.segment.append(0, &deferred, chunk.sealed)
     }
 
     /// Writes as much of a prepared chunk as fits under the limit.
@@ -267,8 +267,8 @@ impl Recording {
             .span()
             .map(|(_, last)| last);
         let now = self.context.now();
-        let owed = self.names.for_samples(pids, newest, now);
-        self.segment.append(0, &owed, now)?;
+        let deferred = self.names.for_samples(pids, newest, now);
+        self.segment.append(0, &deferred, now)?;
         self.chains.count_reaches(&records);
         self.write_what_fits(0, &records, now)
     }
@@ -493,11 +493,11 @@ impl Recording {
             .for_each(|text| self.requests.warn(text));
         let ending = ending.and_then(|ending| self.check_build_ids().map(|()| ending));
         let mut summary = self.totals.into_summary(ending, self.compressor.is_some());
-        (summary.user_chains, summary.short_user_chains) =
+        (summary.stacks.user_chains, summary.stacks.short_user_chains) =
             (self.chains.chains, self.chains.short_chains);
-        summary.reaches = self.chains.reaches;
+        summary.stacks.reaches = self.chains.reaches;
         summary.off_cpu = self.waits.as_ref().map(Waits::totals);
-        summary.slowest_submit = self.store.slowest_submit;
+        summary.effort.slowest_submit = self.store.slowest_submit;
         self.losses
             .summarize(&self.context.gauges.causes, &mut summary);
         (summary, self.requests)

@@ -59,6 +59,7 @@ impl Rig {
             ..Names::default()
         };
         self.output.take(Item::Names(names)).unwrap();
+        self.world.shared.fulfil(self.output.requests());
     }
 
     fn all_names(&mut self, at: u64) {

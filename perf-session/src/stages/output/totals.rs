@@ -32,10 +32,10 @@ impl Totals {
             .warnings
             .drain(..)
             .for_each(|text| requests.warn(text));
-        self.summary.last_file_deleted = finished.fate.is_lost();
+        self.summary.deleted.includes_last = finished.fate.is_lost();
         if let Some(cause) = finished.failure.take_if(|_| finished.fate.is_lost()) {
             let samples = contents.tally.samples;
-            self.summary.deleted_samples += samples;
+            self.summary.deleted.samples += samples;
             if is_last && self.summary.files == 0 {
                 return Err(Error::Write(cause));
             }
@@ -61,8 +61,8 @@ impl Totals {
         }: &Contents,
     ) {
         self.summary.samples += tally.samples;
-        self.summary.stacks += tally.stacks;
-        self.summary.stacks_cut_short += tally.stacks_cut_short;
+        self.summary.stacks.copies += tally.stacks;
+        self.summary.stacks.cut_short += tally.stacks_cut_short;
         self.compression.original += compression.original;
         self.compression.compressed += compression.compressed;
     }

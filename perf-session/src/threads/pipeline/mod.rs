@@ -227,7 +227,7 @@ impl Pipeline {
             output: UnpublishedOutput {
                 relay: Relay::new(sequencer, workers, output, shared.clone()),
                 receiver: self.receiver,
-                is_live: config.request.sampling.no_buffering,
+                is_live: config.request.sampling.rings.no_buffering,
             },
             go,
             running: Running {
@@ -249,7 +249,7 @@ impl Pipeline {
             machine.clone(),
             overwrites,
         ));
-        let keeps_registers = config.request.sampling.user_regs.is_some();
+        let keeps_registers = config.request.sampling.fields.user_regs.is_some();
         events
             .iter_mut()
             .for_each(|event| event.attr.describe_unwound(keeps_registers));
@@ -334,9 +334,9 @@ impl Running {
             Option::unwrap_or_default,
         );
         let shared = &self.lanes.shared;
-        summary.wakeups = shared.handle.gauges.wakeups.load(Relaxed);
+        summary.effort.wakeups = shared.handle.gauges.wakeups.load(Relaxed);
         summary.peak_buffer_bytes = shared.buffer.pool.peak_bytes();
-        summary.stack_quality = self.unwinding.as_deref().map(Unwinding::take_quality);
+        summary.stacks.quality = self.unwinding.as_deref().map(Unwinding::take_quality);
         summary.memory_limit = self.lanes.memory.stop();
         summary
     }

@@ -98,7 +98,7 @@ impl Plan {
             policy,
             lanes,
             settings: lane::Settings {
-                lingers: !config.request.sampling.no_buffering,
+                lingers: !config.request.sampling.rings.no_buffering,
                 flush_bytes: config.flush_bytes,
                 tick_drains_all: policy.tick_drains_all,
                 stack_bytes: stack_bytes.max().unwrap_or(0) as usize,

@@ -52,9 +52,15 @@ fn a_longer_stall_counts_every_dropped_sample_and_drops_no_name() {
         let (summary, files) = rig.stop();
 
         let kept = &files[0].samples;
-        assert!(summary.dropped > 0 && kept.len() > 10, "{summary:?}");
-        assert_eq!(kept.len() + summary.dropped as usize, kernel.samples.len());
-        assert_eq!(summary.lost(), summary.dropped);
+        assert!(
+            summary.causes.full_buffer > 0 && kept.len() > 10,
+            "{summary:?}"
+        );
+        assert_eq!(
+            kept.len() + summary.causes.full_buffer as usize,
+            kernel.samples.len()
+        );
+        assert_eq!(summary.lost(), summary.causes.full_buffer);
         assert_eq!(summary.side_band_lost, 0);
         assert!(summary.peak_buffer_bytes <= BUFFER);
         assert!(kept.ends_with(&kernel.samples[before..]));

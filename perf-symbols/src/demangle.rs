@@ -10,20 +10,22 @@ use std::sync::Arc;
 const DEEPEST: u32 = 512;
 
 /// Makes safe text of symbols and file names, each once.
-pub(super) struct Demangler {
+pub struct Demangler {
     is_on: bool,
     known: FxHashMap<Box<[u8]>, Arc<str>>,
 }
 
 impl Demangler {
-    pub(super) fn new(is_on: bool) -> Self {
+    /// Unless it `is_on`, it only makes names safe.
+    pub fn new(is_on: bool) -> Self {
         Self {
             is_on,
             known: FxHashMap::default(),
         }
     }
 
-    pub(super) fn name(&mut self, symbol: &[u8]) -> Arc<str> {
+    /// Like perf, it leaves out parameters, return types and hashes.
+    pub fn name(&mut self, symbol: &[u8]) -> Arc<str> {
         if let Some(name) = self.known.get(symbol) {
             return name.clone();
         }
@@ -34,7 +36,6 @@ impl Demangler {
     }
 }
 
-/// Like perf, without parameters, return types and hashes.
 fn demangle(symbol: &[u8]) -> Option<String> {
     let symbol = str::from_utf8(symbol)
         .ok()

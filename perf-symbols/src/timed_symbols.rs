@@ -7,24 +7,30 @@ const BLOCK: u64 = 4096;
 /// Of a longer function, the rest has no name.
 const LONGEST: u64 = 1 << 20;
 
-#[derive(Clone, Copy)]
-pub(super) struct TimedSymbol {
-    pub(super) since: u64,
-    pub(super) start: u64,
-    pub(super) len: u64,
+/// A function, from when it was made.
+#[derive(Clone, Copy, Debug)]
+pub struct TimedSymbol {
+    /// That time.
+    pub since: u64,
+    /// Its address.
+    pub start: u64,
+    /// In bytes.
+    pub len: u64,
     /// The number of its name.
-    pub(super) name: u32,
+    pub name: u32,
 }
 
+/// Which function an address held at any time.
 #[derive(Default)]
-pub(super) struct TimedSymbols {
+pub struct TimedSymbols {
     /// In order of time.
     symbols: Vec<TimedSymbol>,
     blocks: FxHashMap<u64, Vec<u32>>,
 }
 
 impl TimedSymbols {
-    pub(super) fn new(mut symbols: Vec<TimedSymbol>) -> Self {
+    /// Of two from the same time, the later one counts.
+    pub fn new(mut symbols: Vec<TimedSymbol>) -> Self {
         symbols.sort_by_key(|symbol| symbol.since);
         let mut blocks: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (index, symbol) in (0..).zip(&symbols) {
@@ -39,7 +45,7 @@ impl TimedSymbols {
     /// The name of the last function to be put there by `time`, or else of the first after it:
     /// code can run before its maker has told of it.
     #[inline]
-    pub(super) fn at(&self, address: u64, time: u64) -> Option<u32> {
+    pub fn at(&self, address: u64, time: u64) -> Option<u32> {
         let neighbours = self.blocks.get(&(address / BLOCK))?;
         let symbol = |&index: &u32| &self.symbols[index as usize];
         let (earlier, later) =
@@ -53,7 +59,7 @@ impl TimedSymbols {
     }
 
     /// Whether any address held functions of different names.
-    pub(super) fn has_overlaps(&self) -> bool {
+    pub fn has_overlaps(&self) -> bool {
         let mut by_start: Vec<_> = self.symbols.iter().collect();
         by_start.sort_by_key(|symbol| symbol.start);
         by_start

@@ -1,6 +1,6 @@
 //! Names for the stubs through which a binary calls into others.
 
-use super::symbols::{Symbol, Symbols};
+use crate::symbols::{Symbol, Symbols};
 use object::{
     Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
 };
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
 /// Each stub is named after the function whose address the loader puts in the slot that it jumps through.
-pub(super) fn stubs(file: &object::File<'_>, symbols: &Symbols<'_>) -> Vec<Symbol<'static>> {
+pub(crate) fn stubs(file: &object::File<'_>, symbols: &Symbols<'_>) -> Vec<Symbol<'static>> {
     let table = file.dynamic_symbol_table();
     let slots: FxHashMap<_, _> = file.dynamic_relocations().into_iter().flatten().collect();
     // A static program has only these: a slot, a type, and the function that picks what goes there.

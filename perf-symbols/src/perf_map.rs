@@ -1,40 +1,40 @@
 //! Names generated code from `/tmp/perf-PID.map`, whose lines are `START SIZE name`.
 
-use super::demangle::Demangler;
-use super::finder::Finder;
-use super::found::{Answers, Found, Lack, Question};
+use crate::demangle::Demangler;
+use crate::found::{Address, Answers, Found, Lack};
+use crate::sources::Sources;
 use crate::text::{LONGEST_NAME, hex};
 use perf_binaries::PerfMapKey;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
-/// `questions` are in order of address. Of the `maps`, an earlier one wins.
-pub(super) fn name(maps: &[PerfMapKey], questions: &[Question], finder: &Finder<'_>) -> Answers {
+/// `addresses` are in order of address. Of the `maps`, an earlier one wins.
+pub(crate) fn name(maps: &[PerfMapKey], addresses: &[Address], sources: &Sources<'_>) -> Answers {
     let files = maps
         .iter()
         .rev()
-        .filter_map(|&key| finder.locator.perf_map(key));
+        .filter_map(|&key| sources.locator.perf_map(key));
     let nothing: Box<dyn Read> = Box::new(std::io::empty());
     let all = files.fold(nothing, |all, file| {
         Box::new(all.chain(&b"\n"[..]).chain(file))
     });
-    let runs = runs(BufReader::new(all), questions);
-    let mut demangler = Demangler::new(finder.options.demangle);
-    let name = |(index, question): (usize, &Question)| match runs.range(..=index).next_back() {
+    let runs = runs(BufReader::new(all), addresses);
+    let mut demangler = Demangler::new(sources.options.demangle);
+    let name = |(index, asked): (usize, &Address)| match runs.range(..=index).next_back() {
         Some((_, Some(name))) => Found::named(demangler.name(name)),
-        _ => Found::unnamed(question.offset),
+        _ => Found::unnamed(asked.offset),
     };
     (
-        questions.iter().enumerate().map(name).collect(),
+        addresses.iter().enumerate().map(name).collect(),
         runs.is_empty().then_some(Lack::NoPerfMap),
     )
 }
 
-/// From which question on which name holds. A map has no times, so a later line wins.
-fn runs(mut map: impl BufRead, questions: &[Question]) -> BTreeMap<usize, Option<Arc<[u8]>>> {
+/// From which address on which name holds. A map has no times, so a later line wins.
+fn runs(mut map: impl BufRead, addresses: &[Address]) -> BTreeMap<usize, Option<Arc<[u8]>>> {
     let (mut runs, mut line) = (BTreeMap::new(), Vec::new());
-    let first_from = |address| questions.partition_point(|question| question.inside() < address);
+    let first_from = |address| addresses.partition_point(|asked| asked.inside() < address);
     while let Ok(1..) = (&mut map)
         .take(LONGEST_NAME as u64)
         .read_until(b'\n', &mut line)
@@ -76,13 +76,11 @@ mod tests {
     use super::*;
 
     fn names(map: &[u8], addresses: &[u64]) -> Vec<String> {
-        let question = |&offset| Question {
-            place: 0,
+        let asked = |&offset| Address {
             offset,
             is_return: false,
-            is_outermost: false,
         };
-        let runs = runs(map, &addresses.iter().map(question).collect::<Vec<_>>());
+        let runs = runs(map, &addresses.iter().map(asked).collect::<Vec<_>>());
         let name = |index| {
             runs.range(..=index)
                 .next_back()

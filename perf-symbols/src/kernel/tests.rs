@@ -1,5 +1,5 @@
 use super::*;
-use crate::options::Options;
+use crate::sources::Options;
 use perf_synth::Machine;
 use std::fs;
 use std::path::Path;
@@ -50,8 +50,8 @@ fn names(running: [u8; 2], cached_shift: Option<u64>) -> [Result<String, Lack>; 
             list(shift, "cached_"),
         );
     }
-    let finder = Finder {
-        options: &Options::new(),
+    let sources = Sources {
+        options: Options::default(),
         machine: Machine::at(root),
         locator: &perf_binaries::Locator::new(Some(root.join("cache"))),
     };
@@ -62,24 +62,22 @@ fn names(running: [u8; 2], cached_shift: Option<u64>) -> [Result<String, Lack>; 
         anchor: Some((b"_text"[..].into(), RECORDED_TEXT)),
     };
     let path = b"/lib/modules/6.1/snd-pcm.ko.xz"[..].into();
-    let module = Code::Module {
+    let module = Module {
         kernel: kernel.clone(),
         path,
         id: Some(BuildId::new(&[2; 4])),
         start: RECORDED_MODULE,
     };
     [
-        (Code::Kernel(kernel), RECORDED_TEXT + 0x110),
-        (module, RECORDED_MODULE + 0x50),
+        (None, RECORDED_TEXT + 0x110),
+        (Some(&module), RECORDED_MODULE + 0x50),
     ]
-    .map(|(code, offset)| {
-        let question = Question {
-            place: 0,
+    .map(|(module, offset)| {
+        let asked = Address {
             offset,
             is_return: false,
-            is_outermost: false,
         };
-        let (found, lack) = Kallsyms::default().name(&code, &[question], &finder);
+        let (found, lack) = Kallsyms::default().name(&kernel, module, &[asked], &sources);
         lack.map_or(Ok(found[0].function.name.to_string()), Err)
     })
 }

@@ -12,14 +12,14 @@ const MOST_STEPS: usize = 64;
 
 /// For one unit at a time, the parent of each entry that can be or enclose a function.
 #[derive(Default)]
-pub(super) struct Scopes {
+pub(crate) struct Scopes {
     unit: Option<usize>,
     parents: FxHashMap<UnitOffset, UnitOffset>,
 }
 
 impl Scopes {
     /// Such as `(anonymous namespace)::Parser::`, for the inlined call at `call`.
-    pub(super) fn around(&mut self, unit: Unit<'_, '_>, call: UnitOffset) -> Option<Vec<u8>> {
+    pub(crate) fn around(&mut self, unit: Unit<'_, '_>, call: UnitOffset) -> Option<Vec<u8>> {
         let start = unit.header.offset().0;
         if self.unit.replace(start) != Some(start) {
             self.read(unit);

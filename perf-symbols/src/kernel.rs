@@ -3,11 +3,10 @@
 //! Each boot puts the kernel and each module somewhere else, so addresses are compared only as
 //! distances from a known one.
 
-use super::demangle::Demangler;
-use super::finder::Finder;
-use super::found::{Answers, Found, Lack, Question};
-use crate::binary::{Code, Kernel, module_name};
-use crate::text::hex;
+use crate::demangle::Demangler;
+use crate::found::{Address, Answers, Found, Lack};
+use crate::sources::Sources;
+use crate::text::{hex, safe};
 use perf_data::BuildId;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -21,9 +20,49 @@ const LONGEST_LIST: u64 = 256 << 20;
 const ENDS: [&[u8]; 2] = [b"_etext", b"_edata"];
 const PAGE: u64 = 4096;
 
+/// One boot of one kernel, as far as a recording tells.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// Its build id.
+    pub id: Option<BuildId>,
+    /// Whether it has the running kernel's release. A killed perf leaves no word of it.
+    pub is_this_release: Option<bool>,
+    /// A symbol and its address, which each boot chooses anew.
+    pub anchor: Option<(Box<[u8]>, u64)>,
+    /// Where its text or its data ends.
+    pub end: u64,
+}
+
+/// A module, as a kernel had loaded it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// That kernel.
+    pub kernel: Kernel,
+    /// Such as `/lib/modules/…/snd-pcm.ko.xz`, or `[snd_pcm]`.
+    pub path: Box<[u8]>,
+    /// Its build id.
+    pub id: Option<BuildId>,
+    /// Its first address.
+    pub start: u64,
+}
+
+impl Module {
+    /// The kernel's name for it, such as `snd_pcm`.
+    pub fn name(&self) -> String {
+        let name = safe(
+            self.path
+                .rsplit(|&byte| byte == b'/')
+                .next()
+                .unwrap_or_default(),
+        );
+        let stem = name.split(".ko").next().unwrap_or_default();
+        stem.trim_matches(['[', ']']).replace('-', "_")
+    }
+}
+
 /// The lists that were needed, each read once. `None` stands for the running kernel's.
 #[derive(Default)]
-pub(super) struct Kallsyms(Mutex<FxHashMap<Option<BuildId>, ReadOnce>>);
+pub(crate) struct Kallsyms(Mutex<FxHashMap<Option<BuildId>, ReadOnce>>);
 
 type ReadOnce = Arc<OnceLock<Arc<List>>>;
 /// An address, and where its name is in the text.
@@ -37,37 +76,37 @@ struct List {
 }
 
 impl Kallsyms {
-    pub(super) fn name(&self, code: &Code, questions: &[Question], finder: &Finder<'_>) -> Answers {
-        let (kernel, part, recorded_base, found) = match code {
-            Code::Module {
-                kernel,
-                path,
-                id,
-                start,
-            } => {
-                let name = module_name(path);
-                let found = self.of_module(kernel, &name, *id, *start, finder);
-                (kernel, name, *start, found)
+    pub(crate) fn name(
+        &self,
+        kernel: &Kernel,
+        module: Option<&Module>,
+        addresses: &[Address],
+        sources: &Sources<'_>,
+    ) -> Answers {
+        let (part, recorded_base, found) = match module {
+            Some(module) => {
+                let name = module.name();
+                let found = self.of_module(kernel, &name, module.id, module.start, sources);
+                (name, module.start, found)
             }
-            Code::Kernel(kernel) => {
+            None => {
                 let anchor = kernel.anchor.as_ref().map_or(0, |&(_, address)| address);
-                (kernel, String::new(), anchor, self.of_image(kernel, finder))
+                (String::new(), anchor, self.of_image(kernel, sources))
             }
-            _ => unreachable!("only a kernel's code is asked about"),
         };
-        let mut demangler = Demangler::new(finder.options.demangle);
-        let name = |question: &Question| {
+        let mut demangler = Demangler::new(sources.options.demangle);
+        let name = |asked: &Address| {
             let symbol = found.as_ref().and_then(|(list, base)| {
                 list.at(
                     &part,
-                    question
+                    asked
                         .inside()
                         .wrapping_sub(recorded_base)
                         .wrapping_add(*base),
                 )
             });
             symbol.map_or(
-                Found::unnamed(question.offset.wrapping_sub(recorded_base)),
+                Found::unnamed(asked.offset.wrapping_sub(recorded_base)),
                 |symbol| Found::named(demangler.name(symbol)),
             )
         };
@@ -77,22 +116,25 @@ impl Kallsyms {
             Lack::KernelHidden
         };
         (
-            questions.iter().map(name).collect(),
+            addresses.iter().map(name).collect(),
             found.is_none().then_some(lack),
         )
     }
 
     /// A list, and where it has the anchor.
-    fn of_image(&self, kernel: &Kernel, finder: &Finder<'_>) -> Option<(Arc<List>, u64)> {
+    fn of_image(&self, kernel: &Kernel, sources: &Sources<'_>) -> Option<(Arc<List>, u64)> {
         let (anchor, recorded) = kernel.anchor.as_ref()?;
-        let running = finder.machine.kernel_build_id(None);
+        let running = sources.machine.kernel_build_id(None);
         // The cache's copy is ten times as quick to read as the kernel's own.
         let id = kernel
             .id
-            .or(running.filter(|_| may_be_running(kernel, finder)));
-        let sources = [id.map(Some), may_be_running(kernel, finder).then_some(None)];
-        sources.into_iter().flatten().find_map(|source| {
-            let list = self.list(source, finder);
+            .or(running.filter(|_| may_be_running(kernel, sources)));
+        let lists = [
+            id.map(Some),
+            may_be_running(kernel, sources).then_some(None),
+        ];
+        lists.into_iter().flatten().find_map(|source| {
+            let list = self.list(source, sources);
             let base = list.address_of(anchor)?;
             // With neither id nor release, it must at least begin and end at the very same addresses.
             let is_in_place = || {
@@ -114,11 +156,11 @@ impl Kallsyms {
         name: &str,
         id: Option<BuildId>,
         start: u64,
-        finder: &Finder<'_>,
+        sources: &Sources<'_>,
     ) -> Option<(Arc<List>, u64)> {
         let (anchor, recorded) = kernel.anchor.as_ref()?;
         let is_loaded = |id| {
-            finder
+            sources
                 .machine
                 .kernel_build_id(Some(name))
                 .is_some_and(|loaded| loaded.is_recorded_as(id))
@@ -133,17 +175,18 @@ impl Kallsyms {
         };
         let running = || match id {
             Some(id) => is_loaded(id)
-                .then(|| with_start(self.list(None, finder)))
+                .then(|| with_start(self.list(None, sources)))
                 .flatten(),
-            None => may_be_running(kernel, finder)
-                .then(|| with_start(self.list(None, finder)))
+            None => may_be_running(kernel, sources)
+                .then(|| with_start(self.list(None, sources)))
                 .flatten()
                 .filter(is_as_recorded),
         };
-        running().or_else(|| with_start(self.list(Some(kernel.id?), finder)).filter(is_as_recorded))
+        running()
+            .or_else(|| with_start(self.list(Some(kernel.id?), sources)).filter(is_as_recorded))
     }
 
-    fn list(&self, cached: Option<BuildId>, finder: &Finder<'_>) -> Arc<List> {
+    fn list(&self, cached: Option<BuildId>, sources: &Sources<'_>) -> Arc<List> {
         let cell = self
             .0
             .lock()
@@ -153,8 +196,8 @@ impl Kallsyms {
             .clone();
         let open = || {
             cached.map_or_else(
-                || File::open(finder.machine.proc().root().join("proc/kallsyms")).ok(),
-                |id| finder.locator.kernel_symbols(id),
+                || File::open(sources.machine.proc().root().join("proc/kallsyms")).ok(),
+                |id| sources.locator.kernel_symbols(id),
             )
         };
         cell.get_or_init(|| open().map(List::read).unwrap_or_default().into())
@@ -162,8 +205,8 @@ impl Kallsyms {
     }
 }
 
-fn may_be_running(kernel: &Kernel, finder: &Finder<'_>) -> bool {
-    match (kernel.id, finder.machine.kernel_build_id(None)) {
+fn may_be_running(kernel: &Kernel, sources: &Sources<'_>) -> bool {
+    match (kernel.id, sources.machine.kernel_build_id(None)) {
         (Some(recorded), running) => {
             running.is_some_and(|running| running.is_recorded_as(recorded))
         }

@@ -8,14 +8,14 @@ use std::ops::Range;
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
-pub(super) struct FunctionStarts<'a> {
+pub(crate) struct FunctionStarts<'a> {
     bases: BaseAddresses,
     index: ParsedEhFrameHdr<Slice<'a>>,
     frames: EhFrame<Slice<'a>>,
 }
 
 impl<'a> FunctionStarts<'a> {
-    pub(super) fn of(file: &object::File<'a>) -> Option<Self> {
+    pub(crate) fn of(file: &object::File<'a>) -> Option<Self> {
         let (index, frames) = (
             file.section_by_name(".eh_frame_hdr")?,
             file.section_by_name(".eh_frame")?,
@@ -23,7 +23,7 @@ impl<'a> FunctionStarts<'a> {
         let bases = BaseAddresses::default()
             .set_eh_frame_hdr(index.address())
             .set_eh_frame(frames.address());
-        let (endian, address_size) = (super::dwarf::endian(file), if file.is_64() { 8 } else { 4 });
+        let (endian, address_size) = (crate::dwarf::endian(file), if file.is_64() { 8 } else { 4 });
         let index = EhFrameHdr::new(index.data().ok()?, endian)
             .parse(&bases, address_size)
             .ok()?;
@@ -37,7 +37,7 @@ impl<'a> FunctionStarts<'a> {
     }
 
     /// The addresses of the function that holds `address`.
-    pub(super) fn around(&self, address: u64) -> Option<Range<u64>> {
+    pub(crate) fn around(&self, address: u64) -> Option<Range<u64>> {
         let entry = self
             .index
             .table()?

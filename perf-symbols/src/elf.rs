@@ -1,73 +1,83 @@
 //! Names the places in one program or library, from it and its debug files.
 
-use super::demangle::Demangler;
-use super::dwarf::{self, Lookup, Sections};
-use super::finder::Finder;
-use super::found::{Answers, Found, Lack, Question};
-use super::function_starts::FunctionStarts;
-use super::image::Image;
-use super::plt;
-use super::symbols::{self, Symbols};
-use crate::binary::{Binary, Placement, VDSO};
+use crate::demangle::Demangler;
+use crate::dwarf::{self, Lookup, Sections};
+use crate::found::{Address, Answers, Found, Lack};
+use crate::function_starts::FunctionStarts;
+use crate::image::Image;
+use crate::plt;
+use crate::sources::Sources;
+use crate::symbols::{self, Symbols};
 use object::{Object, ObjectSection, ObjectSegment};
 use perf_data::BuildId;
 use rayon::prelude::*;
 
+/// The path of the code that the kernel maps into each process.
+pub const VDSO: &[u8] = b"[vdso]";
+
+/// Where a process had a binary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Placement {
+    /// The offset in the file.
+    pub pgoff: u64,
+    /// The address.
+    pub start: u64,
+    /// In bytes.
+    pub len: u64,
+}
+
 /// Fewer places are not worth a thread, which has to index the debug information anew.
 const PLACES_FOR_A_THREAD: usize = 2000;
 
-pub(super) fn name(
-    binary: &Binary,
+pub(crate) fn name(
+    path: &[u8],
     id: Option<BuildId>,
-    questions: &[Question],
-    finder: &Finder<'_>,
+    placement: Placement,
+    addresses: &[Address],
+    sources: &Sources<'_>,
 ) -> Answers {
-    let located = id.map(|id| finder.locator.locate(id, binary.code.path()));
+    let located = id.map(|id| sources.locator.locate(id, path));
     let images = Image::all(located.unwrap_or_default());
-    let files: Vec<_> = images
-        .iter()
-        .filter_map(|image| Some((image, image.parse()?)))
-        .collect();
+    let files: Vec<_> = images.iter().filter_map(Image::parse).collect();
     // A separate debug file has the sections of code, but not their contents.
     let has_code = |file: &object::File<'_>| {
         file.section_by_name(".text")
             .is_none_or(|text| text.file_range().is_some())
     };
-    let program = files.iter().find(|(_, file)| has_code(file));
+    let program = files.iter().find(|file| has_code(file));
     let layout = match program {
-        Some((_, file)) => Layout::of(file),
+        Some(file) => Layout::of(file),
         None => Layout(
             files
                 .iter()
-                .find_map(|(_, file)| guess_segment(file, binary.placement))
+                .find_map(|file| guess_segment(file, placement))
                 .into_iter()
                 .collect(),
         ),
     };
-    let whole = files.iter().find(|(_, file)| file.symbol_table().is_some());
+    let whole = files.iter().find(|file| file.symbol_table().is_some());
     let symbols = Symbols::new(
         whole
             .or(program)
-            .map(|(_, file)| symbols::of_elf(file))
+            .map(|file| symbols::of_elf(file))
             .unwrap_or_default(),
     );
-    let is_named = |question: &Question| {
+    let is_named = |asked: &Address| {
         layout
-            .address(question.inside())
+            .address(asked.inside())
             .and_then(|address| symbols.at(address))
             .is_some()
     };
     let stubs = program
-        .filter(|_| !questions.iter().all(is_named))
-        .map(|(_, file)| plt::stubs(file, &symbols));
+        .filter(|_| !addresses.iter().all(is_named))
+        .map(|file| plt::stubs(file, &symbols));
 
-    let options = finder.options;
+    let options = sources.options;
     let debug = files
         .iter()
-        .map(|(_, file)| file)
         .find(|file| dwarf::is_in(file))
         .filter(|_| options.inline || options.source_lines);
-    let shared_image = debug.and_then(|file| shared_debug_file(file, finder));
+    let shared_image = debug.and_then(|file| shared_debug_file(file, sources));
     let shared = shared_image
         .as_ref()
         .and_then(Image::parse)
@@ -77,46 +87,34 @@ pub(super) fn name(
         .as_ref()
         .map(|sections| sections.dwarf(shared.as_ref()));
 
-    let namer = Namer {
-        starts: program.and_then(|(_, file)| FunctionStarts::of(file)),
+    let namer = FileNamer {
+        starts: program.and_then(FunctionStarts::of),
         layout,
         symbols,
         stubs: Symbols::new(stubs.unwrap_or_default()),
-        finder,
+        sources,
     };
-    let share = questions
+    let share = addresses
         .len()
         .div_ceil(rayon::current_num_threads())
         .max(PLACES_FOR_A_THREAD);
-    let name_all = |questions: &[Question]| {
+    let name_all = |addresses: &[Address]| {
         let (mut lookup, mut demangler) = (
             dwarf.clone().and_then(Lookup::new),
             Demangler::new(options.demangle),
         );
-        let found = questions
+        let found = addresses
             .iter()
-            .map(|question| namer.name(question, lookup.as_mut(), &mut demangler));
+            .map(|asked| namer.name(asked, lookup.as_mut(), &mut demangler));
         found.collect::<Vec<_>>()
     };
-    let mut found: Vec<_> = questions
+    let found: Vec<_> = addresses
         .par_chunks(share)
         .flat_map_iter(name_all)
         .collect();
 
-    let mut ends = questions
-        .iter()
-        .zip(&mut found)
-        .filter(|(question, _)| question.is_outermost)
-        .peekable();
-    if let Some(Ok(tables)) = ends
-        .peek()
-        .and(program)
-        .map(|(image, _)| perf_unwind::Binary::from_bytes(image.bytes()))
-    {
-        ends.for_each(|(question, found)| found.is_root = tables.is_outermost(question.inside()));
-    }
     let lack = match (namer.layout.0.is_empty(), whole) {
-        _ if binary.code.path() == VDSO || !binary.code.path().starts_with(b"/") => None,
+        _ if !path.starts_with(b"/") => None,
         (true, _) if id.is_none() => Some(Lack::Unproven),
         (true, _) => Some(Lack::NotFound),
         (false, None) => Some(Lack::Stripped),
@@ -173,28 +171,28 @@ fn guess_segment(file: &object::File<'_>, mapped: Placement) -> Option<(u64, u64
     [4 << 10, 16 << 10, 64 << 10].into_iter().find_map(fits)
 }
 
-fn shared_debug_file(file: &object::File<'_>, finder: &Finder<'_>) -> Option<Image> {
+fn shared_debug_file(file: &object::File<'_>, sources: &Sources<'_>) -> Option<Image> {
     let (path, id) = file.gnu_debugaltlink().ok()??;
-    Image::map(&finder.locator.shared_debug_file(BuildId::new(id), path)?)
+    Image::map(&sources.locator.shared_debug_file(BuildId::new(id), path)?)
 }
 
-struct Namer<'a> {
+struct FileNamer<'a> {
     starts: Option<FunctionStarts<'a>>,
     layout: Layout,
     symbols: Symbols<'a>,
     stubs: Symbols<'static>,
-    finder: &'a Finder<'a>,
+    sources: &'a Sources<'a>,
 }
 
-impl Namer<'_> {
+impl FileNamer<'_> {
     fn name(
         &self,
-        question: &Question,
+        asked: &Address,
         lookup: Option<&mut Lookup<'_>>,
         demangler: &mut Demangler,
     ) -> Found {
-        let Some(mut address) = self.layout.address(question.inside()) else {
-            return Found::unnamed(question.offset);
+        let Some(mut address) = self.layout.address(asked.inside()) else {
+            return Found::unnamed(asked.offset);
         };
         let mut symbol = self.symbols.at(address).or(self.stubs.at(address));
         let start = symbol
@@ -202,14 +200,14 @@ impl Namer<'_> {
             .then(|| Some(self.starts.as_ref()?.around(address)?.start))
             .flatten();
         // Nothing called from before a signal's trampoline, or from before code that a signal interrupted.
-        if question.is_return
+        if asked.is_return
             && symbol.is_none()
             && let Some(next) = self.symbols.at(address.wrapping_add(1))
             && start.is_none_or(|start| start == address)
         {
             (symbol, address) = (Some(next), next.start);
         }
-        let options = self.finder.options;
+        let options = self.sources.options;
         let mut inlined = lookup
             .map(|lookup| lookup.frames(address, options.source_lines, demangler))
             .unwrap_or_default();
@@ -218,14 +216,13 @@ impl Namer<'_> {
         if let Some(symbol) = symbol {
             function.name = symbol.plainest_name(demangler);
         }
-        let offset = start.map_or(question.offset, |start| {
-            question.inside().wrapping_sub(address.wrapping_sub(start))
+        let offset = start.map_or(asked.offset, |start| {
+            asked.inside().wrapping_sub(address.wrapping_sub(start))
         });
         Found {
             unnamed_at: function.name.is_empty().then_some(offset),
             inlined,
             function,
-            is_root: false,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A table of functions by address.
 
-use super::demangle::Demangler;
-use super::function_starts::FunctionStarts;
+use crate::demangle::Demangler;
+use crate::function_starts::FunctionStarts;
 use object::{Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,17 +9,17 @@ use std::sync::Arc;
 /// How many symbols back a function may begin that goes on beyond them.
 const MOST_NESTED: usize = 8;
 
-pub(super) struct Symbol<'a> {
-    pub(super) start: u64,
-    pub(super) end: u64,
-    pub(super) name: Cow<'a, [u8]>,
+pub(crate) struct Symbol<'a> {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) name: Cow<'a, [u8]>,
     /// Other names that are as good, until they are demangled.
-    pub(super) aliases: Vec<&'a [u8]>,
+    pub(crate) aliases: Vec<&'a [u8]>,
 }
 
 impl Symbol<'_> {
     /// Like perf: the one with the fewest leading underscores, and of those the longest.
-    pub(super) fn plainest_name(&self, demangler: &mut Demangler) -> Arc<str> {
+    pub(crate) fn plainest_name(&self, demangler: &mut Demangler) -> Arc<str> {
         let rank = |name: &Arc<str>| {
             (
                 name.len() - name.trim_start_matches('_').len(),
@@ -39,16 +39,16 @@ impl Symbol<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Symbols<'a>(Vec<Symbol<'a>>);
+pub(crate) struct Symbols<'a>(Vec<Symbol<'a>>);
 
 impl<'a> Symbols<'a> {
     /// Of several at one address, the last counts.
-    pub(super) fn new(mut symbols: Vec<Symbol<'a>>) -> Self {
+    pub(crate) fn new(mut symbols: Vec<Symbol<'a>>) -> Self {
         symbols.sort_by_key(|symbol| symbol.start);
         Self(symbols)
     }
 
-    pub(super) fn at(&self, address: u64) -> Option<&Symbol<'a>> {
+    pub(crate) fn at(&self, address: u64) -> Option<&Symbol<'a>> {
         let below = &self.0[..self.0.partition_point(|symbol| symbol.start <= address)];
         below
             .iter()
@@ -59,7 +59,7 @@ impl<'a> Symbols<'a> {
 }
 
 /// The functions and labels in the code of `file`. Of aliases, strong and global ones come first.
-pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
+pub(crate) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
     let code_ends: Vec<_> = file
         .sections()
         .map(|section| is_code(&section).then(|| section.address().saturating_add(section.size())))
@@ -83,9 +83,9 @@ pub(super) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
         }
     }
     found.sort_by_key(|&(start, plainness, ..)| (start, plainness));
-    // A symbol of size 0 reaches the next one only in a full table: stripping leaves nameless code
-    // between them. There, only its unwind entry proves more than its first byte.
-    let is_stripped = file.symbol_table().is_none();
+    // A symbol of size 0 reaches the next one only in a table that has its local symbols: stripping
+    // leaves nameless code between the others. There, only its unwind entry proves more than its first byte.
+    let is_stripped = !found.iter().any(|&(_, (.., is_local), ..)| is_local);
     let unwind_entries = FunctionStarts::of(file);
     let proven_end = |start: u64| {
         let entry = unwind_entries.as_ref()?.around(start)?;
@@ -160,7 +160,9 @@ mod tests {
 
     #[test]
     fn a_symbol_without_a_size_covers_only_what_is_proven_to_be_its_own() {
+        testkit::require!(Cc);
         assert_eq!(names(&[]), "bare first_local described second_local");
         assert_eq!(names(&["-s"]), "? ? described ?");
+        assert_eq!(names(&["-Wl,-x"]), "? ? described ?");
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 /// After a skip, the next is likely to follow soon. So reads start this small again, and grow.
 const READ_AFTER_SKIP: usize = 512;
 
-pub(super) enum Source<'r> {
+pub(super) enum Input<'r> {
     Stream(Box<dyn Read + 'r>),
     File {
         file: File,
@@ -17,7 +17,7 @@ pub(super) enum Source<'r> {
     },
 }
 
-impl Source<'_> {
+impl Input<'_> {
     pub(super) fn file(file: File, position: u64) -> Self {
         let len = file.metadata().map_or(0, |found| found.len());
         Self::File {

@@ -11,40 +11,40 @@ use super::image::Serial;
 use super::replay::Script;
 use super::sharing::{Sharing, Timing};
 
-/// The mappings that a file owes to the processes that are older than it.
+/// The mappings of the processes that are older than a file, each written only once a sample needs it.
 ///
 /// [`open`](Self::open) describes the tasks, and leaves their mappings out. The file
-/// must then get all the side band that the model gets, each time after [`pay_for`](Self::pay_for),
-/// and its samples after [`pay`](Self::pay).
+/// must then get all the side band that the model gets, each time after [`append_for`](Self::append_for),
+/// and its samples after [`append`](Self::append).
 ///
 /// Once a family of forked processes has had 1,024 mappings written, further members copy theirs
 /// from a made-up parent with a pid above 2^29, and only the differences are written.
 #[derive(Debug, Default)]
-pub struct OwedMaps {
+pub struct DeferredMaps {
     /// The images of each process, oldest first.
-    owed: HashMap<u32, Vec<Serial>>,
+    deferred: HashMap<u32, Vec<Serial>>,
     sharing: Sharing,
 }
 
-impl OwedMaps {
+impl DeferredMaps {
     /// Appends the records that begin a file or a snapshot. Without times nothing can be put in its
     /// place later, so they then include all mappings.
     pub fn open(&mut self, model: &TaskModel, out: &mut Vec<u8>) {
-        self.owed.clear();
+        self.deferred.clear();
         self.sharing.start_over();
         for (serial, image) in model.tasks.images() {
-            self.owed.entry(image.pid).or_default().push(serial);
+            self.deferred.entry(image.pid).or_default().push(serial);
         }
         model.replay_tasks(out);
         if model.timed {
             self.write(model, needed_by(model, &model.unsettled), 0, out);
         } else {
-            self.pay_all(model, out);
+            self.append_all(model, out);
         }
     }
 
-    /// Appends all that is owed. It belongs before the file's first FINISHED_ROUND.
-    pub fn pay_all(&mut self, model: &TaskModel, out: &mut Vec<u8>) {
+    /// Appends all that is still missing. It belongs before the file's first FINISHED_ROUND.
+    pub fn append_all(&mut self, model: &TaskModel, out: &mut Vec<u8>) {
         self.write(
             model,
             model.tasks.images().map(|(_, image)| image.pid),
@@ -53,11 +53,11 @@ impl OwedMaps {
         );
     }
 
-    /// Appends what is owed to these processes.
+    /// Appends what the file still lacks of these processes.
     ///
     /// `delivered` is the newest time that the file's round markers so far let a reader deliver, or
     /// 0. No record is stamped earlier, and the model is settled up to there.
-    pub fn pay(
+    pub fn append(
         &mut self,
         model: &mut TaskModel,
         pids: impl IntoIterator<Item = u32>,
@@ -66,7 +66,7 @@ impl OwedMaps {
     ) {
         let due: Vec<u32> = pids
             .into_iter()
-            .filter(|pid| self.owed.contains_key(pid))
+            .filter(|pid| self.deferred.contains_key(pid))
             .collect();
         // Otherwise old mappings would cover newer ones that the reader has applied already.
         if !due.is_empty() && model.settled <= delivered {
@@ -75,17 +75,17 @@ impl OwedMaps {
         self.write(model, due, delivered, out);
     }
 
-    /// Like [`pay`](Self::pay), for the processes whose mappings must be in the file before
+    /// Like [`append`](Self::append), for the processes whose mappings must be in the file before
     /// `side_band`, such as parents. Call it before the model observes those records.
-    pub fn pay_for(
+    pub fn append_for(
         &mut self,
         model: &mut TaskModel,
         side_band: &[u8],
         delivered: u64,
         out: &mut Vec<u8>,
     ) {
-        if !self.owed.is_empty() {
-            self.pay(model, needed_by(model, side_band), delivered, out);
+        if !self.deferred.is_empty() {
+            self.append(model, needed_by(model, side_band), delivered, out);
         }
     }
 
@@ -101,7 +101,7 @@ impl OwedMaps {
         };
         let mut script = Script::new(encoder, model.timed);
         for pid in pids {
-            let serials = self.owed.remove(&pid).unwrap_or_default();
+            let serials = self.deferred.remove(&pid).unwrap_or_default();
             for &serial in &serials {
                 let Some(image) = model.tasks.get(serial) else {
                     continue;

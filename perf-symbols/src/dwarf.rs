@@ -1,8 +1,8 @@
 //! Inlined functions and source lines, from debug information.
 
-use super::demangle::Demangler;
-use super::found::SourceFrame;
-use super::scopes::Scopes;
+use crate::demangle::Demangler;
+use crate::found::SourceFrame;
+use crate::scopes::Scopes;
 use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
@@ -31,12 +31,12 @@ const NEEDED: [SectionId; 10] = [
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
-pub(super) struct Sections<'a> {
+pub(crate) struct Sections<'a> {
     sections: DwarfSections<Cow<'a, [u8]>>,
     endian: RunTimeEndian,
 }
 
-pub(super) fn endian(file: &object::File<'_>) -> RunTimeEndian {
+pub(crate) fn endian(file: &object::File<'_>) -> RunTimeEndian {
     if file.is_little_endian() {
         RunTimeEndian::Little
     } else {
@@ -44,13 +44,13 @@ pub(super) fn endian(file: &object::File<'_>) -> RunTimeEndian {
     }
 }
 
-pub(super) fn is_in(file: &object::File<'_>) -> bool {
+pub(crate) fn is_in(file: &object::File<'_>) -> bool {
     file.section_by_name(".debug_info")
         .is_some_and(|section| section.size() > 0)
 }
 
 impl<'a> Sections<'a> {
-    pub(super) fn load(file: &object::File<'a>) -> Self {
+    pub(crate) fn load(file: &object::File<'a>) -> Self {
         let stored = NEEDED.map(|id| file.section_by_name(id.name())?.compressed_data().ok());
         let inflate = |data: Option<object::CompressedData<'a>>| {
             data.filter(|data| data.uncompressed_size <= LARGEST_INFLATED)?
@@ -73,7 +73,7 @@ impl<'a> Sections<'a> {
     }
 
     /// `shared` is the file into which dwz has moved what several binaries have in common.
-    pub(super) fn dwarf<'s>(&'s self, shared: Option<&'s Sections<'s>>) -> Arc<Dwarf<Slice<'s>>> {
+    pub(crate) fn dwarf<'s>(&'s self, shared: Option<&'s Sections<'s>>) -> Arc<Dwarf<Slice<'s>>> {
         let shared = shared.map(|shared| &shared.sections);
         Arc::new(
             self.sections
@@ -83,13 +83,13 @@ impl<'a> Sections<'a> {
 }
 
 /// One thread's look into the debug information.
-pub(super) struct Lookup<'a> {
+pub(crate) struct Lookup<'a> {
     context: addr2line::Context<Slice<'a>>,
     scopes: Scopes,
 }
 
 impl<'a> Lookup<'a> {
-    pub(super) fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Option<Self> {
+    pub(crate) fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Option<Self> {
         Some(Self {
             context: addr2line::Context::from_arc_dwarf(dwarf).ok()?,
             scopes: Scopes::default(),
@@ -97,7 +97,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// The functions at `address`, innermost first. One whose name is not known has an empty one.
-    pub(super) fn frames(
+    pub(crate) fn frames(
         &mut self,
         address: u64,
         with_lines: bool,

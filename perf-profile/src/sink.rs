@@ -1,0 +1,67 @@
+//! What a reading hands on: each sample, with its time, CPU, thread and stack.
+
+/// One of the stacks of a reading. [`Profile::frames`](crate::Profile::frames) names it.
+///
+/// Each sink has its own numbers, so equal stacks can have several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackId {
+    pub(crate) tree: u32,
+    pub(crate) leaf: u32,
+}
+
+/// A thread, under the name that it had at some time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Thread {
+    /// The number of its [name](crate::Profile::thread_name).
+    pub(crate) name: u32,
+    /// Its process.
+    pub pid: u32,
+    /// Its own id.
+    pub tid: u32,
+}
+
+/// A sample that the options chose.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample {
+    /// Its place in [`Profile::events`](crate::Profile::events).
+    pub event: u32,
+    /// In nanoseconds on the recording's clock, if it was recorded.
+    pub time: Option<u64>,
+    /// If it was recorded.
+    pub cpu: Option<u32>,
+    /// Who ran.
+    pub thread: Thread,
+    /// Its period.
+    pub weight: u64,
+    /// Where it ran.
+    pub stack: StackId,
+}
+
+/// Takes the samples of [`Profile::stream`](crate::Profile::stream).
+///
+/// Each thread that reads has its own, and samples come in no particular order.
+pub trait Sink: Send {
+    /// Takes one.
+    fn take(&mut self, sample: &Sample);
+}
+
+/// Wants none.
+impl Sink for () {
+    fn take(&mut self, _: &Sample) {}
+}
+
+/// Keeps all.
+impl Sink for Vec<Sample> {
+    fn take(&mut self, sample: &Sample) {
+        self.push(*sample);
+    }
+}
+
+impl<A: Sink, B: Sink> Sink for (A, B) {
+    #[inline]
+    fn take(&mut self, sample: &Sample) {
+        self.0.take(sample);
+        self.1.take(sample);
+    }
+}
