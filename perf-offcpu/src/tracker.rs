@@ -332,6 +332,8 @@ impl WaitTracker {
         self.woken = Some(FxHashSet::default());
         let mut threads = take(&mut self.seen);
         for wait in self.waits.values() {
+            // The next gap may hide the start of its next wait.
+            self.seen.insert(wait.thread);
             match wait.stop.cause == Cause::Earlier && wait.stop.stack.is_none() {
                 true => threads.insert(wait.thread),
                 false => threads.remove(&wait.thread),

@@ -24,6 +24,8 @@ pub struct Thread {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Sample {
+    /// Which of the recordings it is from. Each has its own clock and its own ids.
+    pub recording: usize,
     /// Its place in [`Profile::events`](crate::Profile::events).
     pub event: u32,
     /// In nanoseconds on the recording's clock, if it was recorded.
@@ -40,7 +42,8 @@ pub struct Sample {
 
 /// Takes the samples of [`Profile::stream`](crate::Profile::stream).
 ///
-/// Each thread that reads has its own, and samples come in no particular order.
+/// Each thread that reads has its own, and samples come in no particular order. Running time
+/// that only context switches tell has no samples, and reaches no sink.
 pub trait Sink: Send {
     /// Takes one.
     fn take(&mut self, sample: &Sample);

@@ -53,6 +53,9 @@ pub(crate) const USUAL_WAIT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long the exit waits for large binaries that a hard link can keep instead.
 pub(crate) const PATIENCE_AT_EXIT: Duration = Duration::from_millis(250);
+/// The least and the most time between looks at the limits on memory.
+pub(crate) const MEMORY_REVIEW: (Duration, Duration) =
+    (Duration::from_millis(5), Duration::from_secs(1));
 /// A batch that is not needed for this long, or at most twice that, goes back to the kernel.
 pub(crate) const IDLE_PERIOD: Duration = Duration::from_secs(2);
 /// How often a workload that no thread waits for is looked at.

@@ -1,7 +1,7 @@
 //! Keeps the pool within what can be spared, and gives memory back when the workload needs it.
 
 use crate::Config;
-use crate::durations::IDLE_PERIOD;
+use crate::durations::{IDLE_PERIOD, MEMORY_REVIEW};
 use crate::handover::buffer::Buffer;
 use crate::handover::context::Context;
 use crate::system::limits::{MemoryGauge, MemoryLimit, Spare};
@@ -18,7 +18,6 @@ const RESERVE: u64 = 16 << 20;
 const SHARE: u64 = 3;
 /// About the most bytes a second by which a workload grows.
 const FASTEST_GROWTH: f64 = 16e9;
-const REVIEW_PERIOD: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 
 /// The most memory for samples, when `held` bytes are ours already.
 pub(crate) fn affordable(config: &Config, spare: Option<&Spare>, held: usize) -> usize {
@@ -82,7 +81,7 @@ impl Governor {
                 return Duration::MAX;
             }
             self.apply(self.gauge.spare(), buffer, context);
-            return REVIEW_PERIOD.1;
+            return MEMORY_REVIEW.1;
         }
         if now >= self.next_shrink {
             self.next_shrink = now + IDLE_PERIOD;
@@ -98,7 +97,7 @@ impl Governor {
                 .as_ref()
                 .map_or(f64::MAX, |spare| spare.bytes as f64 / FASTEST_GROWTH);
             let period = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-            self.next_review = now + period.clamp(REVIEW_PERIOD.0, REVIEW_PERIOD.1);
+            self.next_review = now + period.clamp(MEMORY_REVIEW.0, MEMORY_REVIEW.1);
             self.apply(spare, buffer, context);
         }
         self.next_review.min(self.next_shrink) - now

@@ -238,7 +238,7 @@ impl<S: Sink> Reading<'_, S> {
             let mut workers = self
                 .streams
                 .iter_mut()
-                .map(|stream| Worker::new(survey, binaries, options, stream));
+                .map(|stream| Worker::new((recording, survey), binaries, options, stream));
             let mut own = workers.next().expect("there is at least one core");
             for mut worker in workers {
                 let (full, to_reuse) = (full.clone(), to_reuse.clone());

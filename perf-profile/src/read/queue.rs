@@ -158,6 +158,9 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             }
             return Some(());
         }
+        fields
+            .counters()
+            .try_for_each(|(id, _)| layouts.event_with_id(id).map(drop))?;
         for (id, total) in fields.counters() {
             let member = layouts.event_with_id(id)?;
             let weight = self

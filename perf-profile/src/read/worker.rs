@@ -30,6 +30,7 @@ pub(super) struct Stream<S> {
 
 pub(super) struct Worker<'a, S> {
     stream: &'a mut Stream<S>,
+    recording: usize,
     walker: Walker,
     maps: RecentMaps,
     /// A chain with the caller that it had skipped.
@@ -62,7 +63,7 @@ struct Region<'a> {
 
 impl<'a, S: Sink> Worker<'a, S> {
     pub(super) fn new(
-        survey: &'a Survey,
+        (recording, survey): (usize, &'a Survey),
         binaries: &'a Binaries,
         options: &Options,
         stream: &'a mut Stream<S>,
@@ -70,6 +71,7 @@ impl<'a, S: Sink> Worker<'a, S> {
         let number = |code| binaries.number(code, Placement::default());
         Self {
             stream,
+            recording,
             walker: Walker::new(survey.code.arch().ok()),
             maps: RecentMaps::default(),
             mended: Vec::new(),
@@ -125,8 +127,10 @@ impl<'a, S: Sink> Worker<'a, S> {
                 let copy = Record::first(&batch.records[sample.record.clone()])
                     .and_then(|record| survey.layouts.stack_sample(record));
                 self.stream.not_unwound += u64::from(
-                    copy.as_ref()
-                        .is_some_and(|copy| copy.has_registers() && !copy.is_64_bit()),
+                    facts.reach.is_some()
+                        && copy
+                            .as_ref()
+                            .is_some_and(|copy| copy.has_registers() && !copy.is_64_bit()),
                 );
                 let unwound = copy
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
@@ -144,6 +148,7 @@ impl<'a, S: Sink> Worker<'a, S> {
                     );
                 }
                 self.stream.sink.take(&Sample {
+                    recording: self.recording,
                     event: facts.event,
                     time: facts.stored_time,
                     cpu: facts.cpu,

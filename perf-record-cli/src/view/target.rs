@@ -156,7 +156,7 @@ fn write_file(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Re
             && Ok(identity(older)) != fstat(io::stdout()).map(identity)
     });
     let create = |name: &OsStr, flags| {
-        let mode = Mode::from_raw_mode(older.map_or(0o666, |older| older.st_mode));
+        let mode = Mode::from_raw_mode(older.map_or(0o666, |older| older.st_mode & 0o777));
         let flags = flags | OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         openat(&folder, name, flags, mode).map(File::from)
     };
@@ -204,9 +204,12 @@ fn may_be_recording(path: &Path) -> bool {
 /// Without links, as far as it exists.
 fn resolved(path: &Path) -> PathBuf {
     path.canonicalize()
-        .unwrap_or_else(|_| match path.file_name() {
-            Some(name) => resolved(directory_of(path)).join(name),
-            None => path.into(),
+        .unwrap_or_else(|cause| match (path.read_link(), path.file_name()) {
+            (Ok(target), _) if cause.kind() == ErrorKind::NotFound => {
+                resolved(&directory_of(path).join(target))
+            }
+            (_, Some(name)) => resolved(directory_of(path)).join(name),
+            (_, None) => path.into(),
         })
 }
 

@@ -1,8 +1,7 @@
 //! perf's `--control` protocol: commands in on one descriptor, acknowledgements out on another.
 
 use crate::Handle;
-use crate::durations::CONTROL_BACK_OFF;
-use crate::durations::PAUSE_PER_COMMAND;
+use crate::durations::{CONTROL_BACK_OFF, PAUSE_PER_COMMAND};
 use crate::handover::command::{Action, LONGEST_COMMAND, Lines, parse};
 use crate::handover::message::Message;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -1,7 +1,6 @@
 //! The caller's thread while a recording runs: timers, requests and the end of the target.
 
-use crate::durations::CPU_POLL;
-use crate::durations::WORKLOAD_POLL;
+use crate::durations::{CPU_POLL, WORKLOAD_POLL};
 use crate::handover::command::Action;
 use crate::handover::message::{Completion, Message};
 use crate::threads::pipeline::Running;

@@ -1,8 +1,6 @@
 //! Keeps a model of the tasks in step with the records that pass a stage, and small.
 
-use crate::durations::EXIT_STEP;
-use crate::durations::PUBLISHING_DELAY;
-use crate::durations::ROLL_CALL;
+use crate::durations::{EXIT_STEP, PUBLISHING_DELAY, ROLL_CALL};
 use crate::handover::context::Context;
 use crate::handover::delivery::RingScan;
 use crate::handover::requests::{Request, Requests};

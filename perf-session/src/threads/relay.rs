@@ -1,7 +1,6 @@
 //! Carries messages between the sequencer, the workers and the output. It has no thread of its own.
 
-use crate::durations::EXTRA_PASS_PACE;
-use crate::durations::PATIENCE_WITH_NAMES;
+use crate::durations::{EXTRA_PASS_PACE, PATIENCE_WITH_NAMES};
 use crate::error::Error;
 use crate::handover::chunk::Chunk;
 use crate::handover::item::Item;

@@ -68,11 +68,23 @@ impl Entry {
         open_in(&self.folder, &self.name, flags)
     }
 
-    pub(super) fn link_target(&self) -> io::Result<PathBuf> {
-        let target = fs::readlinkat(&self.folder, &self.name, Vec::new())?;
-        Ok(self
-            .path
-            .with_file_name(OsStr::from_bytes(target.as_bytes())))
+    /// If it is a link, its owner and where it leads. Both are of one link, even if it is being swapped.
+    pub(super) fn link(&self) -> io::Result<Option<(u32, PathBuf)>> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let handle = match fs::openat(&self.folder, &self.name, flags, Mode::empty()) {
+            Err(Errno::NOENT) => return Ok(None),
+            handle => handle?,
+        };
+        let found = fs::fstat(&handle)?;
+        if kind(&found) != FileType::Symlink {
+            return Ok(None);
+        }
+        let target = fs::readlinkat(&handle, c"", Vec::new())?;
+        Ok(Some((
+            found.st_uid,
+            self.path
+                .with_file_name(OsStr::from_bytes(target.as_bytes())),
+        )))
     }
 
     pub(super) fn is_in_procfs(&self) -> bool {

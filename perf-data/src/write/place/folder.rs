@@ -24,18 +24,13 @@ pub(super) fn open(path: &Path) -> io::Result<OwnedFd> {
     let mut links = Vec::new();
     let folder = follow(fs::CWD, path, &mut links)?;
     let found = fs::fstat(&folder)?;
-    let may_write = |link: &&Stat| {
-        let bit = if link.st_gid == found.st_gid {
-            0o020
-        } else {
-            0o002
-        };
-        [0, found.st_uid].contains(&link.st_uid) || found.st_mode & bit != 0
-    };
+    // A link's group need not be one of its owner's.
+    let may_write =
+        |link: &&Stat| [0, found.st_uid].contains(&link.st_uid) || found.st_mode & 0o002 != 0;
     match links.iter().find(|link| !may_write(link)) {
         None => Ok(folder),
         Some(link) => Err(io::Error::other(format!(
-            "a link of user {} leads to a folder that they may not write to; name that folder itself",
+            "a link of user {} leads to a folder that is neither theirs nor everyone's; name that folder itself",
             link.st_uid
         ))),
     }

@@ -77,18 +77,17 @@ impl Chain {
         let (mut last, mut names_descriptor) = (named.clone(), false);
         for _ in 0..MAX_LINKS {
             last.check_room_for(0)?;
-            let stat = last.stat().map_err(Error::at(named.path()))?;
-            let Some(link) = stat.filter(|stat| kind(stat) == FileType::Symlink) else {
+            let Some((owner, target)) = last.link().map_err(Error::at(named.path()))? else {
                 return Ok(Self {
                     last,
                     names_descriptor,
                 });
             };
-            if ![0, rustix::process::geteuid().as_raw()].contains(&link.st_uid) {
+            if ![0, rustix::process::geteuid().as_raw()].contains(&owner) {
                 return Err(last.unsuitable("is a symbolic link that belongs to another user"));
             }
             names_descriptor |= last.is_in_procfs();
-            last = entry_at(&last.link_target().map_err(Error::at(named.path()))?)?;
+            last = entry_at(&target)?;
         }
         Err(Error::at(named.path())(Errno::LOOP))
     }
@@ -103,7 +102,9 @@ fn entry_at(path: &Path) -> Result<Entry, Error> {
     // `.` and `..` have a name only in their parent.
     let path = match path.file_name() {
         Some(_) => path.to_owned(),
-        None => path.canonicalize().map_err(Error::at(path))?,
+        None => folder::open(path)
+            .and_then(|_| path.canonicalize())
+            .map_err(Error::at(path))?,
     };
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(Error::ForeignDirectory(path));

@@ -5,8 +5,7 @@ mod clock;
 mod sleepers;
 
 use crate::config::Config;
-use crate::durations::PUBLISHING_DELAY;
-use crate::durations::USUAL_WAIT_INTERVAL;
+use crate::durations::{PUBLISHING_DELAY, USUAL_WAIT_INTERVAL};
 use crate::error::Error;
 use crate::handover::backlog::Dropped;
 use crate::handover::context::Context;

@@ -1,9 +1,7 @@
 //! All that follows from the format and the flags. Nothing else branches on the format.
 
 use crate::config::{Config, Rotation};
-use crate::durations::PIPE_TICK;
-use crate::durations::SHORTEST_TICK;
-use crate::durations::USUAL_TICK;
+use crate::durations::{PIPE_TICK, SHORTEST_TICK, USUAL_TICK};
 use crate::error::Error;
 use perf_data::{Event, Format, SampleType};
 use std::time::Duration;

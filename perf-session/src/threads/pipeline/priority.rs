@@ -3,8 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::Error;
-use crate::durations::PRIORITY_REVIEW;
-use crate::durations::SHORTEST_TIME_SLICE;
+use crate::durations::{PRIORITY_REVIEW, SHORTEST_TIME_SLICE};
 use rustix::process::{Pid, getpriority_process};
 use rustix::time::{ClockId, clock_gettime};
 use std::io;

@@ -1,8 +1,7 @@
 //! A lane's sleep: until a ring reaches its mark, an order comes, or the next tick.
 
 use crate::binaries::Spotter;
-use crate::durations::LIVELY_FOR;
-use crate::durations::LIVELY_SLEEP;
+use crate::durations::{LIVELY_FOR, LIVELY_SLEEP};
 use crate::handover::ring::Ring;
 use crate::stages::lane::Wake;
 use perf_evsel::Role;
