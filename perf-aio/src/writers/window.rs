@@ -19,7 +19,8 @@ impl Window {
     pub(super) fn open(file: &File, position: u64, len: usize) -> io::Result<Self> {
         let start = position - position % rustix::param::page_size() as u64;
         let map = MmapOptions::new().offset(start).len(len).map_raw(file)?;
-        // Hints only. Reading ahead makes the cache's pages in bulk.
+        // Hints only. Reading ahead makes the cache's pages in bulk, and large ones take fewer faults.
+        let _ = map.advise(Advice::HugePage);
         let _ = map.advise(Advice::Sequential);
         let _ = map.advise(Advice::DontFork);
         Ok(Self { map, start })

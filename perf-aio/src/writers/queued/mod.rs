@@ -78,8 +78,8 @@ impl<E: Engine> Queued<E> {
         let exact = destination.needs_exact_length();
         let policy = match (&direct, exact) {
             (Some(_), false) => Policy::DirectHoldingTail,
-            (Some(_), true) if E::RUNS_UNATTENDED => Policy::DirectWithTail,
-            _ => Policy::Cached,
+            (Some(_), true) => Policy::DirectWithTail,
+            (None, _) => Policy::Cached,
         };
         let depth = if exact || !E::OVERLAPS {
             1
@@ -161,7 +161,7 @@ impl<E: Engine> Method for Queued<E> {
     fn append(&mut self, batch: Batch) -> io::Result<()> {
         let (began, len) = (Instant::now(), batch.len());
         let spills = self.may_spill && PACE.with_borrow_mut(|pace| pace.spills(len, began));
-        let job = self.cutter.cut(batch, spills);
+        let mut job = self.cutter.cut(batch, spills);
         while !self.may_start(job.route()) {
             self.retire(true)?;
         }
@@ -172,6 +172,13 @@ impl<E: Engine> Method for Queued<E> {
                 .reservation
                 .cover(&self.files.cached, job.end())
                 .is_ok();
+        }
+        // Half a batch must not be left in a file that has to end with a record.
+        if !E::RUNS_UNATTENDED
+            && self.route == Route::Mixed
+            && self.cutter.policy == Policy::DirectWithTail
+        {
+            job.run(&self.files);
         }
         self.in_flight += 1;
         self.engine.start(job, &self.files);
