@@ -80,7 +80,11 @@ impl Cache {
 
     /// A file of the entry for `id`. In an old cache, the entry is the binary itself: the leaf `""`.
     pub(crate) fn open(&self, id: BuildId, leaf: &str) -> Option<File> {
-        outside::open_regular(self.directory.join(link_of(id)).join(leaf)).ok()
+        let link = fs::read_link(self.directory.join(link_of(id)));
+        let entry = link.map_or_else(|_| link_of(id), |target| inside(&target));
+        let path = self.directory.join(entry).join(leaf);
+        // In caches from before perf 4.8 the entry is the file, and the leaf is empty.
+        outside::open_regular(path.components().as_path()).ok()
     }
 
     /// Whether it has a copy of its own that names as much as `file`. A hard link changes with its

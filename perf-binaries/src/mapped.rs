@@ -35,8 +35,11 @@ pub fn open_mapped(root: &Path, mapping: &Mapping<'_>) -> Option<File> {
         // The kernel has named this very file, so it does not matter who made the way to it.
         FileId::Inode { .. } => {
             let path = as_path(mapping.path);
-            let walk = Walk::within(&root, path).ok()?;
-            outside::reopen(&walk.handle, &root.join(path.strip_prefix("/").ok()?)).ok()
+            let walked = || Ok(Walk::within(&root, path)?.handle);
+            let handle = outside::without_links(&root, path)
+                .unwrap_or_else(walked)
+                .ok()?;
+            outside::reopen(&handle, &root.join(path.strip_prefix("/").ok()?)).ok()
         }
         _ => outside::open_within(&root, as_path(mapping.path), &[]).ok(),
     };

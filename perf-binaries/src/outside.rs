@@ -12,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 pub(crate) use perf_procfs::text::as_path;
-use rustix::fs::{Mode, OFlags, SeekFrom};
+use rustix::fs::{Mode, OFlags, ResolveFlags, SeekFrom};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::CapabilitySet;
@@ -151,6 +151,11 @@ pub fn open_regular(path: impl AsRef<Path>) -> io::Result<File> {
 
 /// The same for a path under `root`, which one of the `choosers` may have named.
 pub(crate) fn open_within(root: &Path, path: &Path, choosers: &[User]) -> io::Result<File> {
+    let is_ours_to_open =
+        choosers.iter().all(|user| user.is_ours_or_root()) && !outranks_its_user();
+    if let Some(handle) = is_ours_to_open.then(|| without_links(root, path)).flatten() {
+        return reopen(&handle?, &root.join(PathBuf::from_iter(names_in(path))));
+    }
     let walk = Walk::within(root, path)?;
     if !walk.missing.is_empty() {
         return Err(Errno::NOENT.into());
@@ -164,6 +169,22 @@ pub(crate) fn open_within(root: &Path, path: &Path, choosers: &[User]) -> io::Re
     }
     let way: PathBuf = walk.passed.iter().map(|(name, _)| name).collect();
     reopen(&walk.handle, &root.join(way))
+}
+
+/// Where a [`Walk`] would lead, in one system call. `None` if there is a link on the way, or no such call.
+pub(crate) fn without_links(root: &Path, path: &Path) -> Option<io::Result<File>> {
+    let (flags, confined) = (
+        OFlags::PATH | OFlags::CLOEXEC,
+        ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT,
+    );
+    let opened = handle_of(root).and_then(|root| {
+        Ok(rustix::fs::openat2(root, path, flags, Mode::empty(), confined)?.into())
+    });
+    let is_settled = opened
+        .as_ref()
+        .err()
+        .is_none_or(|it| it.kind() == io::ErrorKind::NotFound);
+    is_settled.then_some(opened)
 }
 
 /// Opens a regular file through any link: one of the kernel's, or one that our user has named.
