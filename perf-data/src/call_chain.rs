@@ -23,8 +23,10 @@ impl<'a> CallChain<'a> {
 
     /// The addresses in user space.
     pub fn user_frames(self) -> impl Iterator<Item = u64> + use<'a> {
-        let user_part = self.entries().skip_while(|&entry| entry != Self::USER_MARK);
-        user_part.skip(1).take_while(|&entry| entry < FIRST_CONTEXT)
+        let mark = self.entries().position(|entry| entry == Self::USER_MARK);
+        let rest = Self(mark.map_or(&[], |mark| &self.0[mark + 1..]));
+        let len = rest.entries().position(|entry| entry >= FIRST_CONTEXT);
+        Self(&rest.0[..len.unwrap_or(rest.0.len())]).entries()
     }
 }
 

@@ -1,13 +1,15 @@
 //! A ring that the kernel fills up to the reader's tail, and no further.
 #![allow(unsafe_code)]
 
+use crate::lookahead::Scan;
 use crate::memory::{Memory, Window, damaged};
-use crate::reader::RingReader;
+use crate::reader::{Lookahead, RingReader};
 use crate::sync::Ordering;
 use std::io;
+use std::sync::Arc;
 
 pub(crate) struct Forward<M> {
-    memory: M,
+    memory: Arc<M>,
     window: Window,
 }
 
@@ -16,11 +18,14 @@ impl<M: Memory> Forward<M> {
         let mut window = Window::default();
         // SAFETY: the window is empty.
         unsafe { window.open(memory.tail().load(Ordering::Relaxed), 0) };
-        Self { memory, window }
+        Self {
+            memory: memory.into(),
+            window,
+        }
     }
 }
 
-impl<M: Memory> RingReader for Forward<M> {
+impl<M: Memory + Sync + 'static> RingReader for Forward<M> {
     fn begin_pass(&mut self) -> io::Result<usize> {
         let tail = self.window.start();
         let len = self.memory.load_head().wrapping_sub(tail);
@@ -34,11 +39,18 @@ impl<M: Memory> RingReader for Forward<M> {
     }
 
     fn pending(&mut self) -> io::Result<&[u8]> {
-        self.window.pending(&self.memory)
+        self.window.pending(&*self.memory)
     }
 
     fn unread(&self) -> usize {
         self.memory.load_head().wrapping_sub(self.window.start()) as usize
+    }
+
+    fn lookahead(&self) -> Option<Box<dyn Lookahead>> {
+        Some(Box::new(Scan::new(
+            self.memory.clone(),
+            self.window.start(),
+        )))
     }
 
     fn release(&mut self, len: usize) -> io::Result<()> {

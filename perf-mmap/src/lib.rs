@@ -2,6 +2,7 @@
 
 mod claim;
 mod forward;
+mod lookahead;
 mod mapping;
 mod memory;
 mod overwrite;
@@ -12,5 +13,5 @@ pub mod simulate;
 mod sync;
 
 pub use mapping::TimeConversion;
-pub use reader::RingReader;
+pub use reader::{Lookahead, RingReader};
 pub use ring::{Record, Ring};

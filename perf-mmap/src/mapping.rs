@@ -60,6 +60,7 @@ impl Mapping {
         })
     }
 
+    #[inline]
     fn atomic(&self, offset: usize) -> &AtomicU64 {
         assert!(offset.is_multiple_of(8) && offset < self.pages.len());
         // SAFETY: the word is aligned and inside the mapping, which lives as long as `self`.
@@ -130,6 +131,7 @@ impl Memory for Mapping {
         self.atomic(offset_of!(ControlPage, data_tail))
     }
 
+    #[inline]
     fn word(&self, offset: usize) -> [u8; 8] {
         self.atomic(self.pages.len() - self.size + offset)
             .load(Ordering::Relaxed)

@@ -30,4 +30,22 @@ pub trait RingReader: Send {
     /// Appends a copy of the records that an overwrite ring holds, without pausing it or taking
     /// them. A forward ring appends nothing.
     fn peek(&self, _out: &mut Vec<u8>) {}
+
+    /// For a forward ring, a view of the records that are not yet released.
+    fn lookahead(&self) -> Option<Box<dyn Lookahead>> {
+        None
+    }
+}
+
+/// Finds records of some types before the ring's reader comes to them, on any number of threads.
+///
+/// It takes nothing out of the ring, waits for nobody, and keeps the ring mapped.
+pub trait Lookahead: Send + Sync {
+    /// Gives `found` copies of the records whose type is wanted, if there are new ones. Threads that
+    /// call it at once may get the same.
+    ///
+    /// When it returns true, some call's `found` has returned from each such record that was in the
+    /// ring when this call began. It returns false for ever once the reader has released a record that
+    /// no call had come to, so the reader should call it after each `begin_pass`.
+    fn catch_up(&self, is_wanted: fn(u32) -> bool, found: &mut dyn FnMut(&[u8])) -> bool;
 }

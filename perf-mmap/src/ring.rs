@@ -4,7 +4,7 @@ use crate::forward::Forward;
 use crate::mapping::{Mapping, TimeConversion};
 use crate::memory::{HEADER_LEN, damaged, header_len};
 use crate::overwrite::Overwrite;
-use crate::reader::RingReader;
+use crate::reader::{Lookahead, RingReader};
 use std::io;
 use std::os::fd::AsRawFd;
 
@@ -121,6 +121,10 @@ impl RingReader for Ring {
 
     fn peek(&self, out: &mut Vec<u8>) {
         self.reader.peek(out);
+    }
+
+    fn lookahead(&self) -> Option<Box<dyn Lookahead>> {
+        self.reader.lookahead()
     }
 }
 

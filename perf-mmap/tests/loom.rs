@@ -3,6 +3,8 @@
 
 #[path = "../src/forward.rs"]
 mod forward;
+#[path = "../src/lookahead.rs"]
+mod lookahead;
 #[path = "../src/memory.rs"]
 mod memory;
 #[path = "../src/reader.rs"]
@@ -30,6 +32,8 @@ struct Pages {
     data: std::cell::UnsafeCell<[[u8; 8]; WORDS]>,
     /// One cell a word, through which loom sees each access to `data` and reports a race.
     accesses: [UnsafeCell<()>; WORDS],
+    /// The same words, for those who read them while the kernel may be writing.
+    words: [AtomicU64; WORDS],
 }
 
 // SAFETY: loom runs one thread at a time.
@@ -43,6 +47,7 @@ impl Pages {
             tail,
             data: Default::default(),
             accesses: Default::default(),
+            words: Default::default(),
         })
     }
 
@@ -54,8 +59,10 @@ impl Pages {
         if unread + record.len() > WORDS {
             return false;
         }
+        sync::fence(Ordering::Release);
         for (index, word) in record.iter().enumerate() {
             let at = (head as usize / 8 + index) % WORDS;
+            self.words[at].store(u64::from_ne_bytes(*word), Ordering::Relaxed);
             // SAFETY: loom runs one thread at a time, and fails the model on a race.
             self.accesses[at]
                 .with_mut(|_| unsafe { self.data.get().cast::<[u8; 8]>().add(at).write(*word) });
@@ -77,10 +84,7 @@ impl Memory for Arc<Pages> {
         &self.tail
     }
     fn word(&self, offset: usize) -> [u8; 8] {
-        // SAFETY: a forward ring reads only finished words, which is what the model checks.
-        unsafe { self.bytes(offset..offset + 8) }
-            .try_into()
-            .unwrap()
+        self.words[offset / 8].load(Ordering::Relaxed).to_ne_bytes()
     }
     unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
         self.accesses[range.start / 8..range.end / 8]
@@ -152,4 +156,43 @@ fn a_ring_may_be_dropped_while_a_write_is_in_flight() {
         drop(ring);
         assert!(kernel.join().unwrap().starts_with(&read));
     });
+}
+
+#[test]
+fn a_look_from_another_thread_misses_nothing_and_sees_nothing_torn() {
+    static WAS_OVERTAKEN: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+    loom::model(|| {
+        let (pages, mut head) = (Pages::new(), START);
+        let mut ring = Forward::new(pages.clone());
+        let ahead = std::sync::Arc::<dyn reader::Lookahead>::from(ring.lookahead().unwrap());
+        let seen = Arc::new(loom::sync::Mutex::new(Vec::new()));
+        let look = move || {
+            let note = &mut |bytes: &[u8]| {
+                for found in bytes.chunks(16) {
+                    assert_eq!(found, record(found[0]).as_flattened());
+                    seen.lock().unwrap().push(found[0]);
+                }
+            };
+            assert!(ahead.catch_up(|_| true, note));
+            seen.lock().unwrap().clone()
+        };
+        assert!(pages.write(&mut head, &record(1)) && pages.write(&mut head, &record(2)));
+        let other = thread::spawn(look.clone());
+
+        // The reader frees the space, the kernel fills it again, and the ring goes.
+        look();
+        drain(&mut ring, &mut Vec::new());
+        assert!(pages.write(&mut head, &record(3)));
+        drop((ring, pages));
+        let seen = other.join().unwrap();
+        assert!(seen.contains(&1) && seen.contains(&2), "{seen:?}");
+        if seen.contains(&3) {
+            WAS_OVERTAKEN.get_or_init(|| ());
+        }
+        assert!(look().contains(&3));
+    });
+    assert!(
+        WAS_OVERTAKEN.get().is_some(),
+        "the threads never took turns"
+    );
 }

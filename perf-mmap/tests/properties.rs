@@ -82,6 +82,31 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
+    fn a_lookahead_gives_each_wanted_record_once(steps in steps(prop_oneof![1..8usize, 1..=SIZE / 8], 5), position in position()) {
+        let (mut kernel, mut reader) = simulate::forward(SIZE, position);
+        let ahead = reader.lookahead().unwrap();
+        let (mut wanted, mut found) = (Vec::new(), Vec::new());
+        for (number, step) in (0..).zip(steps) {
+            match step {
+                Step::Write { words } => {
+                    if kernel.write(&record(number, words)) && number % 2 == 0 {
+                        wanted.extend(record(number, words));
+                    }
+                }
+                Step::Drain { most } => {
+                    prop_assert!(ahead.catch_up(|kind| kind % 2 == 0, &mut |it| found.extend_from_slice(it)), "it is behind");
+                    prop_assert_eq!(&found, &wanted);
+                    drain(&mut *reader, most);
+                }
+            }
+        }
+        drain(&mut *reader, usize::MAX);
+        kernel.write(&record(0, 1));
+        drain(&mut *reader, 1);
+        prop_assert!(!ahead.catch_up(|_| true, &mut |_| ()), "it does not admit what it missed");
+    }
+
+    #[test]
     fn forward_gives_each_record_once(steps in steps(prop_oneof![1..8usize, 1..=SIZE / 8], 5), position in position()) {
         let (mut kernel, mut reader) = simulate::forward(SIZE, position);
         let (mut written, mut read) = (Vec::new(), Vec::new());

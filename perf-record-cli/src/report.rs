@@ -59,6 +59,12 @@ pub(crate) fn finished(summary: &Summary, flags: &Flags, place: &Place, console:
         ));
     }
     console.detail(crate::losses::by_cause(summary));
+    if let Some(quality) = &summary.stacks.quality {
+        console.detail(format_args!(
+            "{} stacks were unwound without a copy out of the ring",
+            quality.from_known_code
+        ));
+    }
     warnings(summary, flags)
         .into_iter()
         .for_each(|warning| console.warn(warning));

@@ -35,6 +35,8 @@ pub(crate) const SHORTEST_TIME_SLICE: Duration = Duration::from_micros(100);
 pub(crate) const EXTRA_PASS_PACE: Duration = Duration::from_millis(20);
 /// How long a job waits for its names to come by themselves, unless it holds something up.
 pub(crate) const PATIENCE_WITH_NAMES: Duration = Duration::from_millis(50);
+/// How much before its time a delivery brings about a checkpoint.
+pub(crate) const CHECKPOINT_LEEWAY: Duration = Duration::from_millis(5);
 /// If the end of a file has to wait longer than this for build ids, a checkpoint comes first.
 pub(crate) const PATIENCE_WITH_BUILD_IDS: Duration = Duration::from_millis(100);
 /// How long the output lets the deliveries of many lanes gather.

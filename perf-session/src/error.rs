@@ -69,9 +69,7 @@ impl Error {
 
     pub(crate) fn no_task(action: &str, cause: io::Error) -> Self {
         Self::system(action)(match cause.kind() {
-            kind @ io::ErrorKind::WouldBlock => {
-                io::Error::new(kind, crate::system::limits::why_no_task())
-            }
+            kind @ io::ErrorKind::WouldBlock => io::Error::new(kind, crate::limits::why_no_task()),
             _ => cause,
         })
     }

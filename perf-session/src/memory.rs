@@ -4,7 +4,7 @@ use crate::Config;
 use crate::durations::{IDLE_PERIOD, MEMORY_REVIEW};
 use crate::handover::buffer::Buffer;
 use crate::handover::context::Context;
-use crate::system::limits::{MemoryGauge, MemoryLimit, Spare};
+use crate::limits::{MemoryGauge, MemoryLimit, Spare};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 

@@ -143,7 +143,7 @@ impl Replay {
             sources,
             config,
             &backend,
-            crate::system::limits::Limits::current(),
+            crate::limits::Limits::current(),
             handle.clone(),
         )?;
         let pipeline = pipeline

@@ -4,11 +4,12 @@ use crate::config::{check_sizes, prepare_unwinding};
 use crate::control::coordinator::{self, Target};
 use crate::handover::message::Message;
 use crate::handover::ring::Ring;
+use crate::limits::Limits;
 use crate::prelude::Subject;
 use crate::stages::lane::Copying;
 use crate::stages::off_cpu::{self, Waits};
 use crate::stages::output::OutputPolicy;
-use crate::system::limits::Limits;
+use crate::stages::unwinding::InRings;
 use crate::system::panics;
 use crate::threads::pipeline::{Pace, Pipeline, Running, Sources};
 use crate::{Backend, Config, Control, Error, Handle, Notice, Summary, Workload, memory};
@@ -170,13 +171,19 @@ impl Session {
             cpu: ring.cpu,
             descriptors: ring.descriptors,
         });
+        let (rings, listed) = (Vec::from_iter(rings), events.events());
+        let keeps_registers = config.request.sampling.fields.user_regs.is_some();
+        let in_rings = config
+            .unwind
+            .then(|| InRings::new(&rings, &listed, keeps_registers));
         let sources = Sources {
-            rings: rings.collect(),
-            events: &events.events(),
+            rings,
+            events: &listed,
             copying: Copying {
                 excludes_recorder: events.excludes_recorder(),
                 aliases: events.id_aliases(),
                 summed_counts,
+                in_rings: in_rings.flatten().map(Arc::new),
                 ..Copying::default()
             },
             lanes: None,

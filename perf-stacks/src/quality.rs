@@ -14,6 +14,8 @@ pub struct StackQuality {
     pub stacks: u64,
     /// How many of those reach their thread's outermost frame.
     pub whole: u64,
+    /// The samples that were unwound from [known code](crate::KnownCode).
+    pub from_known_code: u64,
     /// The samples of 32-bit processes, which keep the kernel's chain of frame pointers.
     pub of_32_bit_processes: u64,
     /// Why the others end early, the commonest first.
@@ -36,6 +38,7 @@ pub struct EarlyEnd {
 #[derive(Debug, Default)]
 pub struct StackCounts {
     pub(crate) whole: u64,
+    pub(crate) from_known_code: u64,
     pub(crate) of_32_bit_processes: u64,
     early_ends: FxHashMap<(End, Vec<u8>), u64>,
 }
@@ -52,6 +55,7 @@ impl StackCounts {
     /// Adds those of another thread.
     pub fn add(&mut self, other: Self) {
         self.whole += other.whole;
+        self.from_known_code += other.from_known_code;
         self.of_32_bit_processes += other.of_32_bit_processes;
         for ((end, path), stacks) in other.early_ends {
             self.count_early_end(end, path, stacks);
@@ -68,6 +72,7 @@ impl StackCounts {
         StackQuality {
             stacks: self.whole + early_ends.iter().map(|early| early.stacks).sum::<u64>(),
             whole: self.whole,
+            from_known_code: self.from_known_code,
             of_32_bit_processes: self.of_32_bit_processes,
             early_ends,
         }

@@ -1,31 +1,18 @@
 //! A process's code, as the unwinder asks for it.
 
 use crate::library::Library;
+use crate::regions::{Contents, Recent, Region};
 use perf_binaries::Identity;
 use perf_synth::ProcessMaps;
-use perf_unwind::{AddressSpace, Binary, Code};
-use std::ops::Range;
-use std::sync::Arc;
+use perf_unwind::{AddressSpace, Code};
 
-/// How many regions are at hand. A stack passes through few, but a JIT can have thousands.
-const MOST_RECENT: usize = 32;
-
-struct Region {
-    addresses: Range<u64>,
-    times: Range<u64>,
-    file_offset: u64,
-    is_file: bool,
-    binary: Option<Arc<Binary>>,
-}
-
-/// One process's code, for a batch of its samples.
+/// One process's code, for a batch of its samples. It reads files where it has to.
 pub struct ProcessSpace<'a> {
-    maps: &'a ProcessMaps,
+    pub(crate) maps: &'a ProcessMaps,
     library: &'a Library,
     /// The time of the sample that is being unwound.
     pub(crate) time: u64,
-    /// The last one used is first.
-    recent: Vec<Region>,
+    pub(crate) recent: Recent,
 }
 
 impl<'a> ProcessSpace<'a> {
@@ -35,7 +22,7 @@ impl<'a> ProcessSpace<'a> {
             maps,
             library,
             time,
-            recent: Vec::new(),
+            recent: Recent::default(),
         }
     }
 
@@ -44,52 +31,31 @@ impl<'a> ProcessSpace<'a> {
             .at(address, self.time)
             .map_or(&[], |mapping| mapping.path)
     }
-
-    fn look_up(&self, address: u64) -> Option<Region> {
-        let (mapping, times) = self
-            .maps
-            .lasting_at(address, self.time)
-            .filter(|(mapping, _)| !mapping.data)?;
-        let identity = self.library.identify(&mapping, times.start);
-        Some(Region {
-            addresses: mapping.start..mapping.start.saturating_add(mapping.len),
-            binary: match identity {
-                Identity::Binary(id) => self.library.binary(id, &mapping),
-                Identity::Unproven | Identity::Generated => None,
-            },
-            times,
-            file_offset: mapping.pgoff,
-            is_file: identity != Identity::Generated,
-        })
-    }
 }
 
 impl AddressSpace for ProcessSpace<'_> {
+    #[inline]
     fn code_at(&mut self, address: u64) -> Code<'_> {
-        let holds_it = |region: &Region| {
-            region.addresses.contains(&address) && region.times.contains(&self.time)
-        };
-        match self.recent.iter().position(holds_it) {
-            Some(0) => {}
-            Some(index) => self.recent[..=index].rotate_right(1),
-            None => {
-                let Some(region) = self.look_up(address) else {
-                    return Code::Nothing;
-                };
-                self.recent.truncate(MOST_RECENT - 1);
-                self.recent.insert(0, region);
-            }
-        }
-        let region = &self.recent[0];
-        match &region.binary {
-            Some(binary) => Code::Binary(
-                binary,
-                region
-                    .file_offset
-                    .wrapping_add(address - region.addresses.start),
-            ),
-            None if region.is_file => Code::Unreadable,
-            None => Code::Generated,
-        }
+        let Self {
+            maps,
+            library,
+            time,
+            ..
+        } = *self;
+        self.recent
+            .code_at(address, time, || look_up(maps, library, address, time))
     }
+}
+
+#[cold]
+fn look_up(maps: &ProcessMaps, library: &Library, address: u64, time: u64) -> Option<Region> {
+    let (mapping, times) = maps.lasting_at(address, time).filter(|(it, _)| !it.data)?;
+    let contents = match library.identify(&mapping, times.start) {
+        Identity::Binary(id) => library
+            .binary(id, &mapping)
+            .map_or(Contents::Unreadable, Contents::Binary),
+        Identity::Unproven => Contents::Unreadable,
+        Identity::Generated => Contents::Generated,
+    };
+    Some(Region::new(&mapping, times, contents))
 }

@@ -1,9 +1,10 @@
 //! From one sample to its user frames.
 
+use crate::known::KnownSpace;
 use crate::quality::StackCounts;
 use crate::space::ProcessSpace;
 use perf_data::{Reach, StackSample};
-use perf_unwind::{Arch, End, Registers, Sample, Unwinder};
+use perf_unwind::{AddressSpace, Arch, End, Registers, Sample, Unwinder};
 
 /// Unwinds samples on one thread, and counts how each walk ends.
 pub struct Walker {
@@ -36,29 +37,69 @@ impl Walker {
         space: &mut ProcessSpace<'_>,
     ) -> &[u64] {
         space.time = time;
+        let end = self.walk(sample, space);
+        self.count(sample, end, |last| space.path_at(last));
+        &self.frames
+    }
+
+    /// The same frames, if `space` knows all the code on the way. Otherwise nothing is counted.
+    pub fn known_frames(
+        &mut self,
+        sample: &StackSample<'_>,
+        time: u64,
+        space: Option<&mut KnownSpace>,
+    ) -> Option<&[u64]> {
+        let Some(space) = space else {
+            // A kernel thread, or an idle CPU, has no code to know.
+            (!sample.has_registers()).then_some(())?;
+            self.keep_chain(sample);
+            return Some(&self.frames);
+        };
+        space.begin_walk(time);
+        let end = self.walk(sample, space);
+        (!space.has_missed).then_some(())?;
+        self.counts.from_known_code += u64::from(end.is_some_and(|end| end != End::NoStack));
+        self.count(sample, end, |last| space.path_at(last));
+        Some(&self.frames)
+    }
+
+    fn keep_chain(&mut self, sample: &StackSample<'_>) {
         self.reach = Reach::Unknown;
+        self.frames.clear();
+        self.frames.extend(sample.user_chain());
+    }
+
+    fn walk(&mut self, sample: &StackSample<'_>, space: &mut impl AddressSpace) -> Option<End> {
+        let Some(arch) = self.arch.filter(|_| sample.is_64_bit()) else {
+            self.keep_chain(sample);
+            return None;
+        };
         self.chain.clear();
         self.chain.extend(sample.user_chain());
-        let Some(arch) = self.arch.filter(|_| sample.is_64_bit()) else {
-            self.counts.of_32_bit_processes += u64::from(sample.has_registers());
-            self.frames.clone_from(&self.chain);
-            return &self.frames;
-        };
         let (mask, values) = sample.registers();
         let sample = Sample::new(Registers::from_sample(arch, mask, values), sample.stack());
         let sample = sample.with_frame_pointer_chain(&self.chain);
         let end = self.unwinder.unwind(&sample, space, &mut self.frames);
         self.reach = reach_of(end);
+        Some(end)
+    }
+
+    fn count<'a>(
+        &mut self,
+        sample: &StackSample<'_>,
+        end: Option<End>,
+        path_at: impl FnOnce(u64) -> &'a [u8],
+    ) {
         match end {
-            End::Root => self.counts.whole += 1,
-            End::NoStack => {}
-            end => {
-                let path = self.frames.last().map(|&last| space.path_at(last));
+            None => self.counts.of_32_bit_processes += u64::from(sample.has_registers()),
+            Some(End::Root) => self.counts.whole += 1,
+            Some(End::NoStack) => {}
+            Some(end) => {
+                let path = self.frames.last().copied().map(path_at);
                 self.counts
                     .count_early_end(end, path.unwrap_or_default().into(), 1);
             }
         }
-        &self.frames
     }
 
     /// That of the last [`user_frames`](Self::user_frames).

@@ -11,7 +11,7 @@ use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What a binary says of one address.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Advice {
     Rule(Rule),
     /// Go keeps frame pointers, and its tables do not restore them. They tell only whether a

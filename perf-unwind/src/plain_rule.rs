@@ -1,6 +1,6 @@
 //! The rule of nearly every frame, in a form that is quick to follow.
 
-use crate::registers::{PC, Registers};
+use crate::registers::{Arch, PC, Registers};
 use crate::rule::{Cfa, Recovery, Rule};
 use crate::sample::Sample;
 
@@ -16,10 +16,14 @@ pub(crate) struct PlainRule {
     saved: [(u8, u8); MOST_SAVED],
     saved_len: u8,
     deepest: u8,
+    stack_pointer: u8,
+    /// A bit for each register that stays as it is, and for each that is set.
+    kept: u64,
+    restored: u64,
 }
 
 impl PlainRule {
-    pub(crate) fn of(rule: &Rule) -> Option<Self> {
+    pub(crate) fn of(rule: &Rule, arch: Arch) -> Option<Self> {
         let Cfa::Offset(base, offset) = rule.cfa else {
             return None;
         };
@@ -34,6 +38,12 @@ impl PlainRule {
         (returns && !rule.is_signal_frame).then(|| Self {
             base,
             offset,
+            stack_pointer: arch.stack_pointer(),
+            kept: arch.callee_saved(),
+            restored: (rule.recoveries.iter())
+                .fold(1 << arch.stack_pointer(), |all, (number, _)| {
+                    all | 1 << number
+                }),
             saved,
             saved_len: rule.recoveries.len() as u8,
             deepest: saved
@@ -43,23 +53,28 @@ impl PlainRule {
     }
 
     /// Does what [`Rule::apply`] would, or nothing unless all is within the frame and the copy.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&self, registers: &mut Registers, sample: &Sample<'_>) -> Option<()> {
         let cfa = registers
             .get(self.base)?
             .wrapping_add_signed(self.offset.into());
         let start = cfa.checked_sub(8 * u64::from(self.deepest))?;
-        registers.stack_pointer().filter(|&floor| floor <= start)?;
+        registers
+            .get(self.stack_pointer)
+            .filter(|&floor| floor <= start)?;
         let words = sample.words(start, self.deepest.into())?;
-        let arch = registers.arch;
-        registers.forget_all_but(arch.callee_saved());
-        registers.set(arch.stack_pointer(), Some(cfa));
-        for &(number, depth) in &self.saved[..self.saved_len.into()] {
-            registers.set(
+        let saved = self.saved[..self.saved_len.into()].iter();
+        let saved = saved.map(|&(number, depth)| {
+            (
                 number,
-                Some(u64::from_le_bytes(words[usize::from(self.deepest - depth)])),
-            );
-        }
+                u64::from_le_bytes(words[usize::from(self.deepest - depth)]),
+            )
+        });
+        registers.forget_all_but(self.kept);
+        registers.set_all(
+            self.restored,
+            std::iter::once((self.stack_pointer, cfa)).chain(saved),
+        );
         Some(())
     }
 }

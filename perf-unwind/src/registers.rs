@@ -13,7 +13,7 @@ pub(crate) const LINK: u8 = 30;
 const FEWEST_ADDRESS_BITS: u32 = 36;
 
 /// An instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Arch {
     /// x86-64.
@@ -32,6 +32,7 @@ impl Arch {
         None
     };
 
+    #[inline]
     pub(crate) fn stack_pointer(self) -> u8 {
         match self {
             Self::X86_64 => 7,
@@ -39,6 +40,7 @@ impl Arch {
         }
     }
 
+    #[inline]
     pub(crate) fn frame_pointer(self) -> u8 {
         match self {
             Self::X86_64 => 6,
@@ -57,6 +59,7 @@ impl Arch {
     }
 
     /// A bit for each register that a call leaves as it was.
+    #[inline]
     pub(crate) fn callee_saved(self) -> u64 {
         match self {
             Self::X86_64 => 1 << 3 | 1 << 6 | 0xf << 12,
@@ -64,11 +67,11 @@ impl Arch {
         }
     }
 
-    /// Takes the signature off a return address. It fills the bits above the address, and kernels
+    /// Takes the signature off a return address of aarch64. It fills the bits above the address, and kernels
     /// differ in how many an address has, so the longest that leads to code is it.
     #[inline]
-    pub(crate) fn code_address(self, pointer: u64, mut is_code: impl FnMut(u64) -> bool) -> u64 {
-        if self == Self::X86_64 || pointer >> FEWEST_ADDRESS_BITS == 0 {
+    pub(crate) fn code_address(pointer: u64, mut is_code: impl FnMut(u64) -> bool) -> u64 {
+        if pointer >> FEWEST_ADDRESS_BITS == 0 {
             return pointer;
         }
         let mut candidates = [48, 47, 42, 39, FEWEST_ADDRESS_BITS]
@@ -86,6 +89,7 @@ impl Arch {
     }
 
     /// Our number for a bit of the kernel's `sample_regs_user`.
+    #[inline]
     fn sampled(self, bit: u32) -> Option<u8> {
         match (self, bit) {
             (Self::X86_64, ..9) => Some([0, 3, 2, 1, 4, 5, 6, 7, PC][bit as usize]),
@@ -120,10 +124,12 @@ impl Registers {
     /// From a sample of `perf_event_open(2)`: one value for each bit of `mask`, lowest first.
     pub fn from_sample(arch: Arch, mask: u64, values: impl IntoIterator<Item = u64>) -> Self {
         let mut registers = Self::unknown(arch);
-        for (bit, value) in (0..64).filter(|bit| mask >> bit & 1 == 1).zip(values) {
-            if let Some(number) = arch.sampled(bit) {
+        let mut left = mask;
+        for value in values {
+            if let Some(number) = arch.sampled(left.trailing_zeros()) {
                 registers.set(number, Some(value));
             }
+            left &= left.wrapping_sub(1);
         }
         registers
     }
@@ -137,6 +143,7 @@ impl Registers {
         self
     }
 
+    #[inline]
     fn unknown(arch: Arch) -> Self {
         Self {
             arch,
@@ -156,14 +163,24 @@ impl Registers {
         self.values[usize::from(number)] = value.unwrap_or(0);
     }
 
+    /// `mask` has a bit for each of them.
+    #[inline]
+    pub(crate) fn set_all(&mut self, mask: u64, values: impl Iterator<Item = (u8, u64)>) {
+        values.for_each(|(number, value)| self.values[usize::from(number)] = value);
+        self.known |= mask;
+    }
+
+    #[inline]
     pub(crate) fn forget_all_but(&mut self, mask: u64) {
         self.known &= mask | 1 << VECTOR_LENGTH;
     }
 
+    #[inline]
     pub(crate) fn stack_pointer(&self) -> Option<u64> {
         self.get(self.arch.stack_pointer())
     }
 
+    #[inline]
     pub(crate) fn frame_pointer(&self) -> Option<u64> {
         self.get(self.arch.frame_pointer())
     }

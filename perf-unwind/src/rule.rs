@@ -5,14 +5,14 @@ use crate::registers::{Arch, LINK, PC, Registers};
 use crate::sample::Sample;
 
 /// The canonical frame address: the stack pointer before the call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cfa {
     Offset(u8, i32),
     Expression(u8),
 }
 
 /// Where the caller's value of a register is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Recovery {
     Lost,
     /// In memory, this far from the CFA.
@@ -24,7 +24,7 @@ pub(crate) enum Recovery {
     IsExpression(u8),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Rule {
     pub(crate) cfa: Cfa,
     /// That of [`PC`] is the return address.

@@ -1,45 +1,78 @@
 //! Remembers what binaries said of addresses, since the same few come again and again.
+//!
+//! The workload has pushed it out of the CPU's caches each time it is needed, so its size is its cost.
 
 use crate::binary::{Advice, Binary};
 use crate::plain_rule::PlainRule;
+use crate::registers::Arch;
 use crate::tables::Scratch;
 use rustc_hash::FxHashMap;
 
-/// Some 8 MiB. When it is full, it starts again.
-const MOST_ENTRIES: usize = 28_000;
+/// Together some 8 MiB. At any of them, it starts again.
+const MOST_ADDRESSES: usize = 200_000;
+const MOST_RULES: usize = 8192;
+const MOST_BINARIES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct RuleCache {
-    /// By binary and offset in its file, so that processes share them.
-    known: FxHashMap<(u64, u64), u32>,
-    /// Apart from the table, which would move them each time it grows.
-    entries: Vec<(Advice, Option<PlainRule>)>,
+    /// For each binary, by offset in its file, so that processes share them.
+    binaries: Vec<FxHashMap<u32, u16>>,
+    by_id: FxHashMap<u64, usize>,
+    /// The id and the place of the binary that was asked about last.
+    last: Option<(u64, usize)>,
+    addresses: usize,
+    /// A large program has only a few hundred different ones.
+    rules: Vec<(Advice, Option<PlainRule>)>,
+    numbers: FxHashMap<(Arch, Advice), u16>,
     context: Box<Scratch>,
 }
 
 impl RuleCache {
     #[inline]
     pub(crate) fn advice(&mut self, binary: &Binary, offset: u64) -> &(Advice, Option<PlainRule>) {
-        if self.known.len() >= MOST_ENTRIES {
-            self.known.clear();
-            self.entries.clear();
-        }
-        let index = *self.known.entry((binary.id, offset)).or_insert_with(|| {
-            self.entries
-                .push(look_up(binary, offset, &mut self.context));
-            self.entries.len() as u32 - 1
-        });
-        &self.entries[index as usize]
+        let place = match self.last {
+            Some((id, place)) if id == binary.id => place,
+            _ => self.turn_to(binary),
+        };
+        let known = u32::try_from(offset)
+            .ok()
+            .and_then(|it| self.binaries[place].get(&it).copied());
+        let number = known.unwrap_or_else(|| self.look_up(binary, offset));
+        &self.rules[usize::from(number)]
     }
-}
 
-#[cold]
-#[inline(never)]
-fn look_up(binary: &Binary, offset: u64, context: &mut Scratch) -> (Advice, Option<PlainRule>) {
-    let advice = binary.advice_at(offset, context);
-    let plain = match &advice {
-        Advice::Rule(rule) => PlainRule::of(rule),
-        _ => None,
-    };
-    (advice, plain)
+    fn turn_to(&mut self, binary: &Binary) -> usize {
+        let place = *self.by_id.entry(binary.id).or_insert(self.binaries.len());
+        if place == self.binaries.len() {
+            self.binaries.push(FxHashMap::default());
+        }
+        self.last = Some((binary.id, place));
+        place
+    }
+
+    #[cold]
+    fn look_up(&mut self, binary: &Binary, offset: u64) -> u16 {
+        if self.addresses >= MOST_ADDRESSES
+            || self.rules.len() >= MOST_RULES
+            || self.binaries.len() > MOST_BINARIES
+        {
+            *self = Self::default();
+        }
+        let advice = binary.advice_at(offset, &mut self.context);
+        let number = *self
+            .numbers
+            .entry((binary.arch, advice))
+            .or_insert_with_key(|(_, advice)| {
+                let plain = match advice {
+                    Advice::Rule(rule) => PlainRule::of(rule, binary.arch),
+                    _ => None,
+                };
+                self.rules.push((advice.clone(), plain));
+                self.rules.len() as u16 - 1
+            });
+        let place = self.turn_to(binary);
+        self.binaries[place].extend(u32::try_from(offset).map(|offset| (offset, number)));
+        self.addresses += 1;
+        number
+    }
 }

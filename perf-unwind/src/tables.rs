@@ -18,6 +18,9 @@ const MOST_ENTRY_BYTES: usize = 256 << 10;
 const MOST_CIE_BYTES: usize = 256;
 const MOST_EXPRESSION_BYTES: usize = 64;
 
+/// How all linkers begin `.eh_frame_hdr`: its numbers have 32 bits, and so can be searched as they lie.
+const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+
 /// The table has an entry for the address that makes no sense.
 #[derive(Debug)]
 pub(crate) struct BadTable;
@@ -125,6 +128,28 @@ impl Table {
             Index::Own(index) => {
                 match index[..index.partition_point(|(start, _)| *start <= address)].last() {
                     Some(&(_, offset)) => offset,
+                    None => return Ok(None),
+                }
+            }
+            Index::Header(Section {
+                address: base,
+                bytes,
+            }) if bytes.starts_with(&USUAL_HEADER) => {
+                let (numbers, _) = bytes[USUAL_HEADER.len()..].as_chunks();
+                let [to_entries, count, pairs @ ..] = numbers else {
+                    return Err(BadTable);
+                };
+                let pairs = pairs
+                    .as_chunks()
+                    .0
+                    .get(..u32::from_le_bytes(*count) as usize)
+                    .ok_or(BadTable)?;
+                let number = |bytes| i64::from(i32::from_le_bytes(bytes));
+                let wanted = address.wrapping_sub(*base).cast_signed();
+                match pairs[..pairs.partition_point(|&[start, _]| number(start) <= wanted)].last() {
+                    Some(&[_, entry]) => usize::try_from(
+                        number(entry) - number(*to_entries) - USUAL_HEADER.len() as i64,
+                    )?,
                     None => return Ok(None),
                 }
             }
@@ -262,7 +287,10 @@ fn translate<'a, S: UnwindSection<Bytes<'a>>>(
         CfaRule::Expression(expression) => Cfa::Expression(keep(expression)?),
     };
     let return_address = known(&entry.cie().return_address_register())?;
-    let (mut recoveries, mut of_pc) = (Vec::new(), Recovery::In(return_address));
+    let (mut recoveries, mut of_pc) = (
+        Vec::with_capacity(row.registers().count()),
+        Recovery::In(return_address),
+    );
     for (register, rule) in row.registers() {
         let Some(number) = arch.register(register.0) else {
             continue;

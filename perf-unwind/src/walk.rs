@@ -63,6 +63,8 @@ struct Walk<'a> {
     /// While frames are found by frame pointers alone: how many were sure before, and why the
     /// last of those could not be left by a table.
     guessing: Option<(usize, End)>,
+    /// The copy is in the CPU's cache up to here.
+    fetched: u64,
 }
 
 impl Unwinder {
@@ -78,7 +80,7 @@ impl Unwinder {
     pub fn unwind(
         &mut self,
         sample: &Sample<'_>,
-        space: &mut dyn AddressSpace,
+        space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
     ) -> End {
         frames.clear();
@@ -91,6 +93,7 @@ impl Unwinder {
             registers: sample.registers,
             is_interrupted: true,
             guessing: None,
+            fetched: 0,
         };
         let end = loop {
             if let Err(end) = self.step(&mut walk, space, frames) {
@@ -116,7 +119,7 @@ impl Unwinder {
         &mut self,
         pc: u64,
         link: u64,
-        space: &mut dyn AddressSpace,
+        space: &mut (impl AddressSpace + ?Sized),
     ) -> Option<u64> {
         let ((Advice::Rule(rule) | Advice::Go(Some(rule)), _), _) =
             self.advice_at(pc, Arch::Aarch64, space)?
@@ -131,9 +134,10 @@ impl Unwinder {
     fn step(
         &mut self,
         walk: &mut Walk<'_>,
-        space: &mut dyn AddressSpace,
+        space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
     ) -> Result<(), End> {
+        walk.read_ahead();
         let arch = walk.registers.arch;
         let pc = unsigned(arch, walk.registers.get(PC).ok_or(End::BadTable)?, space);
         let address = pc.wrapping_sub(u64::from(!walk.is_interrupted));
@@ -156,6 +160,7 @@ impl Unwinder {
                 && plain.apply(&mut walk.registers, walk.sample).is_some()
             {
                 frames.push(address);
+                walk.read_ahead();
             }
             return walk.check_return_address();
         }
@@ -203,12 +208,12 @@ impl Unwinder {
     }
 
     /// Also says what it means if the advice is none. Gives nothing where there is no code.
-    #[inline]
+    #[inline(always)]
     fn advice_at(
         &mut self,
         address: u64,
         arch: Arch,
-        space: &mut dyn AddressSpace,
+        space: &mut (impl AddressSpace + ?Sized),
     ) -> Option<(&(Advice, Option<PlainRule>), End)> {
         Some(match space.code_at(address) {
             Code::Binary(binary, offset) if binary.arch == arch => {
@@ -226,11 +231,17 @@ impl Unwinder {
         &mut self,
         sample: &Sample<'_>,
         frame: u64,
-        space: &mut dyn AddressSpace,
+        space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
     ) -> bool {
         let (arch, mut is_go) = (sample.registers.arch, false);
+        let mut last = None;
         for &pointer in sample.chain_from(frame).unwrap_or_default() {
+            // A recursion comes back to the same rule.
+            if last.replace(pointer) == Some(pointer) && frames.len() < MOST_FRAMES {
+                frames.push(frames[frames.len() - 1]);
+                continue;
+            }
             let address = unsigned(arch, pointer, space).wrapping_sub(1);
             let advice = self.advice_at(address, arch, space);
             let Some(((advice, _), _)) = advice.filter(|_| frames.len() < MOST_FRAMES) else {
@@ -252,10 +263,13 @@ impl Unwinder {
     }
 }
 
-#[inline]
-fn unsigned(arch: Arch, pointer: u64, space: &mut dyn AddressSpace) -> u64 {
+#[inline(always)]
+fn unsigned(arch: Arch, pointer: u64, space: &mut (impl AddressSpace + ?Sized)) -> u64 {
+    if arch == Arch::X86_64 {
+        return pointer;
+    }
     // A call can be the last instruction of its mapping.
-    arch.code_address(pointer, |address| {
+    Arch::code_address(pointer, |address| {
         [address, address.wrapping_sub(1)]
             .into_iter()
             .any(|inside| !matches!(space.code_at(inside), Code::Nothing))
@@ -267,6 +281,17 @@ fn is_elsewhere(address: Option<u64>, sample: &Sample<'_>) -> bool {
 }
 
 impl Walk<'_> {
+    #[inline]
+    fn read_ahead(&mut self) {
+        if let Some(reached) = self
+            .registers
+            .stack_pointer()
+            .filter(|&it| it >= self.fetched)
+        {
+            self.fetched = self.sample.read_ahead(reached);
+        }
+    }
+
     fn follow(&mut self, rule: &Rule) -> Result<(), End> {
         if rule.is_outermost() {
             return Err(End::Root);
@@ -288,6 +313,7 @@ impl Walk<'_> {
         self.check_return_address()
     }
 
+    #[inline]
     fn check_return_address(&self) -> Result<(), End> {
         match self.registers.get(PC) {
             Some(0) if !self.is_interrupted && self.guessing.is_none() => Err(End::Root),

@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +36,21 @@ FRAME void by_alloca(int size) { memset(alloca(size), 1, size); volatile char *k
 FRAME void by_realigning(int size) { volatile char aligned[64] __attribute__((aligned(256))), sized[size]; aligned[0] = sized[0] = 0; spin(); aligned[1] = sized[0]; }
 FRAME __attribute__((noreturn)) void never_returns(void) { spin(); _exit(0); }
 FRAME void by_last_call(void) { never_returns(); }
-FRAME void *in_thread(void *unused) { spin(); THEN; return 0; }
+static cpu_set_t allowed;
+static void move_to_end(int cpu, int step) {
+    cpu_set_t one = {0};
+    while (!CPU_ISSET(cpu, &allowed)) cpu += step;
+    CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
+FRAME void *in_thread(void *enter) {
+    if (enter) move_to_end(CPU_SETSIZE - 1, -1);
+    for (int i = 0; enter && i < 8; i++) (*(void (**)(void (*)(void)))enter)(spin);
+    spin();
+    THEN;
+    return 0;
+}
 FRAME void by_recursion(int depth) { volatile char room[400]; room[0] = 0; depth ? by_recursion(depth - 1) : spin(); room[1] = room[0]; }
 FRAME void by_huge_frame(void) { volatile char room[200000]; room[0] = 0; spin(); room[1] = room[0]; }
 
@@ -53,11 +68,24 @@ FRAME void by_library(const char *path) {
     dlclose(library);
 }
 
+// Each library is mapped on one CPU, and runs on another.
+static void apart(char **paths) {
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    move_to_end(0, 1);
+    for (pthread_t thread; *paths; paths++) {
+        void *library = dlopen(*paths, RTLD_NOW);
+        pthread_create(&thread, 0, in_thread, dlsym(library, "enter"));
+        pthread_join(thread, 0);
+        dlclose(library);
+    }
+}
+
 int main(int argc, char **argv) {
     volatile char secret[] = "a secret on the stack";
     for (int i = 0; secret[i]; i++) secret[i] &= ~(secret[i] == ' ' ? 0 : 32);
     if (argc == 2 && !strcmp(argv[1], "deep")) return by_recursion(100), secret[0] != 'A';
     if (argc == 2 && !strcmp(argv[1], "huge")) return by_huge_frame(), 0;
+    if (argc > 2 && !strcmp(argv[1], "apart")) return apart(argv + 2), 0;
     if (argc == 2) unlink(argv[1]);
     for (int i = 1; argc > 2 && i < argc; i++) by_library(argv[i]);
     pthread_t thread;

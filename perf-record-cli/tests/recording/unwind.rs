@@ -150,6 +150,39 @@ fn a_library_that_takes_the_place_of_another_has_its_own_tables() {
     );
 }
 
+/// Without any, a test would show only that the workers are right.
+#[track_caller]
+pub(crate) fn assert_some_were_unwound_in_rings(messages: &str) {
+    let (before, _) = messages
+        .split_once(" stacks were unwound without a copy")
+        .expect(messages);
+    assert_ne!(before.rsplit([' ', '\n']).next(), Some("0"), "{messages}");
+}
+
+#[test]
+fn a_lane_learns_of_a_library_that_was_swapped_on_another_cpu() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = build(
+        "$cc -o p; $cc -shared -fPIC -DLIBRARY=first -DROOM=200 -o a.so; $cc -shared -fPIC -DLIBRARY=second -DROOM=900 -o b.so",
+    );
+    for lanes in ["", "--threads --single-file"] {
+        let messages = record(
+            &dir,
+            &format!("-v {lanes} ./p apart ./a.so ./b.so ./a.so ./b.so"),
+        );
+        assert_eq!(
+            ways_to_spin(&dir),
+            [
+                "spin first in_thread",
+                "spin in_thread",
+                "spin second in_thread"
+            ],
+            "{lanes}"
+        );
+        assert_some_were_unwound_in_rings(&messages);
+    }
+}
+
 #[test]
 fn a_program_that_is_gone_with_its_process_is_read_from_the_cache() {
     require!(Perf, PerfEvents, Cc);

@@ -52,7 +52,7 @@ int main(int argc, char **argv) {
 #ifdef __x86_64__
     if (!strcmp(argv[1], "signal")) return by_bare_signal(), 0;
 #endif
-    if (strcmp(argv[1], "stay")) return loop(atoi(argv[1])), 0;
+    if (strcmp(argv[1], "stay")) return loop(atoi(argv[1])), argc > 2 && execv(argv[2], argv + 2);
     int done = detach();
     if (argc == 4) rename(argv[2], argv[3]);
     loop(50000);

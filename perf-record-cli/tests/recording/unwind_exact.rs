@@ -1,7 +1,7 @@
 //! `--unwind` where a wrong table or rule would show: every sample of a tight loop is checked.
 
 use crate::common::{recorder, succeeded};
-use crate::unwind::{build, percent_whole, stacks};
+use crate::unwind::{assert_some_were_unwound_in_rings, build, percent_whole, stacks};
 use std::collections::BTreeSet;
 use testkit::{Scratch, require};
 
@@ -94,6 +94,19 @@ fn processes_that_live_a_millisecond_have_whole_stacks() {
     let (dir, messages) = record(TWO_BUILDS, "for i in $(seq 100); do ./p 600; ./q 600; done");
     assert_eq!(ways_to_inner(&dir), whole_in(&["p", "q"]));
     assert!(percent_whole(&messages) >= 98.0, "{messages}");
+}
+
+#[test]
+fn a_lane_takes_no_table_across_an_exec_to_the_same_addresses() {
+    require!(Perf, PerfEvents, Cc);
+    let dir = build(&format!("{CC}; cc=\"$cc -static\"; {TWO_BUILDS}"));
+    for lanes in ["", "--threads --single-file"] {
+        let flags =
+            format!("-v --unwind -e cpu-clock:u -F 2000 {lanes} ./p 300000 ./q 300000 ./p 100000");
+        let messages = succeeded(&testkit::output(&mut recorder(&dir, &flags)));
+        assert_eq!(ways_to_inner(&dir), whole_in(&["p", "q"]), "{lanes}");
+        assert_some_were_unwound_in_rings(&messages);
+    }
 }
 
 #[test]

@@ -2,4 +2,3 @@
 
 pub(crate) mod channel;
 pub(crate) mod coordinator;
-pub(crate) mod workload;

@@ -22,6 +22,8 @@ pub(crate) struct Chunk {
     pub(crate) delivered_len: usize,
     /// The sampled processes, whose binaries need build ids.
     pub(crate) pids: FxHashSet<u32>,
+    /// Where the samples begin that still have their place for a stack copy.
+    pub(crate) stack_copies: Vec<usize>,
     /// What a worker has taken out of it, to be joined into waits.
     pub(crate) switches: Vec<ThreadEvent>,
     pub(crate) compressed: Option<Vec<u8>>,
@@ -36,6 +38,7 @@ impl Chunk {
             sealed: Moment::ZERO,
             delivered_len: 0,
             pids: FxHashSet::default(),
+            stack_copies: Vec::new(),
             switches: Vec::new(),
             compressed: None,
         }

@@ -2,6 +2,5 @@
 
 pub(crate) mod affinity;
 pub(crate) mod clone3;
-pub(crate) mod limits;
 pub(crate) mod panics;
 pub(crate) mod wall_clock;

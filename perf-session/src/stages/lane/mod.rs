@@ -5,6 +5,7 @@
 mod outbox;
 mod overflow;
 mod record_copier;
+mod ring_walker;
 mod thread_counts;
 
 pub(crate) use outbox::{BEHIND, Links};
@@ -143,12 +144,15 @@ impl Lane {
 
         self.outbox.begin_pass(orders.stop);
         let (mut found_bytes, mut found_much, mut skipped, mut held) = (0, false, false, false);
+        let fixed = self.look_ahead()?;
         for index in 0..self.rings.len() {
             let ring = &mut self.rings[index].assigned.ring;
             if ring.role == Role::Overwrite && !snapshot && !orders.stop {
                 continue;
             }
-            let len = ring.reader.begin_pass()?;
+            let len = fixed
+                .get(index)
+                .map_or_else(|| ring.reader.begin_pass(), |&len| Ok(len))?;
             if len == 0 {
                 continue;
             }
@@ -165,14 +169,21 @@ impl Lane {
             self.outbox.note_gap(self.rings[index].overflow.take_gap());
         }
 
+        if let Some(walker) = self.copier.walker() {
+            walker.end_pass();
+        }
         let (found, complete) = (found_bytes > 0, !skipped && !held);
         let is_starved = held || (found && self.outbox.pool_is_empty());
         self.starved_since = is_starved.then(|| self.starved_since.unwrap_or(began));
         self.rounds_held_up = !complete && (found || self.rounds_held_up);
         self.context.gauges.wakeups.fetch_add(found.into(), Relaxed);
         let scan = scan.then(|| self.scan_rings());
+        // With nothing new in any ring, the names are in for all that it delivers, and nobody needs another pass.
+        let ended = self.context.now();
+        let is_quiet = (self.rings.iter()).all(|it| it.assigned.ring.reader.unread() == 0);
         self.outbox.end_pass(PassEnd {
-            complete_at: complete.then_some(began),
+            ended,
+            complete_at: complete.then_some(if is_quiet { ended } else { began }),
             urgent,
             may_linger: !wake.tick && self.settings.lingers,
             snapshot,
@@ -184,6 +195,24 @@ impl Lane {
             () if found_much || wake.ordered => AfterPass::Wait,
             () => AfterPass::Rest,
         })
+    }
+
+    /// To unwind in the rings, it fixes the end of the pass in all of them first, and returns their
+    /// lengths. Any mapping that those samples have seen is in some ring by then.
+    fn look_ahead(&mut self) -> io::Result<Vec<usize>> {
+        let Some(walker) = self.copier.walker() else {
+            return Ok(Vec::new());
+        };
+        let rings = self.rings.iter_mut().map(|it| &mut it.assigned.ring);
+        let lengths = rings
+            .map(|ring| ring.reader.begin_pass())
+            .collect::<io::Result<Vec<_>>>()?;
+        walker.begin_pass(&self.context.layouts);
+        if std::iter::zip(&self.rings, &lengths).any(|(it, &len)| !has_room(&it.assigned.ring, len))
+        {
+            walker.leave_to_workers();
+        }
+        Ok(lengths)
     }
 
     /// Returns whether it came to the end of the ring's pass.
@@ -199,7 +228,10 @@ impl Lane {
         overflow.begin_pass();
         loop {
             outbox.ring_was_full = overflow.explains_a_loss() || ring.role != Role::Forward;
-            let has_room = ring.reader.unread() < ring.bytes / 4 * 3;
+            let has_room = has_room(ring, ring.reader.unread());
+            if let Some(walker) = self.copier.walker().filter(|_| !has_room) {
+                walker.leave_to_workers();
+            }
             let pending = ring.reader.pending()?;
             let step = &pending[..pending.len().min(STEP)];
             let time = Record::first(step).and_then(|first| self.context.layouts.time(first));
@@ -250,6 +282,10 @@ impl Lane {
     pub(crate) fn give_up(&mut self) {
         self.outbox.give_up();
     }
+}
+
+fn has_room(ring: &Ring, unread: usize) -> bool {
+    unread < ring.bytes / 4 * 3
 }
 
 #[cfg(test)]

@@ -38,7 +38,8 @@ pub(crate) struct Links {
 }
 
 pub(super) struct PassEnd {
-    /// When the pass began, if it left no ring out.
+    pub(super) ended: Moment,
+    /// Up to when it has taken all records, if it left no ring out.
     pub(super) complete_at: Option<Moment>,
     /// Somebody waits for this pass.
     pub(super) urgent: bool,
@@ -73,7 +74,7 @@ pub(super) struct Outbox {
     dropped: Dropped,
     /// Whether the ring that is being read was full of late.
     pub(super) ring_was_full: bool,
-    /// As of the end of the last pass. The names are in up to when the last complete one began.
+    /// As of the end of the last pass.
     drained: Drained,
     /// The output had not dealt with earlier passes when this one began.
     behind: bool,
@@ -278,7 +279,7 @@ impl Outbox {
     pub(super) fn end_pass(&mut self, end: PassEnd) {
         self.drained.names = match end.complete_at {
             _ if self.last_pass => Watermark::Finished,
-            Some(began) => Watermark::Until(began),
+            Some(moment) => Watermark::Until(moment),
             None => self.drained.names,
         };
         // A lingering batch fills in the middle of a pass, and another must be free by then.
@@ -294,7 +295,7 @@ impl Outbox {
         let held_since = self.open.iter().flatten().map(|open| open.after);
         self.drained.samples = held_since.fold(self.drained.names, Watermark::min);
         if end.urgent || !keeps_chunks || !self.full.is_empty() {
-            self.deliver(|delivery| {
+            self.deliver_as_of(end.ended, |delivery| {
                 (delivery.ends_snapshot, delivery.scan) = (end.snapshot, end.scan)
             });
         }
@@ -306,12 +307,15 @@ impl Outbox {
 
     /// Sends the full chunks and all side band.
     fn deliver(&mut self, amend: impl FnOnce(&mut Delivery)) {
+        self.deliver_as_of(self.links.context.now(), amend);
+    }
+
+    fn deliver_as_of(&mut self, sealed: Moment, amend: impl FnOnce(&mut Delivery)) {
         let chunks = take(&mut self.full);
         self.links
             .buffer
             .backlog
             .side_band_came(self.side_band.len());
-        let sealed = self.links.context.now();
         let mut delivery = Delivery {
             lane: self.lane,
             sealed,

@@ -1,8 +1,10 @@
-//! The hot loop: each record of a ring is counted, trimmed, set aside or dropped.
+//! The hot loop: each record of a ring is counted, unwound or trimmed, set aside or dropped.
 
 use super::outbox::{Outbox, Slot};
+use super::ring_walker::RingWalker;
 use super::thread_counts::ThreadCounts;
 use crate::handover::chunk::{Chunk, Tally};
+use crate::stages::unwinding::InRings;
 use perf_data::record::{Kind, Record};
 use perf_data::{Attr, Layouts, UserStack};
 use perf_evsel::IdAliases;
@@ -24,6 +26,7 @@ pub(crate) struct Copying {
     pub(crate) aliases: IdAliases,
     /// By event, its attr if its threads' counts are to be summed.
     pub(crate) summed_counts: Vec<Option<Attr>>,
+    pub(crate) in_rings: Option<Arc<InRings>>,
 }
 
 pub(super) struct RecordCopier {
@@ -35,6 +38,7 @@ pub(super) struct RecordCopier {
     /// What the last examined copy showed, which stands for those that follow it.
     lacked_frames: Cell<bool>,
     thread_counts: Option<RefCell<ThreadCounts>>,
+    walker: Option<RefCell<RingWalker>>,
     /// A ring cannot be written to, so records whose ids or counts must change come by way of this.
     rewritten: Cell<Vec<u8>>,
 }
@@ -47,6 +51,11 @@ impl RecordCopier {
             .then(std::process::id);
         Self {
             thread_counts: ThreadCounts::new(&copying.summed_counts).map(RefCell::new),
+            walker: copying
+                .in_rings
+                .clone()
+                .map(RingWalker::new)
+                .map(RefCell::new),
             layouts,
             copying,
             unwanted_pid,
@@ -54,6 +63,10 @@ impl RecordCopier {
             lacked_frames: Cell::new(false),
             rewritten: Cell::default(),
         }
+    }
+
+    pub(super) fn walker(&mut self) -> Option<&mut RingWalker> {
+        self.walker.as_mut().map(RefCell::get_mut)
     }
 
     /// Takes the whole records at the start of `bytes`, and returns their length.
@@ -153,12 +166,21 @@ impl RecordCopier {
         {
             return;
         }
-        let stack = self.layouts.user_stack(sample);
+        let mut walker = self.walker.as_ref().map(RefCell::borrow_mut);
+        let unwound = walker
+            .as_mut()
+            .and_then(|it| it.unwind(&self.layouts, sample));
+        let has_copy = unwound.is_none() && self.layouts.has_place_for_stack(sample);
+        let sample = unwound.unwrap_or(sample);
+        let stack = has_copy.then(|| self.layouts.user_stack(sample)).flatten();
         let to_trim = stack.filter(|_| self.copying.trim_stacks);
         let len = to_trim.map_or(sample.bytes().len(), |stack| stack.trimmed_len(sample));
         let Some(chunk) = outbox.chunk_with_room(slot, len) else {
             return outbox.drop_sample(sample);
         };
+        chunk
+            .stack_copies
+            .extend(has_copy.then_some(chunk.batch.len()));
         match to_trim {
             Some(stack) => stack.trim(sample, |piece| chunk.batch.extend_from_slice(piece)),
             None => chunk.batch.extend_from_slice(sample.bytes()),

@@ -21,7 +21,7 @@ pub(crate) use policy::{OutputPolicy, Overwriting};
 pub(crate) use recording::Parts;
 pub(crate) use store::Destinations;
 
-use crate::durations::PATIENCE_WITH_BUILD_IDS;
+use crate::durations::{CHECKPOINT_LEEWAY, PATIENCE_WITH_BUILD_IDS};
 use crate::error::Error;
 use crate::handover::chunk::Chunk;
 use crate::handover::context::Context;
@@ -163,9 +163,10 @@ impl Output {
                 ..
             } => Step::EndSnapshot,
             _ if has_rotation_size => Step::RotateAtSize(None),
+            // A moment early, rather than wake again for it.
             _ if self
                 .checkpoint_due()
-                .is_some_and(|due| due <= self.recording.context.now()) =>
+                .is_some_and(|due| due <= self.recording.context.now() + CHECKPOINT_LEEWAY) =>
             {
                 return self.start_checkpoint();
             }

@@ -209,7 +209,7 @@ fn a_files_checkpoint_waits_for_its_time_and_for_names() {
     let mut rig = Rig::new(Format::File, |config| config.checkpoint = Some(ms(500)));
     assert_eq!(rig.output.pause().unwrap(), None);
     rig.chunk(5, 10);
-    rig.progress(499, false);
+    rig.progress(494, false);
     assert_eq!(rig.output.pause().unwrap(), Some(ms(500)));
     rig.progress(500, false);
     rig.waits_for_names(10, Rig::has_checkpoint);

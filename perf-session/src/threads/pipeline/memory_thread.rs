@@ -1,8 +1,8 @@
 //! The thread that watches the limits on memory.
 
 use crate::handover::message::Message;
+use crate::limits::MemoryLimit;
 use crate::memory::Governor;
-use crate::system::limits::MemoryLimit;
 use crate::system::panics;
 use crate::threads::shared::Shared;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -24,17 +24,17 @@ use crate::handover::handle::Handle;
 use crate::handover::handoff::{self, Receiver};
 use crate::handover::requests::Requests;
 use crate::handover::time::Clock;
+use crate::limits::Limits;
 use crate::memory::Governor;
 use crate::prelude::Prelude;
 use crate::stages::off_cpu::{WaitReporter, Waits};
 use crate::stages::output::{Destinations, Output, OutputPolicy, Overwriting, Parts};
 use crate::stages::sequencer::Work;
 use crate::stages::task_tracker::TaskTracker;
-use crate::stages::unwinding::{ChunkUnwinder, Unwinding};
+use crate::stages::unwinding::{ChunkUnwinder, InRings, Unwinding};
 use crate::stages::worker::Worker;
 use crate::stages::writer::{Writer, Writers};
 use crate::summary::{Ending, Summary};
-use crate::system::limits::Limits;
 use crate::threads::relay::{Relay, Workers};
 use crate::threads::shared::Shared;
 use lane_thread::LanePlan;
@@ -79,6 +79,7 @@ pub(crate) struct Pipeline {
     /// The CPUs near each lane.
     nearby: Vec<Arc<[u32]>>,
     waits: Option<(Waits, WaitReporter)>,
+    in_rings: Option<Arc<InRings>>,
 }
 
 /// A pipeline whose recording is begun but not yet in its place.
@@ -154,6 +155,7 @@ impl Pipeline {
             lane_of_stream: plan.lane_of_stream,
             nearby: plan.lanes.iter().map(|lane| lane.nearby.clone()).collect(),
             waits: None,
+            in_rings: common.settings.copying.in_rings.clone(),
         };
         for (index, (assignment, sender)) in plan.lanes.into_iter().zip(senders).enumerate() {
             let thread = lane_thread::spawn(common.clone(), index, assignment, sender)?;
@@ -261,6 +263,7 @@ impl Pipeline {
             self.lanes.shared.context.layouts.clone(),
             keeps_registers,
             perf_stacks::Library::new(files),
+            self.in_rings.clone(),
         ))
     }
 

@@ -5,10 +5,10 @@ use super::sizing;
 use crate::config::Config;
 use crate::error::Error;
 use crate::handover::ring::Ring;
+use crate::limits::Spare;
 use crate::memory;
 use crate::stages::lane::{self, Copying};
 use crate::stages::output::OutputPolicy;
-use crate::system::limits::Spare;
 use perf_data::{Event, Format};
 use perf_synth::Machine;
 

@@ -3,8 +3,8 @@
 use crate::control::coordinator::{self, Target};
 use crate::handover::command::Action;
 use crate::handover::message::Message;
+use crate::limits::Limits;
 use crate::prelude::Prelude;
-use crate::system::limits::Limits;
 use crate::testing::gate::{PATIENCE, wait_until};
 use crate::testing::kernel::Kernel;
 use crate::testing::reading::{Recording, read_and_check};
