@@ -3,7 +3,7 @@
 pub(crate) use crate::sink::Thread;
 use crate::sink::{Sample, Sink, StackId};
 use crate::text::{Numbered, number};
-use crate::trie::{NO_NODE, Trie};
+use crate::trie::{NO_NODE, Node, Trie};
 use perf_symbols::Address;
 use rustc_hash::FxHashMap;
 
@@ -23,13 +23,6 @@ impl Place {
             is_return: self.is_return,
         }
     }
-}
-
-/// A place, reached from the outermost frame by one particular way. Its caller has a lower number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Node {
-    pub(crate) caller: u32,
-    pub(crate) place: u32,
 }
 
 impl Thread {
@@ -63,6 +56,7 @@ pub(crate) struct Sum {
 #[derive(Debug, Default)]
 pub(crate) struct Stacks {
     pub(crate) places: Numbered<Place>,
+    /// Their frames are the numbers of places.
     pub(crate) nodes: Vec<Node>,
     pub(crate) sums: Vec<(Key, Sum)>,
     /// Where the nodes of each thread's tree begin.
@@ -75,7 +69,6 @@ pub(crate) struct StackTree {
     /// Its place among the trees of a reading.
     number: u32,
     places: Numbered<Place>,
-    nodes: Vec<Node>,
     trie: Trie,
     /// The last stack, outermost first. The next is likely to begin as it does.
     last: Vec<(Place, u32)>,
@@ -129,14 +122,7 @@ impl StackTree {
         self.last.truncate(shared);
         let mut leaf = self.last.last().map_or(NO_NODE, |&(_, node)| node);
         for &place in outermost_first.skip(shared) {
-            let node = Node {
-                caller: leaf,
-                place: number(&mut self.places, place),
-            };
-            leaf = self.trie.callee(node.caller, node.place);
-            if leaf as usize == self.nodes.len() {
-                self.nodes.push(node);
-            }
+            leaf = self.trie.callee(leaf, number(&mut self.places, place));
             self.last.push((place, leaf));
         }
         StackId {
@@ -156,10 +142,17 @@ impl Stacks {
             .collect();
         let (first, known) = (self.nodes.len() as u32, self.sums.len());
         self.firsts.push(first);
-        self.nodes.extend(tree.nodes.into_iter().map(|node| Node {
-            caller: node.caller.saturating_add(first),
-            place: places[node.place as usize],
-        }));
+        let mut nodes = tree.trie.into_nodes();
+        for node in &mut nodes {
+            (node.caller, node.frame) = (
+                node.caller.saturating_add(first),
+                places[node.frame as usize],
+            );
+        }
+        match first {
+            0 => self.nodes = nodes,
+            _ => self.nodes.extend(nodes),
+        }
         self.sums.extend(tally.sums.into_iter().map(|(key, sum)| {
             (
                 Key {
@@ -179,7 +172,7 @@ impl Stacks {
         let place = number(&mut self.places, place);
         self.nodes.push(Node {
             caller: NO_NODE,
-            place,
+            frame: place,
         });
         self.nodes.len() as u32 - 1
     }
@@ -191,6 +184,6 @@ impl Stacks {
     /// The numbers of a stack's places, innermost first.
     pub(crate) fn places_of(&self, leaf: u32) -> impl Iterator<Item = u32> {
         let node = |number: u32| self.nodes.get(number as usize);
-        std::iter::successors(node(leaf), move |inner| node(inner.caller)).map(|node| node.place)
+        std::iter::successors(node(leaf), move |inner| node(inner.caller)).map(|node| node.frame)
     }
 }

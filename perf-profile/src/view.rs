@@ -261,6 +261,13 @@ impl<'a> View<'a> {
             .fold(0, u64::saturating_add)
     }
 
+    /// It, and then its base, each with whether it is the base.
+    pub(crate) fn sides(&self) -> impl Iterator<Item = (&Self, bool)> {
+        [(self, false)]
+            .into_iter()
+            .chain(self.base.as_deref().map(|base| (base, true)))
+    }
+
     pub(crate) fn samples(&self) -> u64 {
         self.events().map(|event| event.samples).sum()
     }

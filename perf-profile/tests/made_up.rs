@@ -528,3 +528,28 @@ fn the_stream_has_each_chosen_sample_with_its_time_cpu_thread_and_stack() {
         assert_eq!(names, [&format!("a+{offset:#x}"), "a+0x1000"]);
     }
 }
+
+#[test]
+fn a_flame_graph_stays_under_five_megabytes_and_accounts_for_what_it_leaves_out() {
+    let mut made = MadeUp::new(vec![clock()]);
+    made.sample(1, 900, &[USER, PROGRAM + 0xaaaa, PROGRAM], &[]);
+    for branch in 1..=300 {
+        let frames = (0..200).map(|depth| PROGRAM + 0x10000 + 200 * branch + depth);
+        made.sample(
+            1,
+            1,
+            &Vec::from_iter([USER].into_iter().chain(frames).chain([PROGRAM])),
+            &[],
+        );
+    }
+    let mut svg = Vec::new();
+    made.read()
+        .view(Choice::Main)
+        .unwrap()
+        .write_flame_graph(&mut svg)
+        .unwrap();
+    assert!((4_000_000..5_000_000).contains(&svg.len()), "{}", svg.len());
+    let svg = String::from_utf8(svg).unwrap();
+    assert!(svg.contains("a+0xaaaa\n900 ns (75.00%), self 900 ns, in a"));
+    assert_eq!(svg.matches(", 1 ns not drawn").count(), 300);
+}

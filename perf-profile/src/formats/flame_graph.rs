@@ -3,14 +3,16 @@
 //! Each frame is a nested `svg` element, which clips its own text. Widths are percentages, so the
 //! picture fits any window without the script.
 
+use super::paths::{Call, Paths, Weights};
 use super::summary;
-use super::tree::{Call, Label, Tree};
 use crate::binary::FrameKind;
 use crate::text::share;
 use crate::view::View;
 use quick_xml::Writer;
 use quick_xml::events::{BytesCData, BytesDecl, BytesText, Event};
 use rustc_hash::FxBuildHasher;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 
@@ -20,6 +22,8 @@ const ROW_HEIGHT: usize = 17;
 const NARROWEST: u64 = 10_000;
 /// And so are frames below this many others.
 const DEEPEST: usize = 1024;
+/// And so are the narrowest, and of those the deepest, that a file of this size has no room for.
+const MOST_BYTES: usize = 4_900_000;
 /// For a window of 2,000 pixels. The script fills in more when it zooms.
 const CHARACTERS_ACROSS: f64 = 300.0;
 /// Of a name in a frame's tooltip.
@@ -50,10 +54,11 @@ const LEGEND: [(Colour, &str); 5] = [
 ];
 
 struct Frame<'a> {
-    call: &'a Call,
-    depth: usize,
+    call: Call<'a>,
     /// The weight to its left.
     start: u64,
+    /// The weight of its callees that are left out.
+    undrawn: u64,
 }
 
 impl View<'_> {
@@ -62,11 +67,11 @@ impl View<'_> {
     /// Against a base, threads are merged, each stack is as wide as the larger of its two weights,
     /// and frames are red or blue by how much they grew or shrank.
     pub fn write_flame_graph(&self, out: impl Write) -> io::Result<()> {
-        let tree = Tree::of_stacks(self);
-        let frames = lay_out(&tree);
+        let paths = Paths::new(self);
+        let (frames, whole) = (self.frames_that_fit(&paths)?, paths.root().total);
         let rows = frames
             .iter()
-            .map(|frame| frame.depth + 1)
+            .map(|frame| frame.call.depth + 1)
             .max()
             .unwrap_or(0);
         let height = (HEADER_HEIGHT + rows * ROW_HEIGHT + 8).to_string();
@@ -101,7 +106,7 @@ impl View<'_> {
                     .write_inner_content(|xml| {
                         frames
                             .iter()
-                            .try_for_each(|frame| self.write_frame(xml, &tree, frame))
+                            .try_for_each(|frame| self.write_frame(xml, frame, whole))
                     })?;
                 xml.create_element("script")
                     .write_cdata_content(BytesCData::new(include_str!("flame_graph.js")))?;
@@ -109,6 +114,60 @@ impl View<'_> {
             })?;
         xml.get_mut().write_all(b"\n")?;
         xml.get_mut().flush()
+    }
+
+    /// Each is followed by its callees.
+    fn frames_that_fit<'a>(&self, paths: &Paths<'a>) -> io::Result<Vec<Frame<'a>>> {
+        let whole = paths.root().total;
+        let narrowest = whole.room.div_ceil(NARROWEST).max(1);
+        // A caller ranks before its callees.
+        let rank = |call: &Call<'_>| (Reverse(call.total.room), call.depth);
+        let offer = |waiting: &mut BTreeMap<_, _>, call: Call<'a>, start| {
+            if call.total.room >= narrowest && call.depth < DEEPEST {
+                let undrawn = call.total.now - call.own.now;
+                waiting.insert(
+                    (rank(&call), call.paths.start),
+                    Frame {
+                        call,
+                        start,
+                        undrawn,
+                    },
+                );
+            }
+        };
+        let (mut waiting, mut frames, mut trial) = (
+            BTreeMap::new(),
+            Vec::<Frame<'_>>::new(),
+            Writer::new(Vec::new()),
+        );
+        offer(&mut waiting, paths.root(), 0);
+        while let Some((_, frame)) = waiting.pop_first() {
+            // With all of its callees undrawn, it has about its longest tooltip.
+            self.write_frame(&mut trial, &frame, whole)?;
+            if trial.get_ref().len() > MOST_BYTES {
+                frames.retain(|kept| rank(&kept.call) < rank(&frame.call));
+                break;
+            }
+            let mut start = frame.start;
+            for callee in paths.callees(&frame.call) {
+                let end = start.saturating_add(callee.total.room);
+                offer(&mut waiting, callee, std::mem::replace(&mut start, end));
+            }
+            frames.push(frame);
+        }
+        frames.sort_unstable_by_key(|frame| (frame.call.paths.start, frame.call.depth));
+
+        let mut callers: Vec<usize> = Vec::new();
+        for index in 0..frames.len() {
+            callers.truncate(frames[index].call.depth);
+            if let Some(&caller) = callers.last() {
+                frames[caller].undrawn = frames[caller]
+                    .undrawn
+                    .saturating_sub(frames[index].call.total.now);
+            }
+            callers.push(index);
+        }
+        Ok(frames)
     }
 
     fn write_header(&self, xml: &mut Writer<impl Write>) -> io::Result<()> {
@@ -172,14 +231,14 @@ impl View<'_> {
     fn write_frame(
         &self,
         xml: &mut Writer<impl Write>,
-        tree: &Tree<'_>,
         frame: &Frame<'_>,
+        whole: Weights,
     ) -> io::Result<()> {
-        let (call, label, whole) = (frame.call, tree.label(frame.call), tree.calls[0].total);
+        let (call, label) = (&frame.call, frame.call.label);
         let width = share(call.total.room, whole.room);
         let (x, y) = (
             format!("{:.5}%", share(frame.start, whole.room)),
-            (frame.depth * ROW_HEIGHT).to_string(),
+            (frame.call.depth * ROW_HEIGHT).to_string(),
         );
         let place = [
             ("x", &*x),
@@ -188,7 +247,7 @@ impl View<'_> {
             ("height", "16"),
         ];
         let fill = match self.base {
-            None => Colour::of(call, label).fill(label.name),
+            None => Colour::of(call).fill(label.name),
             Some(_) => fill_of_change(call.total.base, call.total.now),
         };
         let first = |characters| label.name.chars().take(characters).collect::<String>();
@@ -202,7 +261,7 @@ impl View<'_> {
                     &format!(
                         "{}\n{}",
                         first(LONGEST_SHOWN),
-                        self.figures(call, label, whole.now)
+                        self.figures(frame, whole.now)
                     ),
                 )?;
                 element(
@@ -221,8 +280,9 @@ impl View<'_> {
         xml.get_mut().write_all(b"\n")
     }
 
-    fn figures(&self, call: &Call, label: &Label<'_>, whole: u64) -> String {
-        let (own, total) = (call.own, call.total);
+    fn figures(&self, frame: &Frame<'_>, whole: u64) -> String {
+        let (call, undrawn) = (&frame.call, frame.undrawn);
+        let (own, total, label) = (call.own, call.total, call.label);
         let mut parts = vec![match self.base {
             None => format!(
                 "{} ({:.2}%), self {}",
@@ -240,6 +300,7 @@ impl View<'_> {
         }];
         parts
             .extend((total.waiting > 0).then(|| format!("waiting {}", self.amount(total.waiting))));
+        parts.extend((undrawn > 0).then(|| format!("{} not drawn", self.amount(undrawn))));
         parts.extend(label.kind.map(|_| {
             format!(
                 "{}in {}",
@@ -249,21 +310,6 @@ impl View<'_> {
         }));
         parts.join(", ")
     }
-}
-
-fn lay_out<'a>(tree: &'a Tree<'_>) -> Vec<Frame<'a>> {
-    let narrowest = tree.calls[0].total.room.div_ceil(NARROWEST).max(1);
-    // At each depth, where the next frame begins.
-    let (mut next_starts, mut frames) = (vec![0_u64], Vec::new());
-    for (depth, call) in tree.walk() {
-        let start = next_starts[depth];
-        next_starts.truncate(depth);
-        next_starts.extend([start.saturating_add(call.total.room), start]);
-        if call.total.room >= narrowest && depth < DEEPEST {
-            frames.push(Frame { call, depth, start });
-        }
-    }
-    frames
 }
 
 fn element(
@@ -284,8 +330,8 @@ fn element(
 }
 
 impl Colour {
-    fn of(call: &Call, label: &Label<'_>) -> Self {
-        match label.kind {
+    fn of(call: &Call<'_>) -> Self {
+        match call.label.kind {
             None | Some(FrameKind::Unknown) => Self::Other,
             _ if call.total.waiting > call.total.now / 2 => Self::Waiting,
             Some(FrameKind::WaitCause) => Self::Waiting,

@@ -1,6 +1,6 @@
 //! Folded stacks: a line for each, as flame graph tools and speedscope take them.
 
-use super::tree::Tree;
+use super::paths::{Paths, Weights};
 use crate::view::View;
 use std::io::{self, Write};
 
@@ -9,22 +9,17 @@ impl View<'_> {
     ///
     /// Against a base, lines have no thread, and end in the base's weight and then this one's.
     pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
-        let tree = Tree::of_stacks(self);
-        let names: Vec<_> = tree.labels.iter().map(|label| field(label.name)).collect();
-        // Where the path to the present call ends, at each depth.
-        let (mut path, mut ends) = (String::new(), vec![0]);
-        for (depth, call) in tree.walk().skip(1) {
-            ends.truncate(depth);
-            path.truncate(ends[depth - 1]);
-            path.extend([
-                if depth > 1 { ";" } else { "" },
-                &names[call.label as usize],
-            ]);
-            ends.push(path.len());
+        let paths = Paths::new(self);
+        let names = Vec::from_iter(paths.labels.iter().map(|label| field(label.name) + ";"));
+        let mut line = String::new();
+        for path in &paths.all {
+            line.clear();
+            line.extend(paths.labels_of(path).map(|label| names[label].as_str()));
+            line.pop();
+            let Weights { now, base, .. } = path.weights;
             match self.base {
-                _ if !call.is_leaf => {}
-                Some(_) => writeln!(out, "{path} {} {}", call.own.base, call.own.now)?,
-                None => writeln!(out, "{path} {}", call.own.now)?,
+                Some(_) => writeln!(out, "{line} {base} {now}")?,
+                None => writeln!(out, "{line} {now}")?,
             }
         }
         out.flush()

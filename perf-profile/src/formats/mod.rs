@@ -2,10 +2,11 @@
 
 mod flame_graph;
 mod folded;
+mod labels;
 mod pairing;
+mod paths;
 mod pprof;
 mod summary;
 mod table;
-mod tree;
 
 pub use table::{Order, Table};

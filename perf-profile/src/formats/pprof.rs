@@ -146,7 +146,7 @@ impl Profile {
         self.stacks
             .nodes
             .iter()
-            .for_each(|node| nodes[self.stacks.places[node.place as usize].binary as usize] += 1);
+            .for_each(|node| nodes[self.stacks.places[node.frame as usize].binary as usize] += 1);
         message.mapping = mappings.into_iter().flatten().collect();
         message.mapping.sort_by_key(|mapping| {
             let index = mapping.id as usize - 1;

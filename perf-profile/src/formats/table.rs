@@ -1,7 +1,8 @@
 //! The heaviest functions, for a terminal.
 
+use super::labels::{Label, Labels};
+use super::paths::Weights;
 use super::summary;
-use super::tree::{Grouping, Label, Tree, Weights};
 use crate::binary::FrameKind;
 use crate::profile::Profile;
 use crate::text::share;
@@ -145,26 +146,41 @@ impl<'a> Table<'a> {
 
 /// A stack counts once towards a function's total, however often the function is on it.
 fn rows<'a>(view: &View<'a>) -> Vec<Row<'a>> {
-    let tree = Tree::new(view, Grouping::Together);
-    let mut rows: Vec<Option<Row<'_>>> = tree.labels.iter().map(|_| None).collect();
-    let (mut path, mut times_on_path) = (Vec::new(), vec![0_u32; rows.len()]);
-    for (depth, call) in tree.walk().skip(1) {
-        path.drain(depth - 1..)
-            .for_each(|left: usize| times_on_path[left] -= 1);
-        let label = call.label as usize;
-        let row = rows[label].get_or_insert(Row {
-            label: *tree.label(call),
-            own: Weights::default(),
-            total: Weights::default(),
-        });
-        row.own.add(call.own);
-        if times_on_path[label] == 0 {
-            row.total.add(call.total);
+    let (mut labels, mut stack) = (Labels::new(view, true), 0);
+    // For each label, the last stack that held it, and its own and total weights.
+    let mut sums: Vec<(usize, [Weights; 2])> = Vec::new();
+    for (side, is_base) in view.sides() {
+        let (Profile { stacks, names, .. }, numbers) =
+            (side.profile, labels.of_functions(side.profile));
+        sums.resize(labels.list.len(), Default::default());
+        for (key, sum) in &stacks.sums {
+            let Some(weight) = side.weight(key, *sum) else {
+                continue;
+            };
+            let (now, base) = if is_base { (0, weight) } else { (weight, 0) };
+            let mut weights = [Weights {
+                now,
+                base,
+                ..Weights::default()
+            }; 2];
+            stack += 1;
+            let places = stacks.places_of(key.leaf);
+            for line in places.flat_map(|place| &names.locations[place as usize].lines) {
+                let (last, [own, total]) = &mut sums[numbers[line.function as usize] as usize];
+                if std::mem::replace(last, stack) != stack {
+                    own.add(std::mem::take(&mut weights[0]));
+                    total.add(weights[1]);
+                }
+            }
         }
-        times_on_path[label] += 1;
-        path.push(label);
     }
-    rows.into_iter().flatten().collect()
+    let met = labels
+        .list
+        .into_iter()
+        .zip(sums)
+        .filter(|(_, (last, _))| *last > 0);
+    met.map(|(label, (_, [own, total]))| Row { label, own, total })
+        .collect()
 }
 
 /// The middle goes, since a method's own name is at the end.

@@ -12,23 +12,17 @@ pub(super) fn caveat(
     binaries: &[Binary],
     lacks: &[Option<Lack>],
 ) -> Option<Caveat> {
-    let mut samples_through = vec![0_u64; stacks.nodes.len()];
+    lacks.iter().any(Option::is_some).then_some(())?;
+    let mut samples_through = vec![0_u64; stacks.places.len()];
     for (key, sum) in &stacks.sums {
-        samples_through[key.leaf as usize] += sum.samples;
+        (stacks.places_of(key.leaf))
+            .for_each(|place| samples_through[place as usize] += sum.samples);
     }
     let mut frames: BTreeMap<Lack, BTreeMap<&str, u64>> = BTreeMap::new();
-    for (number, node) in stacks.nodes.iter().enumerate().rev() {
-        let samples = samples_through[number];
-        if let Some(callers) = samples_through.get_mut(node.caller as usize) {
-            *callers += samples;
-        }
-        if let Some(lack) = lacks[node.place as usize] {
-            let binary = &binaries[stacks.places[node.place as usize].binary as usize];
-            *frames
-                .entry(lack)
-                .or_default()
-                .entry(&binary.label)
-                .or_default() += samples;
+    for ((place, lack), samples) in stacks.places.iter().zip(lacks).zip(samples_through) {
+        if let Some(lack) = *lack {
+            let label = &binaries[place.binary as usize].label;
+            *frames.entry(lack).or_default().entry(label).or_default() += samples;
         }
     }
     let heaviest_first = |(lack, labels): (Lack, BTreeMap<&str, u64>)| {
@@ -39,5 +33,7 @@ pub(super) fn caveat(
             labels.into_iter().map(|(label, _)| label.into()).collect(),
         )
     };
-    (!frames.is_empty()).then(|| Caveat::Unnamed(frames.into_iter().map(heaviest_first).collect()))
+    Some(Caveat::Unnamed(
+        frames.into_iter().map(heaviest_first).collect(),
+    ))
 }
