@@ -15,6 +15,7 @@ use crate::census::Census;
 use crate::trial::{Recorder, Run, Series, Sink, Trial, Workload};
 use crate::usage::{self, Usage};
 
+pub(crate) const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs");
 const OUTPUT: &str = "perf.data";
 
 /// The recorders, the user who runs them, and a directory to work in.
@@ -60,6 +61,19 @@ impl Lab {
 
     pub(crate) fn viewer(&self) -> &Path {
         &self.viewer
+    }
+
+    /// Compiles one of the C programs in `programs`, unless that is done.
+    pub(crate) fn compiled(&self, name: &str) -> Result<PathBuf> {
+        let (source, program) = (format!("{PROGRAMS}/{name}.c"), self.dir.join(name));
+        if !program.exists() {
+            crate::stdout_of(
+                Command::new("cc")
+                    .args(["-O2", "-g", &source, "-o"])
+                    .arg(&program),
+            )?;
+        }
+        Ok(program)
     }
 
     /// It is also every program's home.
@@ -113,7 +127,7 @@ impl Lab {
 
     fn measure(&self, trial: &Trial, outputs: &Path) -> Result<Run> {
         let mut messages = File::from(memfd_create("stderr", MemfdFlags::CLOEXEC)?);
-        let mut command = self.command(trial);
+        let mut command = self.command(trial)?;
         command.current_dir(outputs).stderr(messages.try_clone()?);
         usage::forget_own_peak()?;
         let launched_at = usage::now();
@@ -139,6 +153,11 @@ impl Lab {
         ensure!(status.success(), "{status}\n{}", messages.trim_end());
 
         let census = match reader {
+            None if trial.recorder == Recorder::Bare => {
+                let mut census = Census::default();
+                census.kept = samples_walked(&messages).context("it did not report its samples")?;
+                census
+            }
             Some(reader) => reader.join().expect("the reader does not panic")?,
             None if trial.scene.flags.contains("--switch-output") => Census::default(),
             None if trial.scene.sink == Sink::Disk => Census::of_path(&outputs.join(OUTPUT))?,
@@ -163,7 +182,7 @@ impl Lab {
         })
     }
 
-    fn command(&self, trial: &Trial) -> Command {
+    fn command(&self, trial: &Trial) -> Result<Command> {
         let scene = &trial.scene;
         let workload = match &scene.workload {
             Workload::Kit(words) => testkit::workload_argv(&format!("timed {words}")),
@@ -177,6 +196,7 @@ impl Lab {
             Recorder::Ours if scene.tool.is_some() => as_perf(&self.shim),
             Recorder::Ours => vec![self.ours.clone().into()],
             Recorder::Perf => as_perf(&self.perf),
+            Recorder::Bare => vec![self.compiled("bare_walk")?.into()],
             Recorder::Absent => Vec::new(),
         };
         if trial.recorder != Recorder::Absent {
@@ -196,7 +216,7 @@ impl Lab {
             .env("PERF_CONFIG", "/dev/null")
             .env("DEBUGINFOD_URLS", "");
         self.set_user(&mut command, scene.privileged);
-        command
+        Ok(command)
     }
 
     fn flags(&self, trial: &Trial) -> String {
@@ -234,6 +254,11 @@ fn share_of_whole(messages: &str) -> Option<f64> {
         .find(|line| line.contains("stacks are whole"))?;
     let percent = line.split_once('%')?.0.rsplit(' ').next()?;
     Some(percent.parse::<f64>().ok()? / 100.0)
+}
+
+fn samples_walked(messages: &str) -> Option<u64> {
+    let (_, after) = messages.split_once("walked in ")?;
+    after.split(' ').next()?.parse().ok()
 }
 
 /// From our summary with `-v`.

@@ -9,6 +9,8 @@ use crate::stats::{Spread, Unit};
 pub(crate) enum Recorder {
     Ours,
     Perf,
+    /// `programs/bare_walk.c`.
+    Bare,
     /// The workload runs alone.
     Absent,
 }
@@ -77,6 +79,14 @@ impl Scene {
         .ours("-B")
     }
 
+    /// Walking each stack copy in the ring: the least that unwinding can cost. Only the rate is taken from the flags.
+    pub(crate) fn bare_walk(&self) -> Trial {
+        Trial {
+            recorder: Recorder::Bare,
+            ..self.alone()
+        }
+    }
+
     pub(crate) fn alone(&self) -> Trial {
         Self {
             sink: Sink::Discard,
@@ -106,6 +116,7 @@ impl Trial {
     pub(crate) fn label(&self) -> String {
         let program = match (self.recorder, self.scene.sink) {
             (Recorder::Absent, _) => return "no recorder".into(),
+            (Recorder::Bare, _) => return "the bare walk".into(),
             (_, Sink::Discard) => return "the floor".into(),
             (Recorder::Ours, _) => "perf-record",
             (Recorder::Perf, _) => "perf record",

@@ -113,7 +113,7 @@ static CASES: [Case; 20] = [
         "stacks",
         unwinding::stacks,
         None,
-        "`--unwind` on real programs: the share of whole stacks, and then the file's size.",
+        "`--unwind` on real programs: the share of whole stacks, and then the file's size and the CPU.",
     ),
     case(
         "build",

@@ -8,13 +8,12 @@ use anyhow::{Context, Result};
 use testkit::{Cgroup, Scratch};
 
 use super::sampling::{TOLERATED_LOSS, dwarf_scene, overload_scene, pipe_scene};
-use crate::lab::Lab;
+use crate::lab::{Lab, PROGRAMS};
 use crate::report::Target::{AtLeast, AtMost, Ratio};
 use crate::report::{Report, table};
 use crate::stats::MIB;
 use crate::trial::{Measure, Scene};
 
-pub(super) const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs");
 const LEAST_WHOLE: f64 = 0.98;
 const MOST_BYTES: f64 = 800.0;
 
@@ -82,6 +81,7 @@ pub(super) fn stacks(lab: &Lab) -> Result<Report> {
         report
             .compare(Measure::BYTES, &ours, &perf)
             .target(AtMost(MOST_BYTES));
+        report.compare(Measure::CPU, &ours, &perf);
     }
     if !lines.is_empty() {
         report
@@ -97,18 +97,20 @@ pub(super) fn cost(lab: &Lab) -> Result<Report> {
     let [ours, perf, floor, alone] = lab.in_turns([
         scene.ours("--unwind"),
         scene.perf("-B"),
-        scene.floor(),
+        scene.bare_walk(),
         scene.alone(),
     ])?;
     report
+        .compare(Measure::CPU, &ours, &floor)
+        .target(Ratio(2.0));
+    report
         .compare(Measure::CPU, &ours, &perf)
         .target(Ratio(0.5));
-    report.compare(Measure::WORKING, &ours, &perf);
-    let [unhindered, least] = [&alone, &floor].map(|it| it.spread(Measure::WORKING).median);
     report.compare(Measure::WORKING, &ours, &alone);
+    report.compare(Measure::WORKING, &ours, &perf);
     report
         .compare(Measure::WORKING, &ours, &floor)
-        .target(AtMost(least + 0.05 * unhindered));
+        .target(Ratio(1.03));
 
     for (name, scene) in [
         ("Samples lost, `overload`", overload_scene()),

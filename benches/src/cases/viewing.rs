@@ -5,10 +5,10 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::unwinding::{PROGRAMS, shell};
-use crate::lab::Lab;
+use super::unwinding::shell;
+use crate::lab::{Lab, PROGRAMS};
 use crate::report::Report;
-use crate::report::Target::Ratio;
+use crate::report::Target::{AtMost, Ratio};
 use crate::trial::{Measure, Recorder, Scene, Series};
 
 const BUILD_SECONDS: f64 = 10.0;
@@ -66,7 +66,7 @@ pub(super) fn speed(lab: &Lab) -> Result<Report> {
             "dwarf",
             "--format folded --no-inline",
             "script --no-inline -i",
-            0.1,
+            0.07,
         ),
         (
             "The same with inlined frames",
@@ -108,7 +108,27 @@ pub(super) fn speed(lab: &Lab) -> Result<Report> {
             .compare(Measure::MEMORY.named(measure), &long, &short)
             .target(Ratio(1.25));
     }
-    for name in ["dwarf", "chains", "short", "long"] {
+    let tree = [lab.compiled("call_tree")?, "50".into(), "10".into()];
+    record(lab, "--unwind -F 20000", "distinct", &tree)?;
+    let bytes = lab.directory().join("distinct").metadata()?.len() as f64;
+    let [table, folded] = in_turns(
+        lab,
+        [
+            (viewer, "", "distinct"),
+            (viewer, "--format folded", "distinct"),
+        ],
+    )?;
+    report
+        .compare(
+            Measure::WALL.named("The table of 200,000 distinct stacks"),
+            &table,
+            &folded,
+        )
+        .target(AtMost(1.5));
+    report
+        .compare(Measure::MEMORY, &table, &folded)
+        .target(AtMost(2.0 * bytes));
+    for name in ["dwarf", "chains", "short", "long", "distinct"] {
         std::fs::remove_file(lab.directory().join(name))?;
         let _ = std::fs::remove_file(lab.directory().join(format!("{name}.old")));
     }
