@@ -175,7 +175,7 @@ impl Session {
         let keeps_registers = config.request.sampling.fields.user_regs.is_some();
         let in_rings = config
             .unwind
-            .then(|| InRings::new(&rings, &listed, keeps_registers));
+            .then(|| InRings::new(&rings, &listed, events.id_aliases(), keeps_registers));
         let sources = Sources {
             rings,
             events: &listed,

@@ -5,7 +5,7 @@ use crate::handover::chunk::Chunk;
 use crate::handover::ring::Ring;
 use perf_data::record::Record;
 use perf_data::{AttrFlags, Event, Layouts, SampleType};
-use perf_evsel::Role;
+use perf_evsel::{IdAliases, Role};
 use perf_mmap::Lookahead;
 use perf_stacks::{KnownCode, Library, ProcessSpace, StackCounts, StackQuality, Walker};
 use perf_synth::ProcessMaps;
@@ -22,13 +22,19 @@ pub(crate) struct InRings {
     pub(crate) keeps_registers: bool,
     /// Those of all lanes: a thread's code can have been mapped on any CPU.
     rings: Vec<Box<dyn Lookahead>>,
+    aliases: IdAliases,
     /// No worker takes this lock.
     counts: Mutex<StackCounts>,
 }
 
 impl InRings {
     /// `None` where it cannot be told which mappings are older than a sample, or there is nothing to unwind.
-    pub(crate) fn new(rings: &[Ring], events: &[Event], keeps_registers: bool) -> Option<Self> {
+    pub(crate) fn new(
+        rings: &[Ring],
+        events: &[Event],
+        aliases: IdAliases,
+        keeps_registers: bool,
+    ) -> Option<Self> {
         let is_timed = |Event { attr, .. }: &Event| {
             attr.has(AttrFlags::SAMPLE_ID_ALL) && attr.sample_type().contains(SampleType::TIME)
         };
@@ -36,6 +42,7 @@ impl InRings {
         let rings = rings.iter().filter(|ring| ring.role != Role::Trigger);
         Some(Self {
             code: KnownCode::default(),
+            aliases,
             keeps_registers,
             rings: rings
                 .map(|ring| ring.reader.lookahead())
@@ -49,7 +56,9 @@ impl InRings {
         let mut has_all = true;
         for ring in &self.rings {
             has_all &= ring.catch_up(KnownCode::needs, &mut |found| {
-                self.code.observe(layouts, found)
+                let mut found = found.to_vec();
+                self.aliases.apply(layouts, &mut found);
+                self.code.observe(layouts, &found);
             });
         }
         has_all

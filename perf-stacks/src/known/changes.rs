@@ -78,6 +78,11 @@ impl Changes {
         self.recent.by_process.entry(pid).or_default().push(change);
     }
 
+    /// After a change at an unknown time, no snapshot can be told to be newer.
+    pub(super) fn give_up(&mut self) {
+        self.forgotten_until = u64::MAX;
+    }
+
     /// Those of a process, unless some may have been forgotten.
     pub(super) fn after(&self, time: u64, pid: u32) -> Option<Vec<Change>> {
         let lists = [&self.older, &self.recent].map(|it| it.by_process.get(&pid));

@@ -55,11 +55,13 @@ impl KnownCode {
     /// Takes records in any order, and the same ones any number of times.
     pub fn observe(&self, layouts: &Layouts, bytes: &[u8]) {
         for record in records(bytes) {
-            if let Some((pid, change)) = Change::parse(record, layouts.time(record).unwrap_or(0)) {
-                self.changes
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .add(pid, change);
+            let time = layouts.time(record);
+            if let Some((pid, change)) = Change::parse(record, time.unwrap_or(0)) {
+                let mut changes = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
+                match time {
+                    Some(_) => changes.add(pid, change),
+                    None => changes.give_up(),
+                }
             }
         }
     }

@@ -115,3 +115,26 @@ fn a_process_is_unknown_once_changes_since_its_snapshot_are_forgotten() {
     assert!(changes.after(10, PID).is_none());
     assert_eq!(changes.after(30, PID).map(|it| it.len()), Some(0));
 }
+
+#[test]
+fn nothing_is_known_after_a_mapping_without_a_time() {
+    let attr = Attr::new(Attr::TYPE_SOFTWARE, 0);
+    let library = Library::new(Identifier::live(Locator::new(None).into(), None).into());
+    let (code, maps, mut record) = (KnownCode::default(), ProcessMaps::default(), Vec::new());
+    code.learn(PID, &ProcessSpace::new(&maps, &library, 1), 1);
+    assert!(code.space_of(PID).is_some());
+    Encoder::new(&attr).mmap(
+        &mut record,
+        &Mapping {
+            pid: PID,
+            len: PAGE,
+            path: b"/a",
+            ..Mapping::default()
+        },
+    );
+    code.observe(
+        &Layouts::new(&[Event::new(attr, "clock", Vec::new())]),
+        &record,
+    );
+    assert!(code.space_of(PID).is_none());
+}
