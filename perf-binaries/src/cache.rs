@@ -80,8 +80,11 @@ impl Cache {
 
     /// A file of the entry for `id`. In an old cache, the entry is the binary itself: the leaf `""`.
     pub(crate) fn open(&self, id: BuildId, leaf: &str) -> Option<File> {
-        let link = fs::read_link(self.directory.join(link_of(id)));
-        let entry = link.map_or_else(|_| link_of(id), |target| inside(&target));
+        // The usual link is followed here, since a path without links opens in one system call.
+        let link = fs::read_link(self.directory.join(link_of(id))).unwrap_or_default();
+        let entry = link
+            .strip_prefix("../..")
+            .map_or_else(|_| link_of(id), Path::to_owned);
         let path = self.directory.join(entry).join(leaf);
         // In caches from before perf 4.8 the entry is the file, and the leaf is empty.
         outside::open_regular(path.components().as_path()).ok()

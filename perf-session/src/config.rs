@@ -54,6 +54,13 @@ pub struct Config {
     pub command_line: Vec<OsString>,
 }
 
+impl Config {
+    /// Whether an unwound sample keeps its registers.
+    pub(crate) fn keeps_registers(&self) -> bool {
+        self.request.sampling.fields.user_regs.is_some()
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {

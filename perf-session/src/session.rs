@@ -172,10 +172,14 @@ impl Session {
             descriptors: ring.descriptors,
         });
         let (rings, listed) = (Vec::from_iter(rings), events.events());
-        let keeps_registers = config.request.sampling.fields.user_regs.is_some();
-        let in_rings = config
-            .unwind
-            .then(|| InRings::new(&rings, &listed, events.id_aliases(), keeps_registers));
+        let in_rings = config.unwind.then(|| {
+            InRings::new(
+                &rings,
+                &listed,
+                events.id_aliases(),
+                config.keeps_registers(),
+            )
+        });
         let sources = Sources {
             rings,
             events: &listed,

@@ -56,6 +56,7 @@ impl Walker {
             return Some(&self.frames);
         };
         space.begin_walk(time);
+        (!space.has_missed).then_some(())?;
         let end = self.walk(sample, space);
         (!space.has_missed).then_some(())?;
         self.counts.from_known_code += u64::from(end.is_some_and(|end| end != End::NoStack));

@@ -7,11 +7,17 @@ use crate::plain_rule::PlainRule;
 use crate::registers::Arch;
 use crate::tables::Scratch;
 use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Together some 8 MiB. At any of them, it starts again.
 const MOST_ADDRESSES: usize = 200_000;
 const MOST_RULES: usize = 8192;
 const MOST_BINARIES: usize = 1024;
+/// A machine can have hundreds of threads that unwind. Beyond this many addresses in all of their
+/// caches, those with more than the second number start again.
+const MOST_IN_ALL_CACHES: (usize, usize) = (1_000_000, 4096);
+
+static IN_ALL_CACHES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Default)]
 pub(crate) struct RuleCache {
@@ -52,7 +58,9 @@ impl RuleCache {
 
     #[cold]
     fn look_up(&mut self, binary: &Binary, offset: u64) -> u16 {
-        if self.addresses >= MOST_ADDRESSES
+        let (in_all, in_each) = MOST_IN_ALL_CACHES;
+        if IN_ALL_CACHES.fetch_add(1, Relaxed) >= in_all && self.addresses >= in_each
+            || self.addresses >= MOST_ADDRESSES
             || self.rules.len() >= MOST_RULES
             || self.binaries.len() > MOST_BINARIES
         {
@@ -74,5 +82,11 @@ impl RuleCache {
         self.binaries[place].extend(u32::try_from(offset).map(|offset| (offset, number)));
         self.addresses += 1;
         number
+    }
+}
+
+impl Drop for RuleCache {
+    fn drop(&mut self) {
+        IN_ALL_CACHES.fetch_sub(self.addresses, Relaxed);
     }
 }

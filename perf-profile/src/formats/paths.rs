@@ -4,6 +4,8 @@
 use super::labels::{Label, Labels};
 use crate::profile::Profile;
 use crate::view::View;
+use rustc_hash::{FxHashMap, FxHasher};
+use std::hash::Hasher;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,7 +64,10 @@ pub(super) struct Paths<'a> {
 
 impl<'a> Paths<'a> {
     pub(super) fn new(view: &View<'a>) -> Self {
-        let (mut labels, mut all, mut steps) = (Labels::new(view, false), Vec::new(), Vec::new());
+        let (mut labels, mut steps) = (Labels::new(view, false), Vec::new());
+        let mut all = Vec::<Path>::new();
+        // By hash, the first path of each. The few that collide are merged after sorting.
+        let mut firsts = FxHashMap::<u64, usize>::default();
         for (side, is_base) in view.sides() {
             let Profile {
                 stacks,
@@ -101,7 +106,7 @@ impl<'a> Paths<'a> {
                 } else {
                     0
                 };
-                all.push(Path {
+                let path = Path {
                     steps: start..steps.len(),
                     weights: Weights {
                         now,
@@ -109,7 +114,17 @@ impl<'a> Paths<'a> {
                         waiting,
                         room: 0,
                     },
-                });
+                };
+                let mut hasher = FxHasher::default();
+                labels_in(&steps, &path).for_each(|label| hasher.write_usize(label));
+                let first = *firsts.entry(hasher.finish()).or_insert(all.len());
+                match all
+                    .get_mut(first)
+                    .is_some_and(|kept| merge(kept, &path, &mut steps))
+                {
+                    true => steps.truncate(start),
+                    false => all.push(path),
+                }
             }
         }
         let mut by_name = Vec::from_iter(labels.list.into_iter().enumerate());
@@ -182,17 +197,20 @@ fn labels_in(steps: &[Step], path: &Path) -> impl Iterator<Item = usize> {
     steps[path.steps.clone()].iter().map(Step::label)
 }
 
+/// Adds `path` to `kept` if they are equal, and says whether they are.
+fn merge(kept: &mut Path, path: &Path, steps: &mut [Step]) -> bool {
+    let is_equal = labels_in(steps, path).eq(labels_in(steps, kept));
+    if is_equal {
+        kept.weights.add(path.weights);
+        (kept.steps.clone().zip(path.steps.clone()))
+            .for_each(|(kept, its)| steps[kept].0 &= steps[its].0);
+    }
+    is_equal
+}
+
 fn merge_equal(paths: &mut Vec<Path>, steps: &mut [Step]) {
     paths.sort_unstable_by(|a, b| labels_in(steps, a).cmp(labels_in(steps, b)));
-    paths.dedup_by(|path, kept| {
-        let is_equal = labels_in(steps, path).eq(labels_in(steps, kept));
-        if is_equal {
-            kept.weights.add(path.weights);
-            (kept.steps.clone().zip(path.steps.clone()))
-                .for_each(|(kept, its)| steps[kept].0 &= steps[its].0);
-        }
-        is_equal
-    });
+    paths.dedup_by(|path, kept| merge(kept, path, steps));
     for Path { weights, .. } in paths {
         weights.room = weights.now.max(weights.base);
     }

@@ -170,9 +170,10 @@ fn two_jits_with_one_pid_keep_their_own_names() {
     let dir = Scratch::public_in("/var/tmp").unwrap();
     compile(&dir, include_str!("jit.c"), "-o one");
     run(&dir, "cp one two");
-    // In a pid namespace of its own, nothing else takes the pid. Each waits until the last is in the cache.
+    compile(&dir, include_str!("with_pid.c"), "-o with_pid");
+    // In a pid namespace of its own, nothing else gets as far as that pid. Each waits until the last is in the cache.
     let jits = "for name in one two; do
-            echo 500 >/proc/sys/kernel/ns_last_pid; ./$name map in_$name
+            ./with_pid 30000 ./$name map in_$name
             until grep -rqs in_$name .debug/tmp; do sleep 0.05; done; sleep 0.1
         done";
     fs::write(dir.join("jits"), jits).unwrap();
@@ -184,7 +185,7 @@ fn two_jits_with_one_pid_keep_their_own_names() {
     crate::common::at_home(&mut unshare, &dir).args(["-pf", "--mount-proc", "sh", "-ec", &script]);
     let output = testkit::output(&mut unshare);
     succeeded(&output);
-    assert_eq!(output.stdout, b"501\n501\n");
+    assert_eq!(output.stdout, b"30000\n30000\n");
     let stacks = folded(&dir, "");
     for (name, other) in [("one", "two"), ("two", "one")] {
         assert!(

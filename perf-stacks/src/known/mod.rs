@@ -12,14 +12,14 @@ use changes::{Change, Changes};
 use perf_data::record::{Kind, records};
 use perf_data::{Backing, Layouts, Mapping};
 use perf_synth::ProcessMaps;
-use perf_unwind::{AddressSpace, Code};
+use perf_unwind::{AddressSpace, Binary, Code};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// The kernel stamps a record before it publishes it, so a snapshot may lack one from its last moments.
 const DOUBTFUL_NANOSECONDS: u64 = 10_000_000;
-/// A process that is not sampled for this long is forgotten, and its tables can be dropped.
+/// A process that is not sampled for this long is forgotten.
 const KEPT_NANOSECONDS: u64 = 2_000_000_000;
 const MOST_PROCESSES: usize = 8192;
 /// With more changes than this since its snapshot, a look-up would cost more than a copy.
@@ -30,7 +30,33 @@ struct Process {
     /// They are complete up to here.
     as_of: u64,
     /// Its mappings of files, as far as stacks have led through them, by address and time.
-    files: FxHashMap<(u64, u64), Contents>,
+    files: FxHashMap<(u64, u64), KnownFile>,
+}
+
+#[derive(Clone)]
+enum KnownFile {
+    /// The library alone decides which tables stay in memory.
+    Binary(Weak<Binary>),
+    /// A memfd that holds no binary.
+    Generated,
+}
+
+impl KnownFile {
+    /// A file that could not be read is not known, and so gets another try.
+    fn of(contents: &Contents) -> Option<Self> {
+        match contents {
+            Contents::Binary(binary) => Some(Self::Binary(Arc::downgrade(binary))),
+            Contents::Generated => Some(Self::Generated),
+            Contents::Unreadable => None,
+        }
+    }
+
+    fn contents(&self) -> Option<Contents> {
+        match self {
+            Self::Binary(binary) => binary.upgrade().map(Contents::Binary),
+            Self::Generated => Some(Contents::Generated),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -76,20 +102,20 @@ impl KnownCode {
         let before = lock().by_pid.get(&pid).cloned();
         let newer = before.as_deref().filter(|it| it.as_of > as_of);
         let (maps, as_of) = newer.map_or((space.maps, as_of), |it| (&it.maps, it.as_of));
-        // A file that could not be read gets another try.
-        let kept = (before.iter().flat_map(|it| &it.files))
-            .filter(|(_, it)| !matches!(it, Contents::Unreadable));
-        let found = space.recent.regions.iter();
+        let kept = (before.iter().flat_map(|it| &it.files)).map(|(&key, it)| (key, it.clone()));
+        let found = space.recent.regions.iter().filter_map(|it| {
+            Some((
+                (it.addresses.start, it.times.start),
+                KnownFile::of(&it.contents)?,
+            ))
+        });
         let is_mapped = |&(start, since): &(u64, u64)| {
             let now = maps.lasting_at(start, as_of);
             now.is_some_and(|(it, times)| {
                 (it.start, times.start) == (start, since) && !has_no_file(&it)
             })
         };
-        let files = (kept.map(|(&key, it)| (key, it)))
-            .chain(found.map(|it| ((it.addresses.start, it.times.start), &it.contents)))
-            .filter(|(key, _)| is_mapped(key))
-            .map(|(key, it)| (key, it.clone()));
+        let files = kept.chain(found).filter(|(key, _)| is_mapped(key));
         let process = Process {
             maps: maps.clone(),
             as_of,
@@ -193,8 +219,12 @@ fn look_up(
             None => return Ok(None),
             Some((it, times)) if has_no_file(&it) => Region::new(&it, times, Contents::Generated),
             Some((it, times)) => {
-                let contents = process.files.get(&(it.start, times.start)).ok_or(Unknown)?;
-                Region::new(&it, times, contents.clone())
+                let file = process.files.get(&(it.start, times.start));
+                Region::new(
+                    &it,
+                    times,
+                    file.and_then(KnownFile::contents).ok_or(Unknown)?,
+                )
             }
         },
     };

@@ -208,30 +208,35 @@ impl Lane {
             .map(|ring| ring.reader.begin_pass())
             .collect::<io::Result<Vec<_>>>()?;
         walker.begin_pass(&self.context.layouts);
-        if std::iter::zip(&self.rings, &lengths).any(|(it, &len)| !has_room(&it.assigned.ring, len))
+        Ok(lengths)
+    }
+
+    /// While one ring's samples are walked, all the others go on filling.
+    fn walk_only_with_room(&mut self) {
+        let mut rings = self.rings.iter().map(|it| &it.assigned.ring);
+        if let Some(walker) = self.copier.walker()
+            && walker.is_on()
+            && !rings.all(has_room)
         {
             walker.leave_to_workers();
         }
-        Ok(lengths)
     }
 
     /// Returns whether it came to the end of the ring's pass.
     fn drain(&mut self, index: usize, may_hold: bool) -> io::Result<bool> {
-        let WatchedRing {
-            assigned,
-            slot,
-            overflow,
-        } = &mut self.rings[index];
-        let (ring, outbox) = (&mut assigned.ring, &mut self.outbox);
         // Reading from afar is only slower, so a CPU that we may not use is no failure.
-        let _ = self.pinning.move_to(&assigned.read_from);
-        overflow.begin_pass();
+        let _ = self.pinning.move_to(&self.rings[index].assigned.read_from);
+        self.rings[index].overflow.begin_pass();
         loop {
+            self.walk_only_with_room();
+            let WatchedRing {
+                assigned,
+                slot,
+                overflow,
+            } = &mut self.rings[index];
+            let (ring, outbox) = (&mut assigned.ring, &mut self.outbox);
             outbox.ring_was_full = overflow.explains_a_loss() || ring.role != Role::Forward;
-            let has_room = has_room(ring, ring.reader.unread());
-            if let Some(walker) = self.copier.walker().filter(|_| !has_room) {
-                walker.leave_to_workers();
-            }
+            let has_room = has_room(ring);
             let pending = ring.reader.pending()?;
             let step = &pending[..pending.len().min(STEP)];
             let time = Record::first(step).and_then(|first| self.context.layouts.time(first));
@@ -284,8 +289,8 @@ impl Lane {
     }
 }
 
-fn has_room(ring: &Ring, unread: usize) -> bool {
-    unread < ring.bytes / 4 * 3
+fn has_room(ring: &Ring) -> bool {
+    ring.reader.unread() < ring.bytes / 4 * 3
 }
 
 #[cfg(test)]

@@ -34,6 +34,10 @@ impl RingWalker {
         self.is_on = self.shared.look_ahead(layouts);
     }
 
+    pub(super) fn is_on(&self) -> bool {
+        self.is_on
+    }
+
     /// Workers can share the walking among them, so they get what a lane has no time for.
     pub(super) fn leave_to_workers(&mut self) {
         self.is_on = false;

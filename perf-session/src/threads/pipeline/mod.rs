@@ -251,7 +251,7 @@ impl Pipeline {
             machine.clone(),
             overwrites,
         ));
-        let keeps_registers = config.request.sampling.fields.user_regs.is_some();
+        let keeps_registers = config.keeps_registers();
         events
             .iter_mut()
             .for_each(|event| event.attr.describe_unwound(keeps_registers));
