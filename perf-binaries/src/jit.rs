@@ -10,9 +10,11 @@ use perf_data::{BuildId, FileId, Mapping, WallClock};
 
 mod perf_maps;
 mod processes;
+mod runtime;
 
 pub use perf_maps::{PerfMap, PerfMaps};
 pub use processes::{Process, Processes};
+pub use runtime::Runtime;
 
 use crate::Identifier;
 use crate::cache::PERF_MAP_LEAF;

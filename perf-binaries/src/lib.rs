@@ -16,7 +16,9 @@ pub use build_list::{BuildList, Entered};
 pub use cache::{Cache, CacheQueue};
 pub use elf::{build_id_in_notes, is_made_up};
 pub use identifier::{Identifier, Identity, LastFiles, Stored};
-pub use jit::{PerfMap, PerfMapKey, PerfMaps, Process, Processes, is_jitdump, perf_map_path};
+pub use jit::{
+    PerfMap, PerfMapKey, PerfMaps, Process, Processes, Runtime, is_jitdump, perf_map_path,
+};
 pub use locator::{BadFile, Elf, Located, Locator};
 pub use mapped::{build_id_of_mapped, map_files_link, open_mapped};
 pub use outside::{User, open_regular};

@@ -22,7 +22,7 @@ pub enum FrameKind {
     Kernel,
     /// No code, but the reason for a wait, such as `[preempted]`.
     WaitCause,
-    /// An address that no mapping holds.
+    /// An address that no mapping holds, or `[callers unknown]` in place of the outer frames of a stack that was cut.
     Unknown,
 }
 
@@ -31,6 +31,8 @@ pub enum FrameKind {
 pub(crate) enum Code {
     /// All offsets are 0.
     Unknown,
+    /// Stands for the outer frames of a stack that was cut. All offsets are 0.
+    Cut,
     /// Offsets in the file. Without an id, nothing proves which build it was.
     File {
         path: Box<[u8]>,
@@ -57,7 +59,7 @@ pub(crate) struct Binary {
 impl Code {
     pub(crate) fn kind(&self) -> FrameKind {
         match self {
-            Self::Unknown => FrameKind::Unknown,
+            Self::Unknown | Self::Cut => FrameKind::Unknown,
             Self::File { .. } => FrameKind::User,
             Self::Kernel(_) | Self::Module(_) => FrameKind::Kernel,
             Self::Generated(_) => FrameKind::Generated,

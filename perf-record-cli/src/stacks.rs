@@ -1,6 +1,7 @@
 //! What is said of the stacks at the end: how many are whole, and the cure if few are.
 
 use crate::flags::Flags;
+use perf_binaries::Runtime;
 use perf_data::{Escaped, Mapping};
 use perf_evsel::CallGraph;
 use perf_session::perf_unwind::{Arch, End};
@@ -113,12 +114,19 @@ fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
         End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
         End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),
         End::HugeFrame => format!("end in {path}, at a frame that is larger than any copy; build it with -fno-omit-frame-pointer"),
-        End::OtherStack => format!("end in {path}, where they go on in another stack, which the kernel does not copy"),
-        End::NoTables if is_generated => {
-            "end in generated code without frame pointers; for Java, add -XX:+PreserveFramePointer".into()
-        }
+        End::OtherStack => format!(
+            "end in {path}, where they go on in another stack, which the kernel does not copy; \
+             it gets there by frame pointers, so build all code that is called from there with -fno-omit-frame-pointer"
+        ),
+        End::NoTables if is_generated => format!("end in generated code without frame pointers{}", match early.runtime {
+            Some(Runtime::Jvm) => "; give the JVM -XX:+PreserveFramePointer, as --jit does",
+            Some(Runtime::LuaJit) => "; LuaJIT has whole stacks only in its interpreter, as with -joff",
+            Some(_) => "",
+            None => "; have the JIT keep them",
+        }),
         End::NoTables => format!(
-            "end in {path}, which has neither unwind tables nor frame pointers there; build it with -fasynchronous-unwind-tables"
+            "end in {path}, which has neither unwind tables nor frame pointers there; \
+             build it with -fasynchronous-unwind-tables, and give its assembly code .cfi directives"
         ),
         End::Unreadable => format!("end in {path}, which could not be read; keep it in place and readable while you record"),
         End::UnknownCode => "lead to code whose mapping is not known; see whether records about mappings were lost, or left out by --synth".into(),

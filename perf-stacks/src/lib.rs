@@ -19,5 +19,5 @@ pub use known::{KnownCode, KnownSpace};
 pub use library::Library;
 pub use quality::{EarlyEnd, StackCounts, StackQuality};
 pub use recorded::RecordedStacks;
-pub use space::ProcessSpace;
+pub use space::{ProcessSpace, runtime_of};
 pub use walker::{Walker, reach_of};

@@ -4,6 +4,7 @@ use perf_binaries::{Elf, Identifier, Identity, Located};
 use perf_data::{BuildId, Mapping};
 use perf_unwind::Binary;
 use rustc_hash::FxHashMap;
+use std::fs::File;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// Beyond this, the tables that were not needed for longest are dropped.
@@ -31,7 +32,6 @@ impl Entry {
 #[derive(Default)]
 struct Shelves {
     entries: FxHashMap<(BuildId, Box<[u8]>), Entry>,
-    bytes: usize,
     uses: u64,
 }
 
@@ -67,6 +67,19 @@ impl Library {
         self.files.identify(mapping, self.is_timed.then_some(since))
     }
 
+    /// The file of the build `id`, for its instructions.
+    pub(crate) fn image(&self, id: BuildId, mapping: &Mapping<'_>) -> Option<File> {
+        // Tables grow by what is read now.
+        self.shelves
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .keep_bound();
+        match self.files.locate(id, mapping).image? {
+            Elf::File(file) => Some(file),
+            Elf::Vdso(_) => None,
+        }
+    }
+
     /// The tables of the build `id`, which `mapping` holds.
     pub(crate) fn binary(&self, id: BuildId, mapping: &Mapping<'_>) -> Option<Arc<Binary>> {
         // Held while a file is read: the other workers are likely to need the same one.
@@ -87,7 +100,6 @@ impl Library {
             last_used: shelves.uses,
         };
         let binary = entry.binary.clone();
-        shelves.bytes += entry.bytes();
         shelves.entries.insert(key, entry);
         shelves.keep_bound();
         binary
@@ -109,12 +121,13 @@ fn read(Located { image, others }: Located) -> Option<Binary> {
 impl Shelves {
     /// A few always stay, so that one program's large binaries do not push each other out.
     fn keep_bound(&mut self) {
-        while self.bytes > MOST_BYTES && self.entries.len() > 8 {
+        let mut bytes: usize = self.entries.values().map(Entry::bytes).sum();
+        while bytes > MOST_BYTES && self.entries.len() > 8 {
             let oldest = self.entries.values().map(|entry| entry.last_used).min();
             let dropped = self
                 .entries
                 .extract_if(|_, entry| Some(entry.last_used) == oldest);
-            self.bytes -= dropped.map(|(_, entry)| entry.bytes()).sum::<usize>();
+            bytes -= dropped.map(|(_, entry)| entry.bytes()).sum::<usize>();
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How good the unwound stacks are.
 
+use perf_binaries::Runtime;
 use perf_unwind::End;
 use rustc_hash::FxHashMap;
 
@@ -30,6 +31,8 @@ pub struct EarlyEnd {
     pub end: End,
     /// The mapping of their last frame: a path, or `//anon` for generated code.
     pub path: Vec<u8>,
+    /// The runtime of their process, if that frame is in generated code.
+    pub runtime: Option<Runtime>,
     /// How many there are.
     pub stacks: u64,
 }
@@ -40,12 +43,15 @@ pub struct StackCounts {
     pub(crate) whole: u64,
     pub(crate) from_known_code: u64,
     pub(crate) of_32_bit_processes: u64,
-    early_ends: FxHashMap<(End, Vec<u8>), u64>,
+    early_ends: FxHashMap<(End, Vec<u8>, Option<Runtime>), u64>,
 }
 
 impl StackCounts {
-    pub(crate) fn count_early_end(&mut self, end: End, path: Vec<u8>, stacks: u64) {
-        let mut key = (end, path);
+    pub(crate) fn count_early_end(
+        &mut self,
+        mut key: (End, Vec<u8>, Option<Runtime>),
+        stacks: u64,
+    ) {
         if self.early_ends.len() >= MOST_PLACES && !self.early_ends.contains_key(&key) {
             key.1.clear();
         }
@@ -57,8 +63,8 @@ impl StackCounts {
         self.whole += other.whole;
         self.from_known_code += other.from_known_code;
         self.of_32_bit_processes += other.of_32_bit_processes;
-        for ((end, path), stacks) in other.early_ends {
-            self.count_early_end(end, path, stacks);
+        for (key, stacks) in other.early_ends {
+            self.count_early_end(key, stacks);
         }
     }
 
@@ -66,7 +72,12 @@ impl StackCounts {
     pub fn into_quality(self) -> StackQuality {
         let early_ends = self.early_ends.into_iter();
         let mut early_ends: Vec<_> = early_ends
-            .map(|((end, path), stacks)| EarlyEnd { end, path, stacks })
+            .map(|((end, path, runtime), stacks)| EarlyEnd {
+                end,
+                path,
+                runtime,
+                stacks,
+            })
             .collect();
         early_ends.sort_by(|a, b| (b.stacks, &a.path, a.end).cmp(&(a.stacks, &b.path, b.end)));
         StackQuality {

@@ -2,7 +2,7 @@
 
 use crate::library::Library;
 use crate::regions::{Contents, Recent, Region};
-use perf_binaries::Identity;
+use perf_binaries::{Identity, Runtime};
 use perf_synth::ProcessMaps;
 use perf_unwind::{AddressSpace, Code};
 
@@ -13,6 +13,8 @@ pub struct ProcessSpace<'a> {
     /// The time of the sample that is being unwound.
     pub(crate) time: u64,
     pub(crate) recent: Recent,
+    /// The starts of the mappings whose instructions could not be read.
+    gone: Vec<u64>,
 }
 
 impl<'a> ProcessSpace<'a> {
@@ -23,6 +25,7 @@ impl<'a> ProcessSpace<'a> {
             library,
             time,
             recent: Recent::default(),
+            gone: Vec::new(),
         }
     }
 
@@ -45,6 +48,24 @@ impl AddressSpace for ProcessSpace<'_> {
         self.recent
             .code_at(address, time, || look_up(maps, library, address, time))
     }
+
+    fn load_code(&mut self, address: u64) {
+        let Self {
+            maps,
+            library,
+            time,
+            ..
+        } = *self;
+        if let Some((mapping, times)) = maps.lasting_at(address, time)
+            && !self.gone.contains(&mapping.start)
+            && let Identity::Binary(id) = library.identify(&mapping, times.start)
+        {
+            match (library.image(id, &mapping), self.code_at(address)) {
+                (Some(file), Code::Binary(binary, offset)) => binary.read_code(&file, offset),
+                _ => self.gone.push(mapping.start),
+            }
+        }
+    }
 }
 
 #[cold]
@@ -58,4 +79,12 @@ fn look_up(maps: &ProcessMaps, library: &Library, address: u64, time: u64) -> Op
         Identity::Generated => Contents::Generated,
     };
     Some(Region::new(&mapping, times, contents))
+}
+
+/// The runtime that has generated a process's code. Python's makes least, and is often there beside another.
+pub fn runtime_of(maps: &ProcessMaps, time: u64) -> Option<Runtime> {
+    let runtimes = maps
+        .binaries(time)
+        .filter_map(|it| Runtime::of_binary(it.path));
+    runtimes.min_by_key(|&runtime| runtime == Runtime::Python)
 }

@@ -2,8 +2,9 @@
 
 use crate::known::KnownSpace;
 use crate::quality::StackCounts;
-use crate::space::ProcessSpace;
-use perf_data::{Reach, StackSample};
+use crate::space::{ProcessSpace, runtime_of};
+use perf_data::{Mapping, Reach, StackSample};
+use perf_synth::ProcessMaps;
 use perf_unwind::{AddressSpace, Arch, End, Registers, Sample, Unwinder};
 
 /// Unwinds samples on one thread, and counts how each walk ends.
@@ -38,7 +39,7 @@ impl Walker {
     ) -> &[u64] {
         space.time = time;
         let end = self.walk(sample, space);
-        self.count(sample, end, |last| space.path_at(last));
+        self.count(sample, end, (space.maps, time), |last| space.path_at(last));
         &self.frames
     }
 
@@ -60,7 +61,9 @@ impl Walker {
         let end = self.walk(sample, space);
         (!space.has_missed).then_some(())?;
         self.counts.from_known_code += u64::from(end.is_some_and(|end| end != End::NoStack));
-        self.count(sample, end, |last| space.path_at(last));
+        self.count(sample, end, (space.maps(), time), |last| {
+            space.path_at(last)
+        });
         Some(&self.frames)
     }
 
@@ -89,6 +92,7 @@ impl Walker {
         &mut self,
         sample: &StackSample<'_>,
         end: Option<End>,
+        (maps, time): (&ProcessMaps, u64),
         path_at: impl FnOnce(u64) -> &'a [u8],
     ) {
         match end {
@@ -96,9 +100,14 @@ impl Walker {
             Some(End::Root) => self.counts.whole += 1,
             Some(End::NoStack) => {}
             Some(end) => {
-                let path = self.frames.last().copied().map(path_at);
-                self.counts
-                    .count_early_end(end, path.unwrap_or_default().into(), 1);
+                let path = self.frames.last().copied().map(path_at).unwrap_or_default();
+                let is_generated = Mapping {
+                    path,
+                    ..Mapping::default()
+                }
+                .is_generated_code();
+                let runtime = is_generated.then(|| runtime_of(maps, time)).flatten();
+                self.counts.count_early_end((end, path.into(), runtime), 1);
             }
         }
     }

@@ -2,11 +2,14 @@
 
 use crate::elf::{Elf, Segment, Storage};
 use crate::error::Error;
-use crate::go_table::GoTable;
+use crate::go::{self, GoRule};
+use crate::instructions::{self, Reading};
 use crate::registers::Arch;
 use crate::rule::Rule;
 use crate::stubs::Stubs;
 use crate::tables::{BadTable, Scratch, Table};
+use crate::text::{Text, Unread};
+use perf_gotable::GoTable;
 use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -14,9 +17,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Advice {
     Rule(Rule),
-    /// Go keeps frame pointers, and its tables do not restore them. They tell only whether a
-    /// function has made its frame yet.
-    Go(Option<Rule>),
+    Go(GoRule),
+    /// From the instructions.
+    Read(Reading),
     None,
     Damaged,
 }
@@ -30,8 +33,9 @@ pub struct Binary {
     segments: Vec<Segment>,
     eh_frame: Option<Table>,
     debug_frame: Option<Table>,
-    /// Only where there is no `.debug_frame`, which says the same.
-    go_table: Option<GoTable>,
+    go_table: Option<GoTable<Vec<u8>>>,
+    pub(crate) text: Text,
+    pub(crate) is_cpython: bool,
     stubs: Stubs,
     is_go: bool,
 }
@@ -42,7 +46,7 @@ fn new_id() -> u64 {
 }
 
 impl Binary {
-    /// Reads the tables of a file, which is not needed afterwards.
+    /// Reads the tables of a file. It is needed again only for [code without any](Self::read_code).
     pub fn from_file(file: &File) -> Result<Self, Error> {
         Self::read(Storage::File(file))
     }
@@ -53,17 +57,30 @@ impl Binary {
         binary
             .stubs
             .find_sigreturn(image, |offset| address_of(&binary.segments, offset));
+        binary.text.read_all(Storage::Bytes(image));
         Ok(binary)
+    }
+
+    /// Reads the instructions around `offset` from its file, for [`AddressSpace::load_code`](crate::AddressSpace::load_code).
+    pub fn read_code(&self, file: &File, offset: u64) {
+        self.text.read(Storage::File(file), offset);
     }
 
     fn read(source: Storage<'_>) -> Result<Self, Error> {
         let elf = Elf::read(source)?;
-        let debug_frame = Table::debug_frame(&elf)?;
+        let go_table = go_table(&elf);
+        // On x86-64, Go's table says the same.
+        let debug_frame = match go_table.is_some() && elf.arch == Arch::X86_64 {
+            true => None,
+            false => Table::debug_frame(&elf)?,
+        };
         Ok(Self {
             id: new_id(),
             arch: elf.arch,
             eh_frame: Table::eh_frame(&elf)?,
-            go_table: debug_frame.is_none().then(|| GoTable::read(&elf)).flatten(),
+            go_table,
+            text: Text::new(&elf.segments, source.len()),
+            is_cpython: elf.addresses(".PyRuntime").is_some(),
             debug_frame,
             stubs: Stubs::find(&elf),
             is_go: [".gopclntab", ".go.buildinfo"]
@@ -86,13 +103,54 @@ impl Binary {
     pub fn memory_bytes(&self) -> usize {
         let tables = [&self.eh_frame, &self.debug_frame].into_iter().flatten();
         size_of::<Self>()
-            + self.go_table.as_ref().map_or(0, GoTable::memory_bytes)
+            + self.text.memory_bytes()
+            + self
+                .go_table
+                .as_ref()
+                .map_or(0, |table| table.bytes().len())
             + tables.map(Table::memory_bytes).sum::<usize>()
     }
 
     pub(crate) fn advice_at(&self, offset: u64, context: &mut Scratch) -> Advice {
         address_of(&self.segments, offset).map_or(Advice::None, |address| {
             self.look_up(address, context).unwrap_or(Advice::Damaged)
+        })
+    }
+
+    /// What the instructions say of a frame that goes on at `offset`.
+    pub(crate) fn reading_at(&self, offset: u64, is_interrupted: bool) -> Result<Reading, Unread> {
+        let is_entry = address_of(&self.segments, offset) == Some(self.stubs.entry);
+        Ok(
+            match instructions::read(self.arch, &self.text, offset, is_interrupted)? {
+                // It looks like one, and pointers to it lie about.
+                Reading::Landing if is_entry => Reading::NoReturnAddress,
+                reading => reading,
+            },
+        )
+    }
+
+    fn go_advice(&self, address: u64, in_debug_frame: Option<Rule>) -> Advice {
+        let function = self
+            .go_table
+            .as_ref()
+            .and_then(|table| table.function_at(address));
+        if function
+            .as_ref()
+            .and_then(|it| it.name())
+            .is_some_and(|name| go::ROOTS.contains(&name))
+        {
+            return Advice::Rule(Rule::outermost());
+        }
+        let function = function.filter(|_| self.arch == Arch::X86_64);
+        let pushed = function
+            .as_ref()
+            .and_then(|it| it.pushed())
+            .filter(|&pushed| pushed < 1 << 30);
+        Advice::Go(GoRule {
+            by_size: pushed
+                .map(|pushed| Rule::frameless(self.arch, pushed as i32))
+                .or(in_debug_frame),
+            may_switch_stacks: function.is_none_or(|it| it.may_switch_stacks()),
         })
     }
 
@@ -109,11 +167,7 @@ impl Binary {
         }
         let rule = look_in(&self.debug_frame, address)?;
         if self.is_go {
-            let by_size = || {
-                let pushed = self.go_table.as_ref()?.pushed_at(address)?;
-                Some(Rule::frameless(self.arch, pushed))
-            };
-            return Ok(Advice::Go(rule.or_else(by_size)));
+            return Ok(self.go_advice(address, rule));
         }
         if let Some(rule) = rule.or_else(|| self.stubs.rule_at(address)) {
             return Ok(Advice::Rule(rule));
@@ -126,6 +180,16 @@ impl Binary {
             _ => Advice::None,
         })
     }
+}
+
+fn go_table(elf: &Elf<'_>) -> Option<GoTable<Vec<u8>>> {
+    let bytes = |name: &str| Some(elf.section(name).ok()??.bytes);
+    let table = perf_gotable::SECTIONS.into_iter().find_map(bytes)?;
+    GoTable::new(
+        table,
+        &bytes(perf_gotable::MODULE_SECTION).unwrap_or_default(),
+        elf.addresses(".text")?,
+    )
 }
 
 fn address_of(segments: &[Segment], offset: u64) -> Option<u64> {

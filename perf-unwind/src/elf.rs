@@ -22,14 +22,14 @@ pub(crate) enum Storage<'a> {
 }
 
 impl Storage<'_> {
-    fn len(self) -> u64 {
+    pub(crate) fn len(self) -> u64 {
         match self {
             Self::File(file) => file.metadata().map_or(0, |found| found.len()),
             Self::Bytes(bytes) => bytes.len() as u64,
         }
     }
 
-    fn read(self, offset: u64, len: u64) -> Result<Vec<u8>, Error> {
+    pub(crate) fn read(self, offset: u64, len: u64) -> Result<Vec<u8>, Error> {
         if offset.checked_add(len).is_none_or(|end| end > self.len()) {
             return Err(Error::Damaged);
         }
@@ -60,6 +60,7 @@ impl Storage<'_> {
 pub(crate) struct Segment {
     pub(crate) offsets: Range<u64>,
     pub(crate) address: u64,
+    pub(crate) is_code: bool,
 }
 
 /// A section's bytes, and the address of the first.
@@ -101,6 +102,7 @@ impl<'a> Elf<'a> {
                 offsets: program.p_offset(Le)
                     ..program.p_offset(Le).saturating_add(program.p_filesz(Le)),
                 address: program.p_vaddr(Le),
+                is_code: program.p_flags(Le).contains(elf::PF_X),
             })
         };
         // A program runs without its section headers, so they can be missing or wrong.

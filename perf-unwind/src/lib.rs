@@ -3,9 +3,13 @@
 
 mod binary;
 mod elf;
+mod end;
 mod error;
 mod expression;
-mod go_table;
+mod frame;
+mod generated;
+mod go;
+mod instructions;
 mod plain_rule;
 mod registers;
 mod rule;
@@ -15,11 +19,13 @@ mod signal_frame;
 mod space;
 mod stubs;
 mod tables;
+mod text;
 mod walk;
 
 pub use binary::Binary;
+pub use end::End;
 pub use error::Error;
 pub use registers::{Arch, Registers};
 pub use sample::Sample;
 pub use space::{AddressSpace, Code};
-pub use walk::{End, Unwinder};
+pub use walk::Unwinder;

@@ -35,11 +35,11 @@ impl PlainRule {
             *saved.get_mut(index).filter(|_| place % 8 == 0)? = (number, (place / -8) as u8);
         }
         let returns = saved.iter().any(|&(number, _)| number == PC);
-        (returns && !rule.is_signal_frame).then(|| Self {
+        (returns && !rule.is_signal_frame && !rule.trusts_callee(arch)).then(|| Self {
             base,
             offset,
             stack_pointer: arch.stack_pointer(),
-            kept: arch.callee_saved(),
+            kept: arch.kept_across_calls(),
             restored: (rule.recoveries.iter())
                 .fold(1 << arch.stack_pointer(), |all, (number, _)| {
                     all | 1 << number

@@ -58,6 +58,24 @@ impl Arch {
         }
     }
 
+    /// What a call puts on the stack.
+    pub(crate) fn call_bytes(self) -> i32 {
+        match self {
+            Self::X86_64 => 8,
+            Self::Aarch64 => 0,
+        }
+    }
+
+    /// A bit for each register that a caller's rule may go by. Assembly code knows that its own
+    /// helpers leave more of them alone than they must.
+    #[inline]
+    pub(crate) fn kept_across_calls(self) -> u64 {
+        match self {
+            Self::X86_64 => 0xffff,
+            Self::Aarch64 => (1 << LINK) - 1,
+        }
+    }
+
     /// A bit for each register that a call leaves as it was.
     #[inline]
     pub(crate) fn callee_saved(self) -> u64 {

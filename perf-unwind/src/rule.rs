@@ -46,12 +46,12 @@ impl Rule {
 
     /// For code that has moved the stack pointer by `pushed` bytes since it was called, and no more.
     pub(crate) fn frameless(arch: Arch, pushed: i32) -> Self {
-        let (call, return_address) = match arch {
-            Arch::X86_64 => (8, Recovery::At(-8)),
-            Arch::Aarch64 => (0, Recovery::In(LINK)),
+        let return_address = match arch {
+            Arch::X86_64 => Recovery::At(-8),
+            Arch::Aarch64 => Recovery::In(LINK),
         };
         Self::new(
-            Cfa::Offset(arch.stack_pointer(), pushed + call),
+            Cfa::Offset(arch.stack_pointer(), pushed + arch.call_bytes()),
             [(PC, return_address)],
         )
     }
@@ -60,7 +60,7 @@ impl Rule {
         Self::new(Cfa::Offset(PC, 0), [(PC, Recovery::Lost)])
     }
 
-    fn recovery(&self, register: u8) -> Option<Recovery> {
+    pub(crate) fn recovery(&self, register: u8) -> Option<Recovery> {
         self.recoveries
             .iter()
             .find(|(number, _)| *number == register)
@@ -69,6 +69,12 @@ impl Rule {
 
     pub(crate) fn is_outermost(&self) -> bool {
         self.recovery(PC) == Some(Recovery::Lost)
+    }
+
+    /// Whether it goes by a register that a callee was free to change.
+    pub(crate) fn trusts_callee(&self, arch: Arch) -> bool {
+        let safe = arch.callee_saved() | 1 << arch.stack_pointer();
+        matches!(self.cfa, Cfa::Offset(base, _) if safe >> base & 1 == 0)
     }
 
     /// How far below the CFA the frame pointer points, if it points at a frame record: the
@@ -96,7 +102,7 @@ impl Rule {
         };
         let cfa = self.cfa(&callee, |index| evaluate(index, None))?;
         let floor = callee.stack_pointer().unwrap_or(sample.stack_start);
-        registers.forget_all_but(arch.callee_saved());
+        registers.forget_all_but(arch.kept_across_calls());
         registers.set(arch.stack_pointer(), Some(cfa));
         for &(number, how) in &self.recoveries {
             let load = |address: u64| match sample.word(address) {

@@ -71,11 +71,19 @@ impl<'a> Sample<'a> {
         let (mut record, mut rest) = (self.registers.frame_pointer()?, self.chain.get(1..)?);
         while record != frame {
             let in_copy = self.word(record.wrapping_add(8))?;
-            if !arch.is_same_code(*rest.split_off_first()?, in_copy) {
+            if !arch.is_same_code(*rest.split_off_first()?, in_copy)
+                && !may_be_return_probe(in_copy)
+            {
                 return None;
             }
             record = self.word(record)?;
         }
         Some(rest)
     }
+}
+
+/// A return probe replaces a return address by the start of the kernel's page for probes. The kernel's
+/// chain has the true one.
+pub(crate) fn may_be_return_probe(return_address: u64) -> bool {
+    return_address.is_multiple_of(4096)
 }

@@ -19,7 +19,7 @@ const SUB_RSP_8: [u8; 4] = [0x48, 0x83, 0xec, 0x08];
 #[derive(Debug)]
 pub(crate) struct Stubs {
     arch: Arch,
-    entry: u64,
+    pub(crate) entry: u64,
     /// The PLT with lazy binding, and whether its entries begin with `endbr64`.
     plt: Option<(Range<u64>, bool)>,
     /// Code that only jumps, and the first instructions of functions that the loader calls.

@@ -1,14 +1,17 @@
 //! The walk from a sample's frame to the outermost.
 
 use crate::binary::Advice;
-use crate::expression::Obstacle;
+use crate::end::End;
+use crate::frame::{Frame, LARGEST_FRAME};
+use crate::go::GoRule;
+use crate::instructions::{self, Reading};
 use crate::plain_rule::PlainRule;
-use crate::registers::{Arch, LINK, PC, Registers};
-use crate::rule::{Cfa, Recovery, Rule};
+use crate::registers::{Arch, LINK, PC};
+use crate::rule::Recovery;
 use crate::rule_cache::RuleCache;
-use crate::sample::Sample;
+use crate::sample::{Sample, may_be_return_probe};
 use crate::signal_frame;
-use crate::space::{AddressSpace, Code};
+use crate::space::{AddressSpace, Code, with_text};
 
 /// As many as the largest copy that the kernel makes can hold.
 const MOST_FRAMES: usize = 8192;
@@ -16,56 +19,22 @@ const MOST_FRAMES: usize = 8192;
 /// The length at which the kernel cuts its chain, unless it is told otherwise.
 const KERNELS_MOST_FRAMES: usize = 127;
 
-/// A frame pointer that leads further above the last frame is taken for some other number.
-const LARGEST_FRAME: u64 = 8 << 20;
-
-/// A record's length has 16 bits.
-const LARGEST_COPY: i32 = 1 << 16;
-
-/// Why a walk ended. All but the first mean that outer frames are missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum End {
-    /// It reached the thread's outermost frame.
-    Root,
-    /// The sample has no stack, as while the kernel starts or ends a program.
-    NoStack,
-    /// The stack goes on beyond the copy.
-    CopyEnded,
-    /// The last frame alone is larger than any copy that the kernel makes.
-    HugeFrame,
-    /// It goes on in another stack: that of a goroutine, or the one that a signal interrupted.
-    OtherStack,
-    /// The last frame's code has neither tables nor frame pointers.
-    NoTables,
-    /// The last frame's binary is gone or damaged, and has no frame pointers.
-    Unreadable,
-    /// The last frame's table makes no sense, or needs a register that is not known.
-    BadTable,
-    /// The next address is in no known code.
-    UnknownCode,
-    /// There are over 8,192 frames.
-    TooDeep,
-}
-
 /// Walks stacks, and remembers the rules that it has met. Keep one for each thread.
 #[derive(Default)]
 pub struct Unwinder {
     rules: RuleCache,
 }
 
-/// Where a walk stands.
-struct Walk<'a> {
-    sample: &'a Sample<'a>,
-    registers: Registers,
-    /// The frame was stopped at its program counter, and did not call from before it.
-    is_interrupted: bool,
-    /// While frames are found by frame pointers alone: how many were sure before, and why the
-    /// last of those could not be left by a table.
-    guessing: Option<(usize, End)>,
-    /// The copy is in the CPU's cache up to here.
-    fetched: u64,
+/// What a walk has reason to doubt. Both are places in the list of frames.
+#[derive(Clone, Copy)]
+struct Doubts {
+    /// The frame whose table has led to nonsense before.
+    table: usize,
+    /// The last one that was found by instructions, or by a register that a callee may have changed.
+    frame: usize,
 }
+
+const NONE: usize = usize::MAX;
 
 impl Unwinder {
     /// One that has met no rule yet.
@@ -88,29 +57,52 @@ impl Unwinder {
             frames.extend(sample.registers.get(PC));
             return End::NoStack;
         }
-        let mut walk = Walk {
-            sample,
-            registers: sample.registers,
-            is_interrupted: true,
-            guessing: None,
-            fetched: 0,
+        let end = self.walk(sample, space, frames, NONE);
+        let sure = frames.len();
+        if !matches!(end, End::BadTable | End::UnknownCode) || sure == 0 {
+            return end;
+        }
+        // The tables of assembly code are written by hand, and can be wrong.
+        match self.walk(sample, space, frames, sure - 1) {
+            better if better == End::Root || frames.len() > sure => better,
+            _ if frames.len() == sure => end,
+            _ => End::BadTable,
+        }
+    }
+
+    fn walk(
+        &mut self,
+        sample: &Sample<'_>,
+        space: &mut (impl AddressSpace + ?Sized),
+        frames: &mut Vec<u64>,
+        doubted_table: usize,
+    ) -> End {
+        let mut frame = Frame::innermost(sample);
+        let mut doubts = Doubts {
+            table: doubted_table,
+            frame: NONE,
         };
+        frames.clear();
         let end = loop {
-            if let Err(end) = self.step(&mut walk, space, frames) {
+            if let Err(end) = self.step(&mut frame, &mut doubts, space, frames) {
                 break end;
             }
         };
-        match (end, walk.guessing) {
-            // The frame pointer was some other number, and what it led to is made up.
-            (
-                End::NoTables | End::Unreadable | End::BadTable | End::UnknownCode,
-                Some((sure, reason)),
-            ) => {
-                frames.truncate(sure);
-                reason
-            }
-            _ => end,
+        if !matches!(
+            end,
+            End::NoTables | End::Unreadable | End::BadTable | End::UnknownCode
+        ) {
+            return end;
         }
+        // What led nowhere was some other number, and what it led to is made up.
+        let doubted = (frames.len().saturating_sub(1)..=frames.len()).contains(&doubts.frame);
+        let (sure, reason) = match frame.guessing {
+            Some(guessing) => guessing,
+            None if doubted => (doubts.frame, End::NoTables),
+            None => return end,
+        };
+        frames.truncate(sure);
+        reason
     }
 
     /// On aarch64, the return address of a function that stands at `pc` and still has it in the `link`
@@ -121,8 +113,17 @@ impl Unwinder {
         link: u64,
         space: &mut (impl AddressSpace + ?Sized),
     ) -> Option<u64> {
-        let ((Advice::Rule(rule) | Advice::Go(Some(rule)), _), _) =
-            self.advice_at(pc, Arch::Aarch64, space)?
+        let (
+            (
+                Advice::Rule(rule)
+                | Advice::Go(GoRule {
+                    by_size: Some(rule),
+                    ..
+                }),
+                _,
+            ),
+            _,
+        ) = self.advice_at(pc, Arch::Aarch64, space)?
         else {
             return None;
         };
@@ -131,80 +132,159 @@ impl Unwinder {
     }
 
     /// Adds the present frame, and moves to its caller.
+    #[inline]
     fn step(
         &mut self,
-        walk: &mut Walk<'_>,
+        frame: &mut Frame<'_>,
+        doubts: &mut Doubts,
         space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
     ) -> Result<(), End> {
-        walk.read_ahead();
-        let arch = walk.registers.arch;
-        let pc = unsigned(arch, walk.registers.get(PC).ok_or(End::BadTable)?, space);
-        let address = pc.wrapping_sub(u64::from(!walk.is_interrupted));
+        frame.read_ahead();
+        let arch = frame.registers.arch;
+        let mut pc = unsigned(arch, frame.registers.get(PC).ok_or(End::BadTable)?, space);
+        if may_be_return_probe(pc) && !frame.is_interrupted {
+            pc = frame.return_address_in_chain().unwrap_or(pc);
+        }
+        let address = pc.wrapping_sub(u64::from(!frame.is_interrupted));
+        let is_doubted = doubts.frame == frames.len();
+        let lacks_call = is_doubted && !frame.is_interrupted && lacks_call(arch, pc, space);
         let Some(((advice, plain), lack)) = self.advice_at(address, arch, space) else {
             // The first is true wherever it is.
             frames.extend(Some(address).filter(|_| frames.is_empty()));
-            return Err(End::UnknownCode);
+            return Err(if pc == 0 && !frame.is_interrupted {
+                End::BadTable
+            } else {
+                End::UnknownCode
+            });
         };
         if frames.len() == MOST_FRAMES {
             return Err(End::TooDeep);
         }
+        let is_trusted = doubts.table != frames.len() && !lacks_call;
         frames.push(address);
         if let Some(plain) = plain
-            && plain.apply(&mut walk.registers, walk.sample).is_some()
+            && is_trusted
+            && plain.apply(&mut frame.registers, frame.sample).is_some()
         {
-            walk.is_interrupted = false;
+            frame.is_interrupted = false;
             // A recursion comes back to the same rule.
-            while walk.registers.get(PC) == Some(address.wrapping_add(1))
-                && frames.len() < MOST_FRAMES
-                && plain.apply(&mut walk.registers, walk.sample).is_some()
+            while frame.registers.get(PC) == Some(address.wrapping_add(1))
+                && frames.len() < MOST_FRAMES.min(doubts.table)
+                && plain.apply(&mut frame.registers, frame.sample).is_some()
             {
                 frames.push(address);
-                walk.read_ahead();
+                frame.read_ahead();
             }
-            return walk.check_return_address();
+            return Ok(());
         }
-        let (frame, stack) = (
-            walk.registers.frame_pointer(),
-            walk.registers.stack_pointer(),
+        let (pointer, stack) = (
+            frame.registers.frame_pointer(),
+            frame.registers.stack_pointer(),
         );
         let is_go = matches!(advice, Advice::Go(_));
         if matches!(advice, Advice::Go(_) | Advice::None)
-            && let Some(rule) = signal_frame::rule(&walk.registers, walk.sample)
+            && let Some(rule) = signal_frame::rule(&frame.registers, frame.sample)
         {
-            return walk.follow(rule);
+            return frame.follow(rule);
         }
         let (moved, has_frame_record) = match advice {
-            Advice::Damaged => return Err(End::BadTable),
-            Advice::Rule(rule) => {
+            Advice::Rule(rule) if is_trusted || rule.is_signal_frame => {
                 // On aarch64, a table does not tell when a prologue sets the frame pointer.
-                let may_be_unset = walk.is_interrupted && arch == Arch::Aarch64;
+                let may_be_unset = frame.is_interrupted && arch == Arch::Aarch64;
                 let has_record = rule.frame_record_depth(arch).is_some() && !may_be_unset;
-                (walk.follow(rule), has_record)
+                if rule.trusts_callee(arch) && !frame.is_interrupted {
+                    doubts.frame = frames.len();
+                }
+                (frame.follow(rule), has_record)
             }
-            Advice::Go(Some(rule)) if walk.is_interrupted && !walk.has_made_go_frame(rule) => {
-                (walk.follow(rule), false)
-            }
-            Advice::Go(_) if frame == Some(0) => return Err(End::Root),
-            Advice::Go(_) => (walk.follow_frame_pointer(End::NoTables), true),
-            // A chain of frame pointers ends in zero, but a lone zero could be anything.
-            Advice::None if frame == Some(0) && walk.guessing.is_some() => return Err(End::Root),
-            Advice::None => {
-                walk.guessing.get_or_insert((frames.len(), lack));
-                (walk.follow_frame_pointer(lack), true)
+            Advice::Damaged if is_trusted => return Err(End::BadTable),
+            Advice::Go(rule) if !lacks_call => frame.leave_go(rule),
+            _ => {
+                let has_table = !matches!(advice, Advice::None);
+                match self.leave_by_instructions(frame, (pc, doubts), space, frames) {
+                    Some(left) => left,
+                    None if has_table => return Err(End::BadTable),
+                    None => (leave_by_frame_pointer(frame, (lack, frames), space)?, true),
+                }
             }
         };
         if moved != Err(End::CopyEnded) {
             return moved;
         }
-        let record = frame.filter(|_| has_frame_record);
-        if record.is_some_and(|record| self.follow_chain(walk.sample, record, space, frames)) {
+        let record = pointer.filter(|_| has_frame_record);
+        if record.is_some_and(|record| self.follow_chain(frame.sample, record, space, frames)) {
             return Err(End::Root);
         }
-        match is_elsewhere(stack, walk.sample) || is_go && is_elsewhere(record, walk.sample) {
+        match is_elsewhere(stack, frame.sample) || is_go && is_elsewhere(record, frame.sample) {
             true => Err(End::OtherStack),
             false => Err(End::CopyEnded),
         }
+    }
+
+    /// Also says whether the frame pointer led to a frame record. `None` if the instructions tell nothing.
+    #[cold]
+    fn leave_by_instructions(
+        &mut self,
+        frame: &mut Frame<'_>,
+        (pc, doubts): (u64, &mut Doubts),
+        space: &mut (impl AddressSpace + ?Sized),
+        frames: &mut Vec<u64>,
+    ) -> Option<(Result<(), End>, bool)> {
+        let (arch, is_interrupted, address) =
+            (frame.registers.arch, frame.is_interrupted, *frames.last()?);
+        if matches!(space.code_at(address), Code::Generated) {
+            let callee = frames
+                .iter()
+                .nth_back(1)
+                .map(|&callee| space.code_at(callee));
+            callee
+                .is_none_or(|it| matches!(it, Code::Binary(binary, _) if binary.is_cpython))
+                .then_some(())?;
+            return Some((frame.follow(&frame.python_trampoline(space)?), false));
+        }
+        let number = with_text(space, address, |binary, offset| match binary.arch == arch {
+            true => self
+                .rules
+                .reading(
+                    binary,
+                    offset.wrapping_add(pc.wrapping_sub(address)),
+                    is_interrupted,
+                )
+                .map(Some),
+            false => Ok(None),
+        });
+        let Advice::Read(reading) = self.rules.numbered(number??) else {
+            return None;
+        };
+        let end = match reading {
+            Reading::Returns(rule) | Reading::Endless(rule) => {
+                let has_record = rule.frame_record_depth(arch).is_some() && arch == Arch::X86_64;
+                let moved = frame.follow(rule);
+                // Nothing can have called a function that has nowhere to return to, and never does.
+                let is_first =
+                    matches!(reading, Reading::Endless(_)) && frame.registers.get(PC) == Some(0);
+                match moved {
+                    Ok(()) if is_first && frame.guessing.is_none() => End::Root,
+                    Err(End::BadTable) => End::NoTables,
+                    moved => {
+                        doubts.frame = frames.len();
+                        return Some((moved, has_record));
+                    }
+                }
+            }
+            Reading::Root => End::Root,
+            Reading::Landing => {
+                *frames.last_mut()? = pc;
+                End::Root
+            }
+            Reading::NoReturnAddress => {
+                frames.pop();
+                End::UnknownCode
+            }
+            Reading::Unclear => return None,
+        };
+        Some((Err(end), false))
     }
 
     /// Also says what it means if the advice is none. Gives nothing where there is no code.
@@ -263,6 +343,39 @@ impl Unwinder {
     }
 }
 
+/// `lack` is the end if there is none. The outer result is final, and the inner one can be that the copy has ended.
+fn leave_by_frame_pointer(
+    frame: &mut Frame<'_>,
+    (lack, frames): (End, &[u64]),
+    space: &mut (impl AddressSpace + ?Sized),
+) -> Result<Result<(), End>, End> {
+    // A chain of frame pointers ends in zero, but a lone zero could be anything.
+    let has_come_by_one = frame.guessing.is_some() && frame.by_frame_pointer == frames.len();
+    frame.by_frame_pointer = frames.len() + 1;
+    if frame.registers.frame_pointer() == Some(0) && has_come_by_one {
+        return Err(End::Root);
+    }
+    frame.guessing.get_or_insert((frames.len(), lack));
+    let is_generated = frames
+        .last()
+        .is_some_and(|&last| matches!(space.code_at(last), Code::Generated));
+    match is_generated && frame.would_skip_a_frame(space).is_some() {
+        true => Err(lack),
+        false => Ok(frame.follow_frame_pointer(lack)),
+    }
+}
+
+/// Generated code cannot be read, but few numbers point into it by chance.
+#[cold]
+fn lacks_call(arch: Arch, return_address: u64, space: &mut (impl AddressSpace + ?Sized)) -> bool {
+    let inside = return_address.wrapping_sub(1);
+    let call = |binary: &crate::binary::Binary, offset: u64| {
+        instructions::call_before(arch, &binary.text, offset.wrapping_add(1))
+    };
+    !matches!(space.code_at(inside), Code::Generated)
+        && with_text(space, inside, call).flatten().is_none()
+}
+
 #[inline(always)]
 fn unsigned(arch: Arch, pointer: u64, space: &mut (impl AddressSpace + ?Sized)) -> u64 {
     if arch == Arch::X86_64 {
@@ -278,112 +391,4 @@ fn unsigned(arch: Arch, pointer: u64, space: &mut (impl AddressSpace + ?Sized)) 
 
 fn is_elsewhere(address: Option<u64>, sample: &Sample<'_>) -> bool {
     address.is_some_and(|address| address.wrapping_sub(sample.stack_start) > LARGEST_FRAME)
-}
-
-impl Walk<'_> {
-    #[inline]
-    fn read_ahead(&mut self) {
-        if let Some(reached) = self
-            .registers
-            .stack_pointer()
-            .filter(|&it| it >= self.fetched)
-        {
-            self.fetched = self.sample.read_ahead(reached);
-        }
-    }
-
-    fn follow(&mut self, rule: &Rule) -> Result<(), End> {
-        if rule.is_outermost() {
-            return Err(End::Root);
-        }
-        let (before, could_be_leaf) = (self.registers.stack_pointer(), self.is_interrupted);
-        rule.apply(&mut self.registers, self.sample)
-            .map_err(|obstacle| match obstacle {
-                Obstacle::OutsideCopy if matches!(rule.cfa, Cfa::Offset(_, LARGEST_COPY..)) => {
-                    End::HugeFrame
-                }
-                Obstacle::OutsideCopy => End::CopyEnded,
-                Obstacle::Nonsense => End::BadTable,
-            })?;
-        // Only a function that has called no other can be without a frame.
-        if before == self.registers.stack_pointer() && !could_be_leaf && !rule.is_signal_frame {
-            return Err(End::BadTable);
-        }
-        self.is_interrupted = rule.is_signal_frame;
-        self.check_return_address()
-    }
-
-    #[inline]
-    fn check_return_address(&self) -> Result<(), End> {
-        match self.registers.get(PC) {
-            Some(0) if !self.is_interrupted && self.guessing.is_none() => Err(End::Root),
-            _ => Ok(()),
-        }
-    }
-
-    /// Whether the frame pointer is that of the function whose rule this is, and not its caller's.
-    fn has_made_go_frame(&self, rule: &Rule) -> bool {
-        let (Cfa::Offset(_, size), Some(stack), Some(frame)) = (
-            rule.cfa,
-            self.registers.stack_pointer(),
-            self.registers.frame_pointer(),
-        ) else {
-            return true;
-        };
-        match self.registers.arch {
-            Arch::X86_64 => {
-                let record = stack.wrapping_add_signed(i64::from(size) - 16);
-                // The caller's is what the prologue has just saved. Any other that leads out of
-                // the copy was left behind when the function switched stacks.
-                let has_switched =
-                    self.sample.word(record) != Some(frame) && self.sample.word(frame).is_none();
-                size > 8 && (frame == record || has_switched)
-            }
-            Arch::Aarch64 => size > 0 && frame.wrapping_add(8) == stack,
-        }
-    }
-
-    /// `lack` is the end if the frame pointer is evidently none.
-    fn follow_frame_pointer(&mut self, lack: End) -> Result<(), End> {
-        let arch = self.registers.arch;
-        let frame = self
-            .registers
-            .frame_pointer()
-            .filter(|frame| frame % 8 == 0)
-            .ok_or(lack)?;
-        let floor = self
-            .registers
-            .stack_pointer()
-            .unwrap_or(self.sample.stack_start);
-        let record = self
-            .sample
-            .word(frame)
-            .zip(self.sample.word(frame.wrapping_add(8)));
-        let Some((callers_frame, return_address)) = record else {
-            // Go runs its own code on another stack, and its frame pointers can be trusted to lead back.
-            let is_near = frame.wrapping_sub(floor) < LARGEST_FRAME;
-            return Err(if is_near || self.guessing.is_none() {
-                End::CopyEnded
-            } else {
-                lack
-            });
-        };
-        if frame < floor {
-            return Err(lack);
-        }
-        self.registers.forget_all_but(0);
-        self.registers.set(PC, Some(return_address));
-        // One that leads down again, within the copy, would go round in circles.
-        let goes_down = callers_frame <= frame && self.sample.word(callers_frame).is_some();
-        self.registers.set(
-            arch.frame_pointer(),
-            Some(callers_frame).filter(|_| !goes_down),
-        );
-        self.registers.set(
-            arch.stack_pointer(),
-            (arch == Arch::X86_64).then(|| frame.wrapping_add(16)),
-        );
-        self.is_interrupted = false;
-        Ok(())
-    }
 }

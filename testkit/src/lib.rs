@@ -17,7 +17,7 @@ mod workload;
 pub use cgroup::{Cgroup, cgroup_hierarchy};
 pub use fastrand::Rng;
 pub use guest::{Arch, Guest, GuestRun, Kernel};
-pub use needs::Need;
+pub use needs::{Need, program};
 pub use nobody::{NOBODY, as_nobody, as_nobody_with_perfmon};
 pub use numbered::{GETPPID_EVENT, NUMBERED_EVENT, assert_exactly, assert_numbered, numbers};
 pub use process::{ChildGuard, PATIENCE, output, stop, wait_timeout, wait_until};

@@ -1,6 +1,6 @@
 //! Skipping a test, visibly, on a machine that lacks what it needs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -93,4 +93,24 @@ fn find_or_mount_tracefs() -> bool {
         );
     }
     std::fs::read(root.join("events/syscalls/sys_enter_getppid/id")).is_ok()
+}
+
+/// Finds a program among those that `.ci/install-tools` has put aside, or else on the path. If it is
+/// missing, the test says that it skipped.
+#[track_caller]
+pub fn program(name: &str) -> Option<PathBuf> {
+    let aside = Path::new("/opt/perf-record-tools")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let aside = aside.flat_map(|tool| [tool.path().join("bin"), tool.path().join("lib/dotnet")]);
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = (aside.chain(std::env::split_paths(&path)))
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file());
+    if found.is_none() {
+        skip(name);
+    }
+    found
 }

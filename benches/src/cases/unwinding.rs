@@ -19,7 +19,7 @@ const MOST_BYTES: f64 = 800.0;
 
 /// A name, what must be done first, and the command. Both are for `sh`, with the sources in `$1`
 /// and a directory for what is built in `$2`.
-const REAL_PROGRAMS: [(&str, &str, &str); 8] = [
+const REAL_PROGRAMS: [(&str, &str, &str); 14] = [
     ("g++", "g++ --version", r#"g++ -O1 -c "$1/regex.cc""#),
     (
         "Python",
@@ -51,6 +51,36 @@ const REAL_PROGRAMS: [(&str, &str, &str); 8] = [
         "Java",
         r#"javac -d "$2" "$1/Trees.java""#,
         r#"java -XX:+PreserveFramePointer -cp "$2" Trees"#,
+    ),
+    (
+        "OpenSSL",
+        "openssl version",
+        "openssl speed -seconds 1 -bytes 16384 -evp aes-256-gcm",
+    ),
+    (
+        "GMP",
+        r#"cc -O2 "$1/roots.c" -o "$2/roots" -lgmp"#,
+        r#""$2/roots""#,
+    ),
+    (
+        "ffmpeg with x264",
+        "ffmpeg -version",
+        "ffmpeg -v error -f lavfi -i testsrc2=d=5:s=1280x720 -c:v libx264 -f null -",
+    ),
+    (
+        "A musl program",
+        r#"musl-gcc -O2 "$1/sorting.c" -o "$2/sorting""#,
+        r#""$2/sorting""#,
+    ),
+    (
+        "Go with hashing",
+        r#"go build -o "$2" "$1/hashes.go""#,
+        r#""$2/hashes""#,
+    ),
+    (
+        "Python with trampolines",
+        "python3.13 -V",
+        r#"python3.13 -X perf "$1/numbers.py""#,
     ),
 ];
 

@@ -86,6 +86,10 @@ pub(crate) fn find(
                 let name = |it: &Address| Found::named(demangler.name(&texts[it.offset as usize]));
                 (addresses.iter().map(name).collect(), None)
             }
+            Code::Cut => (
+                vec![Found::named("[callers unknown]".into()); places.len()],
+                None,
+            ),
             Code::Unknown => (vec![Found::named("[unknown]".into()); places.len()], None),
         };
         report(done.fetch_add(1, Relaxed) + 1);

@@ -17,8 +17,10 @@ pub(super) struct Facts {
     pub(super) weight: u64,
     pub(super) stored_time: Option<u64>,
     pub(super) cpu: Option<u32>,
-    /// What its chain says. A record counts once, even if it is a sample of several counters.
-    pub(super) reach: Option<Reach>,
+    /// What its chain says.
+    pub(super) reach: Reach,
+    /// A record's stack counts once, even if it is a sample of several counters.
+    pub(super) is_first: bool,
     /// On aarch64, the link register in user space.
     pub(super) link: Option<u64>,
 }

@@ -141,7 +141,8 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         let mut facts = Facts {
             stored_time: stored,
             cpu: fields.cpu,
-            reach: Some(Reach::of_chain(&event.attr, fields.chain.entries())),
+            reach: Reach::of_chain(&event.attr, fields.chain.entries()),
+            is_first: true,
             event: self.events[index],
             thread,
             time,
@@ -175,7 +176,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                     },
                     record,
                 );
-                facts.reach = None;
+                facts.is_first = false;
             }
         }
         Some(())

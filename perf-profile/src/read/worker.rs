@@ -8,7 +8,7 @@ use crate::sink::{Sample, Sink};
 use crate::stacks::{Place, StackTree};
 use perf_binaries::Identity;
 use perf_data::record::Record;
-use perf_data::{Backing, CallChain, Mapping, Reaches};
+use perf_data::{Backing, CallChain, Mapping, Reach, Reaches};
 use perf_stacks::{ProcessSpace, RecentMaps, Walker};
 use perf_symbols::TimedSymbols;
 use perf_synth::ProcessMaps;
@@ -44,6 +44,7 @@ struct Placer<'a> {
     binaries: &'a Binaries,
     keeps_kernel_frames: bool,
     unknown: Place,
+    cut: Place,
     jitted: u32,
     /// The last one used is first.
     recent: Vec<Region<'a>>,
@@ -81,6 +82,11 @@ impl<'a, S: Sink> Worker<'a, S> {
                 keeps_kernel_frames: options.kernel,
                 unknown: Place {
                     binary: number(Code::Unknown),
+                    is_return: false,
+                    offset: 0,
+                },
+                cut: Place {
+                    binary: number(Code::Cut),
                     is_return: false,
                     offset: 0,
                 },
@@ -127,7 +133,7 @@ impl<'a, S: Sink> Worker<'a, S> {
                 let copy = Record::first(&batch.records[sample.record.clone()])
                     .and_then(|record| survey.layouts.stack_sample(record));
                 self.stream.not_unwound += u64::from(
-                    facts.reach.is_some()
+                    facts.is_first
                         && copy
                             .as_ref()
                             .is_some_and(|copy| copy.has_registers() && !copy.is_64_bit()),
@@ -136,16 +142,14 @@ impl<'a, S: Sink> Worker<'a, S> {
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
                     .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
                 placer.place(chain, unwound.unwrap_or_default(), maps, facts.time);
-                let is_unwound = unwound.is_some();
-                if let Some(stored) = facts.reach {
-                    self.stream.reaches.add(
-                        if is_unwound {
-                            self.walker.reach()
-                        } else {
-                            stored
-                        },
-                        1,
-                    );
+                let reach = if unwound.is_some() {
+                    self.walker.reach()
+                } else {
+                    facts.reach
+                };
+                self.stream.reaches.add(reach, facts.is_first.into());
+                if reach == Reach::Cut {
+                    placer.places.push(placer.cut);
                 }
                 self.stream.sink.take(&Sample {
                     recording: self.recording,

@@ -107,3 +107,97 @@ pub(crate) fn roomy_rings() -> &'static str {
         false => "",
     }
 }
+
+/// A directory with these files, in which `script` has run.
+pub fn prepared(files: &[(&str, &str)], script: &str) -> Scratch {
+    let dir = Scratch::public();
+    for (name, text) in files {
+        std::fs::write(dir.join(name), text).unwrap();
+    }
+    let mut shell = Command::new("sh");
+    // Go compiles its own library into this once.
+    shell.env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go"));
+    succeeded(&testkit::output(
+        at_home(&mut shell, &dir).args(["-ec", script]),
+    ));
+    dir
+}
+
+/// What was said of a recording, and its folded stacks.
+pub struct Folded {
+    pub recorder: String,
+    pub viewer: String,
+    pub lines: Vec<(String, u64)>,
+}
+
+impl Folded {
+    /// Records with `--unwind` and a clock.
+    pub fn of(dir: &Scratch, flags_and_command: &str) -> Self {
+        let flags = format!("--unwind -e task-clock {flags_and_command}");
+        let recorder = succeeded(&testkit::output(&mut recorder(dir, &flags)));
+        Self {
+            recorder,
+            ..Self::view(dir, "")
+        }
+    }
+
+    pub fn view(dir: &Scratch, flags: &str) -> Self {
+        let mut viewer = Command::new(env!("CARGO_BIN_EXE_perf-view"));
+        let output = testkit::output(
+            at_home(&mut viewer, dir)
+                .args(["--format", "folded"])
+                .args(flags.split_whitespace()),
+        );
+        let line = |line: &str| {
+            line.rsplit_once(' ')
+                .map(|(stack, weight)| (format!("{stack};"), weight.parse().unwrap()))
+        };
+        Self {
+            recorder: String::new(),
+            viewer: succeeded(&output),
+            lines: String::from_utf8_lossy(&output.stdout)
+                .lines()
+                .filter_map(line)
+                .collect(),
+        }
+    }
+
+    /// That of the stacks that have all these parts, which are separated by `*`, in this order.
+    pub fn weight(&self, parts: &str) -> u64 {
+        let has_all = |stack: &str| {
+            parts
+                .split('*')
+                .try_fold(stack, |rest, part| Some(&rest[rest.find(part)?..]))
+                .is_some()
+        };
+        self.lines
+            .iter()
+            .filter(|(stack, _)| has_all(stack))
+            .map(|(_, weight)| weight)
+            .sum()
+    }
+
+    /// Fails unless at least `percent` of the weight of the stacks with `among` is of those with `wanted`.
+    #[track_caller]
+    pub fn assert_share(&self, percent: u64, wanted: &str, among: &str) {
+        let (part, whole) = (self.weight(wanted), self.weight(among));
+        let mut lines = Vec::from_iter(
+            self.lines
+                .iter()
+                .filter(|(stack, _)| among.split('*').all(|it| stack.contains(it))),
+        );
+        lines.sort_by_key(|(stack, weight)| {
+            (
+                wanted.split('*').all(|it| stack.contains(it)),
+                u64::MAX - weight,
+            )
+        });
+        lines.truncate(4);
+        assert!(
+            whole > 0 && 100 * part >= percent * whole,
+            "{part} of {whole} have {wanted}: {lines:#?}\n{}{}",
+            self.recorder,
+            self.viewer
+        );
+    }
+}

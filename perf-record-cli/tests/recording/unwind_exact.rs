@@ -129,15 +129,14 @@ fn another_mount_namespace_has_its_own_file_at_the_same_path() {
 }
 
 #[test]
-fn a_damaged_binary_ends_only_its_own_walks() {
+fn instructions_stand_in_for_a_damaged_table() {
     require!(Perf, PerfEvents, Cc);
     let (dir, messages) = record(
         "$cc -DROOM=200 -o p; objcopy --dump-section .eh_frame=table p
          tr '\\0-\\377' '\\177' <table >junk; objcopy --update-section .eh_frame=junk p bad",
         "./bad 100000; ./p 50000",
     );
-    assert_eq!(ways_to_inner(&dir), ["bad: inner", &format!("p: {WHOLE}")]);
-    assert!(messages.contains("/bad"), "{messages}");
+    assert_eq!(ways_to_inner(&dir), whole_in(&["bad", "p"]), "{messages}");
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -52,12 +52,7 @@ pub(crate) fn record(dir: &Scratch, flags_and_command: &str) -> Vec<u8> {
 /// Whether a program is installed. If not, the test says that it skipped.
 #[track_caller]
 pub(crate) fn has(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).any(|directory| directory.join(program).is_file());
-    if !found {
-        testkit::skip(program);
-    }
-    found
+    testkit::program(program).is_some()
 }
 
 pub(crate) fn viewer(dir: &Scratch, flags: &str) -> Command {

@@ -173,6 +173,10 @@ impl KnownSpace {
         (self.time, self.has_missed) = (time, time < self.process.as_of);
     }
 
+    pub(crate) fn maps(&self) -> &ProcessMaps {
+        &self.process.maps
+    }
+
     pub(crate) fn path_at(&self, address: u64) -> &[u8] {
         let covers = |it: &Change| it.addresses.contains(&address) && it.time <= self.time;
         match self.changes.iter().any(covers) {
@@ -242,6 +246,10 @@ impl AddressSpace for KnownSpace {
             self.has_missed |= found.is_err();
             found.ok().flatten()
         })
+    }
+
+    fn load_code(&mut self, _: u64) {
+        self.has_missed = true;
     }
 }
 

@@ -61,6 +61,13 @@ impl ProcessMaps {
         Some(self.region_at(address, time)?.0.since)
     }
 
+    /// The code that the program which ran at `time` has mapped from files, as it last was.
+    pub fn binaries(&self, time: u64) -> impl Iterator<Item = Mapping<'_>> {
+        let program = self.programs.iter().find(|program| program.began <= time);
+        let regions = program.into_iter().flat_map(|it| it.space.binaries());
+        regions.map(|region| region.mapping(self.pid))
+    }
+
     fn region_at(&self, address: u64, time: u64) -> Option<(&Region, Range<u64>)> {
         let index = self
             .programs

@@ -1,0 +1,96 @@
+//! Go, Python and Java.
+
+use crate::common::{Folded, prepared};
+use testkit::{program, require};
+
+const GO: &str = r#"package main
+
+// __attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 100000000; i++); }
+import "C"
+import ("crypto/md5"; "crypto/sha256"; "crypto/sha512"; "runtime"; "time")
+
+//go:noinline
+func hash(data []byte) { md5.Sum(data); sha256.Sum256(data); sha512.Sum512(data) }
+
+func main() {
+    data := make([]byte, 1<<20)
+    for i := 0; i < 40; i++ { hash(data) }
+    for i := 0; i < 2000; i++ { time.Sleep(time.Microsecond); runtime.Gosched() }
+    C.spin()
+}
+"#;
+
+#[test]
+fn go_is_whole_through_its_assembly_code_and_has_nothing_above_mstart() {
+    require!(PerfEvents, Cc);
+    let Some(_) = program("go") else { return };
+    let dir = prepared(&[("p.go", GO)], "CGO_CFLAGS='-O0' go build p.go");
+    let stacks = Folded::of(&dir, "./p");
+    for package in ["md5", "sha256", "sha512"] {
+        let block = format!(";crypto/{package}.block");
+        stacks.assert_share(
+            98,
+            &format!("p;runtime.goexit*;main.main;main.hash;*{block}"),
+            &block,
+        );
+    }
+    stacks.assert_share(100, "p;runtime.mstart", ";runtime.mstart");
+    // With frame pointers in the C code, as the warning advises.
+    stacks.assert_share(98, ";main.main;*;spin;", ";spin;");
+}
+
+#[test]
+fn pythons_trampolines_are_no_obstacle() {
+    require!(PerfEvents);
+    let Some(python) = program("python3.13") else {
+        return;
+    };
+    let source = "import os\ndef grind(n):\n    t = 0\n    for i in range(n): t += i * i\ndef serve():\n    for _ in range(30): grind(200000)\n\
+        serve()\nopen('pid', 'w').write(str(os.getpid()))";
+    let dir = prepared(&[("p.py", source)], "true");
+    for mode in ["perf", "perf_jit"] {
+        let stacks = Folded::of(&dir, &format!("-k 1 {} -X {mode} p.py", python.display()));
+        let pid = std::fs::read_to_string(dir.join("pid")).unwrap();
+        let _ = [
+            format!("/tmp/perf-{pid}.map"),
+            format!("/tmp/jit-{pid}.dump"),
+        ]
+        .map(std::fs::remove_file);
+        stacks.assert_share(98, ";_start;*;py::serve*;py::grind", ";py::grind");
+    }
+}
+
+const JAVA: &str = "public class P {
+    static long sink;
+    static void leaf() { for (int i = 0; i < 2000; i++) sink += i ^ sink; }
+    static void middle() { leaf(); sink++; }
+    static void outer() { middle(); sink++; }
+    public static void main(String[] words) { for (int i = 0; i < 200000; i++) outer(); }
+}";
+
+#[test]
+fn a_jvm_without_frame_pointers_has_short_stacks_and_no_false_ones() {
+    require!(PerfEvents);
+    let Some(_) = program("javac") else { return };
+    let dir = prepared(&[("P.java", JAVA)], "javac P.java");
+    // The two inner methods are compiled, and their caller is interpreted.
+    let java = "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline -Xbatch \
+        -XX:CompileCommand=compileonly,P::leaf -XX:CompileCommand=compileonly,P::middle";
+    let stacks = Folded::of(&dir, &format!("{java} P"));
+    assert_eq!(
+        stacks.weight(";Interpreter;void P.leaf();"),
+        0,
+        "{:#?}",
+        stacks.lines
+    );
+    assert!(
+        stacks.weight(";[callers unknown];void P.leaf();") > 0
+            && stacks.recorder.contains("-XX:+PreserveFramePointer")
+    );
+    let stacks = Folded::of(&dir, &format!("{java} -XX:+PreserveFramePointer P"));
+    stacks.assert_share(
+        95,
+        ";Interpreter;void P.middle();void P.leaf();",
+        ";void P.leaf();",
+    );
+}
