@@ -26,6 +26,7 @@ pub(crate) use queue::Job;
 pub(crate) const BINARY_LEAF: &str = "elf";
 pub(crate) const DEBUG_LEAF: &str = "debug";
 pub(crate) const PERF_MAP_LEAF: &str = "map";
+pub(crate) const JITDUMP_LEAF: &str = "dump";
 pub(crate) const KALLSYMS_LEAF: &str = "kallsyms";
 pub(crate) const VDSO_LEAF: &str = "vdso";
 
@@ -152,15 +153,15 @@ impl Cache {
         source.keep_as((place, DEBUG_LEAF), proof, allowance)
     }
 
-    fn store_perf_map(
+    fn store_jit_file(
         &self,
-        name: &Path,
+        (name, leaf): (&Path, &str),
         id: BuildId,
         source: Original,
         allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
         let (root, entry) = (Folder::at(&self.directory)?, directory_for(name, id));
-        let kept = source.catch_up((&root.descend(&entry)?, PERF_MAP_LEAF), allowance)?;
+        let kept = source.catch_up((&root.descend(&entry)?, leaf), allowance)?;
         point_link(&root, id, &entry).map(|()| kept)
     }
 

@@ -39,7 +39,7 @@ impl Proof {
 /// The places that can hold the debug file of one binary.
 pub(crate) struct Search {
     pub(crate) proof: Proof,
-    paths: Vec<PathBuf>,
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 impl Search {

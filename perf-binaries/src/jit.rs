@@ -8,16 +8,19 @@ use std::time::{Duration, SystemTime};
 
 use perf_data::{BuildId, FileId, Mapping, WallClock};
 
+mod jvm;
+mod naming;
 mod perf_maps;
 mod processes;
 mod runtime;
 
+pub use naming::JitNaming;
 pub use perf_maps::{PerfMap, PerfMaps};
 pub use processes::{Process, Processes};
 pub use runtime::Runtime;
 
 use crate::Identifier;
-use crate::cache::PERF_MAP_LEAF;
+use crate::cache::{JITDUMP_LEAF, PERF_MAP_LEAF};
 use crate::outside::{self, MOST_BYTES, as_path};
 
 const MOST_MAP_BYTES: u64 = 1 << 30;
@@ -33,6 +36,11 @@ const GUESSED_SLACK: Duration = Duration::from_secs(3600);
 /// Where a JIT with this pid writes its map.
 pub fn perf_map_path(pid: u32) -> PathBuf {
     format!("/tmp/perf-{pid}.map").into()
+}
+
+/// What the copy of that process's jitdump is listed as. No mapping has such a name.
+fn jitdump_name(pid: u32) -> PathBuf {
+    format!("[jitdump of {pid}]").into()
 }
 
 /// Whether `mapping` is how a JIT announces its `jit-PID.dump`.
@@ -93,20 +101,26 @@ fn open_map(tmp: &File, pid: u32) -> io::Result<File> {
 }
 
 impl Identifier {
-    /// Which perf map is that of `process`.
-    pub fn perf_map_of(&self, process: Process) -> PerfMapKey {
-        let path = perf_map_path(process.pid);
-        let path = path.as_os_str().as_encoded_bytes();
-        let list = self.recorded.as_ref().map(|recorded| &recorded.list);
-        let listed = list.and_then(|list| match list.has_dates_for(path) {
+    /// The id that the recording lists for the file of `process` with this name.
+    fn listed_for(&self, process: Process, name: &Path) -> Option<BuildId> {
+        let (list, name) = (
+            &self.recorded.as_ref()?.list,
+            name.as_os_str().as_encoded_bytes(),
+        );
+        match list.has_dates_for(name) {
             true => {
-                (list.first_from(path, process.born.unwrap_or(0)))
+                (list.first_from(name, process.born.unwrap_or(0)))
                     .filter(|&(since, _)| process.next_born.is_none_or(|next| since < next))?
                     .1
             }
             // The one id is that of the last process to have the pid.
-            false => list.latest(path).filter(|_| process.next_born.is_none()),
-        });
+            false => list.latest(name).filter(|_| process.next_born.is_none()),
+        }
+    }
+
+    /// Which perf map is that of `process`.
+    pub fn perf_map_of(&self, process: Process) -> PerfMapKey {
+        let listed = self.listed_for(process, &perf_map_path(process.pid));
         let is_stale = listed.is_some_and(|id| id.as_bytes() == STALE_MAP);
         let start = self.clock.map(WallClock::reference).filter(|_| is_stale);
         let began = process.executed.or(process.born).or(start);
@@ -124,9 +138,24 @@ impl Identifier {
         }
     }
 
-    /// Opens the jitdump that `process` announced by `mapping`: where it was written, or else in the
-    /// folder `beside`.
+    /// Opens the jitdump that `process` announced by `mapping`: where it was written, in the folder `beside`,
+    /// or else in the cache, whose copy can lack the last entries after a kill.
     pub fn jitdump_of(
+        &self,
+        process: Process,
+        mapping: &Mapping<'_>,
+        beside: &Path,
+    ) -> io::Result<File> {
+        let copy = self.listed_for(process, &jitdump_name(process.pid));
+        let copy = copy.and_then(|id| self.locator.cached(id, JITDUMP_LEAF).next());
+        match (self.original_jitdump(process, mapping, beside), copy) {
+            // In a container, another process can have had the same path.
+            (Ok(file), Some(copy)) if !crate::mapped::fits(&file, mapping.file) => Ok(copy),
+            (file, copy) => file.or_else(|cause| copy.ok_or(cause)),
+        }
+    }
+
+    fn original_jitdump(
         &self,
         process: Process,
         mapping: &Mapping<'_>,

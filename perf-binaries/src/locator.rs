@@ -50,13 +50,14 @@ struct Given {
 /// Finds the files of a build. Every file that it gives has been checked to be of that build.
 ///
 /// It looks among the files that were [given](Self::with_file), in the cache, at the recorded path,
-/// and in the system's folders of debug files.
+/// in the system's folders of debug files, and in debuginfod's cache.
 #[derive(Debug)]
 #[must_use]
 pub struct Locator {
     pub(crate) root: PathBuf,
     given: Vec<Given>,
     caches: Vec<Cache>,
+    debuginfod: Option<PathBuf>,
     pub(crate) queue: Option<CacheQueue>,
     /// The owners of the recordings, who may have written any path into them.
     choosers: Mutex<Vec<User>>,
@@ -74,6 +75,7 @@ impl Locator {
         caches.dedup();
         Self {
             caches,
+            debuginfod: crate::debuginfod::cache(),
             opened: Some(Mutex::default()),
             ..Self::keeping(None)
         }
@@ -84,6 +86,7 @@ impl Locator {
         Self {
             root: "/".into(),
             given: Vec::new(),
+            debuginfod: None,
             caches: queue.iter().map(|queue| queue.cache.clone()).collect(),
             queue,
             choosers: Mutex::default(),
@@ -147,6 +150,31 @@ impl Locator {
         }
     }
 
+    /// What `name` can mean in the debug information of the build `id` at `path`. A relative one starts
+    /// where the debug file was, even if that is read from the cache now.
+    pub fn named_by_debug_file(
+        &self,
+        id: BuildId,
+        path: &[u8],
+        name: &Path,
+    ) -> impl Iterator<Item = File> {
+        let image = match self.locate(id, path).image {
+            Some(Elf::File(file)) => Some(file),
+            _ => None,
+        };
+        let given = self
+            .given
+            .iter()
+            .filter(|it| it.id == id)
+            .map(|it| it.path.clone());
+        let places = Search::new(id, as_path(path), image.as_ref()).paths;
+        let places = Vec::from_iter(given.chain([as_path(path).into()]).chain(places));
+        places.into_iter().filter_map(move |place| {
+            let place = place.canonicalize().unwrap_or(place);
+            self.open(&place.parent()?.join(name)).ok()
+        })
+    }
+
     /// The files of the build `id` while `mapping`'s process may still run, perhaps in a container.
     pub(crate) fn locate_mapped(&self, id: BuildId, mapping: &Mapping<'_>) -> Located {
         self.search(id, mapping.path, Some(mapping))
@@ -186,6 +214,7 @@ impl Locator {
                 .flat_map(|leaf| self.cached(id, leaf)),
         );
         files.extend(live.is_none().then(|| self.open(path).ok()).flatten());
+        files.extend(self.downloaded(id, "executable"));
         files.retain(|file| elf::has_id(file, id));
 
         let ranked = files.iter().map(elf::contents).enumerate().rev();
@@ -202,7 +231,8 @@ impl Locator {
         let beside = beside.inspect(|(path, file)| self.note(file, path));
         let mut debug_files = self
             .cached(id, DEBUG_LEAF)
-            .chain(beside.map(|(_, file)| file));
+            .chain(beside.map(|(_, file)| file))
+            .chain(self.downloaded(id, "debuginfo"));
         let own = image.as_ref().and_then(outside::inode);
         files.extend(
             debug_files.find(|file| outside::inode(file) != own && search.proof.holds_for(file)),
@@ -238,6 +268,15 @@ impl Locator {
         }
     }
 
+    fn downloaded(&self, id: BuildId, leaf: &str) -> impl Iterator<Item = File> {
+        self.debuginfod.iter().filter_map(move |cache| {
+            let path = cache.join(id.to_string()).join(leaf);
+            outside::open_regular(&path)
+                .ok()
+                .inspect(|file| self.note(file, &path))
+        })
+    }
+
     pub(crate) fn cached(&self, id: BuildId, leaf: &str) -> impl Iterator<Item = File> {
         self.caches.iter().filter_map(move |cache| {
             let file = cache.open(id, leaf)?;
@@ -246,8 +285,8 @@ impl Locator {
         })
     }
 
-    /// Opens a path that a recording holds.
-    pub(crate) fn open(&self, path: &Path) -> io::Result<File> {
+    /// Opens a path that a recording or its binaries hold, if whoever owns the recording could.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
         if !path.is_absolute() {
             return Err(io::ErrorKind::NotFound.into());
         }

@@ -209,7 +209,7 @@ pub(crate) fn handle_of(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
-fn handle_in(folder: &File, name: &OsStr) -> rustix::io::Result<File> {
+pub(crate) fn handle_in(folder: &File, name: &OsStr) -> rustix::io::Result<File> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     rustix::fs::openat(folder, name, flags, Mode::empty()).map(File::from)
 }

@@ -2,7 +2,7 @@
 
 use crate::text::{file_name, safe};
 use indexmap::IndexMap;
-use perf_binaries::PerfMapKey;
+use perf_binaries::{PerfMapKey, Runtime};
 use perf_data::BuildId;
 pub(crate) use perf_symbols::{Kernel, Module, Placement, VDSO};
 use rustc_hash::FxBuildHasher;
@@ -43,7 +43,7 @@ pub(crate) enum Code {
     /// Addresses.
     Module(Module),
     /// Addresses. The maps are of the process, and then of those that it was forked from.
-    Generated(Box<[PerfMapKey]>),
+    Generated(Box<[PerfMapKey]>, Option<Runtime>),
     /// Functions that the recording or a jitdump names. Offsets are the numbers of their names.
     Named(FrameKind),
 }
@@ -62,7 +62,7 @@ impl Code {
             Self::Unknown | Self::Cut => FrameKind::Unknown,
             Self::File { .. } => FrameKind::User,
             Self::Kernel(_) | Self::Module(_) => FrameKind::Kernel,
-            Self::Generated(_) => FrameKind::Generated,
+            Self::Generated(..) => FrameKind::Generated,
             Self::Named(kind) => *kind,
         }
     }

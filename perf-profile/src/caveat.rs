@@ -1,6 +1,7 @@
 //! What is known against a profile.
 
 use crate::text::{duration, share, some_of};
+use perf_binaries::Runtime;
 use perf_symbols::Lack;
 use std::fmt;
 use std::time::Duration;
@@ -33,6 +34,13 @@ pub enum Caveat {
     Incomplete(String),
     /// Code has no names: for each cause, the binaries, heaviest first.
     Unnamed(Vec<(Lack, Vec<String>)>),
+    /// A runtime has not named its functions.
+    UnnamedRuntime {
+        /// Which.
+        runtime: Runtime,
+        /// The share of the samples that are in or under those.
+        percent: u64,
+    },
     /// This [given file](crate::Options::symbol_file) names nothing.
     UnusedSymbols {
         /// Its path.
@@ -106,6 +114,10 @@ impl fmt::Display for Caveat {
                     clauses.join(", and for ")
                 )
             }
+            Self::UnnamedRuntime { runtime, percent } => write!(
+                out,
+                "{percent}% of the samples are in functions that {runtime} has not named"
+            ),
             Self::UnusedSymbols { file, title } => write!(
                 out,
                 "{file} is not the build of any binary that {title} has samples in"
@@ -129,6 +141,6 @@ fn cure(lack: Lack) -> &'static str {
         Lack::OtherKernel => {
             "not in the cache, and not running here with visible addresses: view as root where it was recorded"
         }
-        Lack::NoPerfMap => "have the JIT name its code, as node --perf-basic-prof does",
+        Lack::NoPerfMap => "have the JIT name its code in /tmp/perf-PID.map",
     }
 }

@@ -29,6 +29,9 @@ pub enum Error {
     /// A file that was given for its symbols cannot be used.
     #[error(transparent)]
     Symbols(#[from] perf_binaries::BadFile),
+    /// No debug file can be downloaded.
+    #[error(transparent)]
+    Download(#[from] perf_binaries::DownloadError),
     /// The recordings have nothing of what was chosen. The text says what they have.
     #[error("{0}")]
     Choice(String),

@@ -13,6 +13,8 @@ pub struct Options {
     pub(crate) names: perf_symbols::Options,
     pub(crate) thread_ids: bool,
     pub(crate) kernel: bool,
+    pub(crate) interpreter: bool,
+    pub(crate) debuginfod: bool,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) symbol_files: Vec<PathBuf>,
     pub(crate) pids: Vec<u32>,
@@ -32,6 +34,8 @@ impl Default for Options {
             },
             thread_ids: false,
             kernel: true,
+            interpreter: false,
+            debuginfod: false,
             cache: BuildIds::default_cache(),
             symbol_files: Vec::new(),
             pids: Vec::new(),
@@ -75,6 +79,19 @@ impl Options {
     /// Without kernel frames, their weight goes to the user function that entered the kernel.
     pub fn kernel_frames(self, kernel: bool) -> Self {
         Self { kernel, ..self }
+    }
+
+    /// Whether CPython's own frames under a Python function are kept. By default their weight goes to that function.
+    pub fn interpreter_frames(self, interpreter: bool) -> Self {
+        Self {
+            interpreter,
+            ..self
+        }
+    }
+
+    /// Whether the servers in `DEBUGINFOD_URLS` are asked about binaries that lack names. By default nothing leaves the machine.
+    pub fn debuginfod(self, debuginfod: bool) -> Self {
+        Self { debuginfod, ..self }
     }
 
     /// The directory of perf's build-id cache, by default `$PERF_BUILDID_DIR` or `~/.debug`.

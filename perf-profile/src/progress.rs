@@ -30,6 +30,14 @@ pub enum Stage {
         /// How many there are.
         binaries: usize,
     },
+    /// Asking debuginfod's servers for a binary's debug file.
+    #[non_exhaustive]
+    Downloading {
+        /// How many have been asked for, with this one.
+        number: usize,
+        /// Its build id.
+        id: perf_data::BuildId,
+    },
 }
 
 /// The present [`Stage`]. Its clones share it.

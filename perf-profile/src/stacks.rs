@@ -61,6 +61,8 @@ pub(crate) struct Stacks {
     pub(crate) sums: Vec<(Key, Sum)>,
     /// Where the nodes of each thread's tree begin.
     firsts: Vec<u32>,
+    /// What each node has become, once some were left out.
+    successors: Vec<u32>,
 }
 
 /// The stacks that one thread has met.
@@ -178,7 +180,41 @@ impl Stacks {
     }
 
     pub(crate) fn leaf_of(&self, stack: StackId) -> u32 {
-        self.firsts[stack.tree as usize] + stack.leaf
+        let leaf = self.firsts[stack.tree as usize] + stack.leaf;
+        self.successors.get(leaf as usize).copied().unwrap_or(leaf)
+    }
+
+    /// For each node, whether it or a caller has one of the `marked` places.
+    pub(crate) fn passes_through(&self, marked: &[bool]) -> Vec<bool> {
+        let mut passes = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            passes.push(
+                marked[node.frame as usize] || passes.get(node.caller as usize) == Some(&true),
+            );
+        }
+        passes
+    }
+
+    /// Gives the weight and the callees of some nodes to their callers. `goes` gets a node and its place. A stack
+    /// that would have no frame left keeps its outermost.
+    pub(crate) fn leave_out(&mut self, goes: impl Fn(usize, usize) -> bool) {
+        // For each node, its nearest that stays, and what stands in if there is none.
+        let (mut staying, mut successors) = (Vec::<u32>::new(), Vec::<u32>::new());
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            let [caller, stand_in] =
+                [&staying, &successors].map(|it| it.get(node.caller as usize).copied());
+            let goes = goes(index, node.frame as usize);
+            node.caller = caller.unwrap_or(NO_NODE);
+            staying.push(if goes { node.caller } else { index as u32 });
+            successors.push(stand_in.filter(|_| goes).unwrap_or(index as u32));
+        }
+        (self.sums.iter_mut()).for_each(|(key, _)| key.leaf = successors[key.leaf as usize]);
+        self.successors
+            .iter_mut()
+            .for_each(|it| *it = successors[*it as usize]);
+        if self.successors.is_empty() {
+            self.successors = successors;
+        }
     }
 
     /// The numbers of a stack's places, innermost first.

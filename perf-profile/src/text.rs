@@ -45,3 +45,69 @@ pub(crate) fn duration(nanoseconds: u64) -> String {
 pub(crate) fn share(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
+
+/// Template arguments go first, from the innermost. Then the middle does, since a method's own name is at the end.
+pub(crate) fn shortened(name: &str, most: usize) -> String {
+    let mut shorter = [usize::MAX, 2, 1, 0]
+        .into_iter()
+        .map(|depth| with_arguments_to(depth, name));
+    shorter
+        .find(|it| it.chars().count() <= most)
+        .unwrap_or_else(|| {
+            let text = Vec::from_iter(with_arguments_to(0, name).chars());
+            let end = text.len() - most / 2;
+            text[..most.saturating_sub(1) / 2]
+                .iter()
+                .chain(&['…'])
+                .chain(&text[end..])
+                .collect()
+        })
+}
+
+/// Those nested more deeply become `<…>`. Rust's `<T as Trait>` holds no arguments, and `operator<` none.
+fn with_arguments_to(depth: usize, name: &str) -> String {
+    let (mut text, mut open, mut lists) = (String::new(), Vec::new(), 0);
+    for (at, c) in name.char_indices() {
+        let before = &name[..at];
+        let is_operator = || {
+            before
+                .trim_end_matches(['<', '>', '=', '-'])
+                .ends_with("operator")
+        };
+        if c == '>' && !before.ends_with('-') && !is_operator() {
+            lists -= usize::from(open.pop() == Some(true));
+        }
+        text.extend((lists <= depth).then_some(c));
+        if c == '<' && !is_operator() {
+            let is_list = before.ends_with(|c: char| c.is_alphanumeric() || "_:])".contains(c));
+            open.push(is_list);
+            lists += usize::from(is_list);
+            text.extend((is_list && lists - 1 == depth).then_some('…'));
+        }
+    }
+    if open.is_empty() { text } else { name.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_loses_its_arguments_and_then_its_middle() {
+        let map = "std::map<int, std::less<std::pair<int, int> > >::operator[]";
+        for (name, most, short) in [
+            (map, 99, map),
+            (map, 45, "std::map<int, std::less<…> >::operator[]"),
+            (map, 30, "std::map<…>::operator[]"),
+            (map, 12, "std::…ator[]"),
+            ("a::b<long, long>::operator<<", 20, "a::b<…>::operator<<"),
+            (
+                "<Vec<fn() -> u8> as Drop>::drop",
+                25,
+                "<Vec<…> as Drop>::drop",
+            ),
+        ] {
+            assert_eq!(shortened(name, most), short);
+        }
+    }
+}

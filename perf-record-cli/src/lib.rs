@@ -5,6 +5,7 @@ mod control;
 mod destination;
 mod flags;
 mod input;
+mod jit;
 mod kernel_time;
 mod live_line;
 mod losses;

@@ -9,9 +9,9 @@ use crate::status::{self, Status};
 use crate::stopping::ends_the_command;
 use crate::watcher::{News, Watcher};
 use crate::writers::{Choice, Writers};
-use crate::{control, mistakes, mostly_waited, report, resolve, signals, view};
+use crate::{control, jit, mistakes, mostly_waited, report, resolve, signals, view};
 use anyhow::Context;
-use perf_binaries::Cache;
+use perf_binaries::{Cache, JitNaming};
 use perf_data::{Escaped, Format};
 use perf_session::{Control, Ending, Error, Handle, Notice, Session, Workload};
 use rustix::fs::Access;
@@ -37,6 +37,7 @@ pub(crate) struct Prepared {
     cache: Option<PathBuf>,
     writer: Choice,
     session: Session,
+    jit_naming: Option<JitNaming>,
 }
 
 /// `cache` takes the place of the configured build-id cache.
@@ -76,7 +77,12 @@ pub(crate) fn prepare(
     if let Some(doubt) = mistakes::doubt(&line) {
         console.warn(doubt);
     }
-    let session = Session::new(resolve::config(&line, cache.clone())?)?;
+    let config = resolve::config(&line, cache.clone())?;
+    let jit_naming = config
+        .build_ids
+        .as_ref()
+        .and_then(|it| it.jit_naming.clone());
+    let session = Session::new(config)?;
     Ok(Prepared {
         line,
         console,
@@ -86,6 +92,7 @@ pub(crate) fn prepare(
         cache,
         writer,
         session,
+        jit_naming,
     })
 }
 
@@ -147,6 +154,7 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
         cache,
         mut writer,
         mut session,
+        jit_naming,
     } = prepared;
     let flags = &line.flags;
     let rotation = resolve::switch_output(flags);
@@ -161,11 +169,16 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     let output = place.open(flags)?;
 
     // From here on we change our signal mask and limits, which the workload must not inherit.
-    let mut workload = match (&flags.command[..], place.is_stdout) {
-        ([], _) => None,
-        (command, true) => Some(Workload::hold_with_stdout_on_stderr(command)?),
-        (command, false) => Some(Workload::hold(command)?),
-    };
+    let mut told = jit::Told::default();
+    if flags.samples.jit {
+        jit::advise_on_running(flags, &console);
+        told = jit::tell(&flags.command, &console);
+    }
+    let hold = || Workload::hold_with(&flags.command, &told.variables, place.is_stdout);
+    let mut workload = (!flags.command.is_empty()).then(hold).transpose()?;
+    if let Some((naming, workload)) = jit_naming.as_ref().zip(workload.as_ref()) {
+        naming.launch(workload.pid(), told.runtimes);
+    }
     perf_session::prepare_for_threads()?;
     let handle = session.handle();
     let kernel_time = Arc::new(KernelTime::new(flags, workload.as_ref().map(Workload::pid)));
@@ -232,6 +245,7 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
         (Some(workload), _) => Some(workload.wait().context("cannot wait for the command")?),
         (None, _) => None,
     };
+    jit_naming.iter().for_each(JitNaming::tidy);
     if summary.failure.is_some() {
         return Ok(ExitCode::from(FAILURE));
     }

@@ -153,7 +153,16 @@ fn sampling(line: &CommandLine) -> Result<Sampling, Usage> {
     sampling.fields.weight = samples.weight;
     sampling.fields.transaction = samples.transaction;
     sampling.fields.timestamps = line.given.state("timestamp");
-    sampling.clock = samples.clockid;
+    // That of the times in a jitdump.
+    sampling.clock = samples
+        .clockid
+        .or("monotonic".parse().ok().filter(|_| samples.jit));
+    // Each Python call takes over 500 bytes of stack.
+    if samples.jit && sampling.call_graph.is_none() && (samples.unwind || events.off_cpu) {
+        sampling.call_graph = Some(CallGraph::Dwarf {
+            stack_bytes: crate::stacks::LARGEST_STACK,
+        });
+    }
     sampling.fields.period = line.given.state("period");
     sampling.fields.cpu = samples.sample_cpu;
     sampling.sample_identifier = samples.sample_identifier;
@@ -191,6 +200,7 @@ fn build_ids(line: &CommandLine, cache: Option<PathBuf>) -> Option<BuildIdConfig
     let flags = &line.flags.symbols;
     let mut build_ids = BuildIdConfig::default();
     build_ids.cache = cache;
+    build_ids.jit_naming = line.flags.samples.jit.then(Default::default);
     build_ids.all = flags.buildid_all;
     build_ids.vmlinux.clone_from(&flags.vmlinux);
     if flags.no_buildid_cache

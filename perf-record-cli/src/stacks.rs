@@ -8,7 +8,7 @@ use perf_session::perf_unwind::{Arch, End};
 use perf_session::{EarlyEnd, StackQuality, Summary};
 
 /// The largest stack copy that fits a record.
-const LARGEST_STACK: u32 = 65528;
+pub(crate) const LARGEST_STACK: u32 = 65528;
 
 /// Fewer broken stacks say nothing: a short command shows little but the dynamic loader.
 const FEWEST_BROKEN: u64 = 10;
@@ -139,6 +139,7 @@ fn larger_copy(flags: &Flags) -> String {
         return "record again with a larger size in --call-graph dwarf,BYTES, up to 65528".into();
     }
     let size = match flags.samples.call_graph {
+        None if flags.samples.jit => return "no more fits a sample".into(),
         Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
             return "no more fits a sample, so build with frame pointers and use --call-graph fp"
                 .into();

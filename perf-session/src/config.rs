@@ -173,6 +173,8 @@ pub struct BuildIdConfig {
     pub cache: Option<PathBuf>,
     /// The running kernel's image.
     pub vmlinux: Option<PathBuf>,
+    /// For runtimes that are to name their code.
+    pub jit_naming: Option<perf_binaries::JitNaming>,
 }
 
 impl Default for BuildIdConfig {
@@ -181,6 +183,7 @@ impl Default for BuildIdConfig {
             all: false,
             cache: perf_synth::BuildIds::default_cache(),
             vmlinux: None,
+            jit_naming: None,
         }
     }
 }

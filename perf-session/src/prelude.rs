@@ -111,6 +111,7 @@ impl Subject<'_> {
                 .cache(choice.cache)
                 .kernel(samples_kernel)
                 .vmlinux(choice.vmlinux)
+                .jit_naming(choice.jit_naming)
         });
         let events = self.events.clone();
         let read_losses = Box::new(move || {

@@ -24,6 +24,23 @@ impl Demangler {
         }
     }
 
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    /// Without its version, glibc's prefix for calls within itself, and the marks of a compiler's parts and copies.
+    pub(crate) fn public<'s>(&self, symbol: &'s [u8]) -> &'s [u8] {
+        if !self.is_on || symbol.ends_with(b"@plt") {
+            return symbol;
+        }
+        let mut name = symbol.split(|&byte| byte == b'@').next().unwrap_or(symbol);
+        name = name.strip_prefix(b"__GI_").unwrap_or(name);
+        while let Some(shorter) = without_mark(name).filter(|it| !it.is_empty()) {
+            name = shorter;
+        }
+        name
+    }
+
     /// Like perf, it leaves out parameters, return types and hashes.
     pub fn name(&mut self, symbol: &[u8]) -> Arc<str> {
         if let Some(name) = self.known.get(symbol) {
@@ -34,6 +51,32 @@ impl Demangler {
         self.known.insert(symbol.into(), name.clone());
         name
     }
+}
+
+fn without_mark(name: &[u8]) -> Option<&[u8]> {
+    let marks = [
+        ".cold",
+        ".localalias",
+        ".lto_priv",
+        ".isra",
+        ".constprop",
+        ".part",
+        ".llvm",
+        ".__uniq",
+        ".specialized",
+    ];
+    let digits = name
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    let name = match digits {
+        0 => name,
+        _ => name[..name.len() - digits].strip_suffix(b".")?,
+    };
+    marks
+        .iter()
+        .find_map(|mark| name.strip_suffix(mark.as_bytes()))
 }
 
 fn demangle(symbol: &[u8]) -> Option<String> {
@@ -48,9 +91,14 @@ fn demangle(symbol: &[u8]) -> Option<String> {
         Err(_) => {
             // What follows a dot marks a part or a copy that the compiler made.
             let symbol = symbol.split('.').next()?;
-            let parsed =
-                Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(DEEPEST))
-                    .ok()?;
+            // Parameters and return types are left out anyway, so it does not matter if they cannot be read.
+            let (parsed, unread) = Symbol::with_tail_and_options(
+                symbol.as_bytes(),
+                &ParseOptions::default().recursion_limit(DEEPEST),
+            )
+            .ok()?;
+            (unread.is_empty() || symbol.as_bytes()[..symbol.len() - unread.len()].ends_with(b"E"))
+                .then_some(())?;
             parsed.structured_demangle(
                 &mut name,
                 &DemangleOptions::new()
@@ -95,11 +143,40 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("_ZN3app4main17h0123456789abcdefE.llvm.123", "app::main"),
             ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            (
+                "_ZSt9__fill_a1IcEN9__gnu_cxx11__enable_ifIXsrSt9__is_byteIT_E7__valueEvE6__typeEPS3_S7_RKS3_",
+                "std::__fill_a1<char>",
+            ),
             ("work.isra.0", "work.isra.0"),
             ("_Znonsense", "_Znonsense"),
         ] {
             assert_eq!(&*Demangler::new(true).name(symbol.as_bytes()), name);
             assert_eq!(&*Demangler::new(false).name(symbol.as_bytes()), symbol);
+        }
+    }
+
+    #[test]
+    fn parts_copies_and_versions_count_as_their_function() {
+        for symbol in [
+            "f2",
+            "f2.cold",
+            "f2.lto_priv.0",
+            "f2.isra.0.cold",
+            "f2.constprop.12.part.3",
+            "f2@@GLIBC_2.34",
+            "__GI_f2",
+        ] {
+            assert_eq!(Demangler::new(true).public(symbol.as_bytes()), b"f2");
+            assert_eq!(
+                Demangler::new(false).public(symbol.as_bytes()),
+                symbol.as_bytes()
+            );
+        }
+        for symbol in ["f@plt", "f.1", ".cold"] {
+            assert_eq!(
+                Demangler::new(true).public(symbol.as_bytes()),
+                symbol.as_bytes()
+            );
         }
     }
 

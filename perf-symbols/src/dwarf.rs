@@ -3,6 +3,8 @@
 use crate::demangle::Demangler;
 use crate::found::SourceFrame;
 use crate::scopes::Scopes;
+use crate::split::SplitUnits;
+use addr2line::{LookupContinuation, LookupResult};
 use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
@@ -29,7 +31,7 @@ const NEEDED: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
-type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+pub(crate) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
 pub(crate) struct Sections<'a> {
     sections: DwarfSections<Cow<'a, [u8]>>,
@@ -49,15 +51,18 @@ pub(crate) fn is_in(file: &object::File<'_>) -> bool {
         .is_some_and(|section| section.size() > 0)
 }
 
+/// Inflated, if it is compressed.
+pub(crate) fn section<'a>(file: &object::File<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
+    let data = file.section_by_name(name)?.compressed_data().ok()?;
+    (data.uncompressed_size <= LARGEST_INFLATED).then(|| data.decompress().ok())?
+}
+
 impl<'a> Sections<'a> {
     pub(crate) fn load(file: &object::File<'a>) -> Self {
-        let stored = NEEDED.map(|id| file.section_by_name(id.name())?.compressed_data().ok());
-        let inflate = |data: Option<object::CompressedData<'a>>| {
-            data.filter(|data| data.uncompressed_size <= LARGEST_INFLATED)?
-                .decompress()
-                .ok()
-        };
-        let mut contents: Vec<_> = stored.into_par_iter().map(inflate).collect();
+        let mut contents: Vec<_> = NEEDED
+            .par_iter()
+            .map(|id| section(file, id.name()))
+            .collect();
         let Ok(sections) = DwarfSections::load(|id| {
             let index = NEEDED.iter().position(|&needed| needed == id);
             Ok::<_, Infallible>(
@@ -86,13 +91,15 @@ impl<'a> Sections<'a> {
 pub(crate) struct Lookup<'a> {
     context: addr2line::Context<Slice<'a>>,
     scopes: Scopes,
+    split: SplitUnits<'a>,
 }
 
 impl<'a> Lookup<'a> {
-    pub(crate) fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Option<Self> {
+    pub(crate) fn new(dwarf: Arc<Dwarf<Slice<'a>>>, split: SplitUnits<'a>) -> Option<Self> {
         Some(Self {
             context: addr2line::Context::from_arc_dwarf(dwarf).ok()?,
             scopes: Scopes::default(),
+            split,
         })
     }
 
@@ -104,8 +111,15 @@ impl<'a> Lookup<'a> {
         demangler: &mut Demangler,
     ) -> Vec<SourceFrame> {
         let mut found = Vec::new();
-        let Ok(mut frames) = self.context.find_frames(address).skip_all_loads() else {
-            return found;
+        let mut search = self.context.find_frames(address);
+        let mut frames = loop {
+            search = match search {
+                LookupResult::Load { load, continuation } => {
+                    continuation.resume(self.split.load(&load))
+                }
+                LookupResult::Output(Ok(frames)) => break frames,
+                LookupResult::Output(Err(_)) => return found,
+            };
         };
         while let Ok(Some(frame)) = frames.next() {
             let source = frame
@@ -126,7 +140,7 @@ impl<'a> Lookup<'a> {
                 });
                 match scope {
                     Some(scope) => demangler.name(&[&scope, function.name.slice()].concat()),
-                    None => demangler.name(function.name.slice()),
+                    None => demangler.name(demangler.public(function.name.slice())),
                 }
             });
             found.push(SourceFrame {

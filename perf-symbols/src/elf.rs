@@ -5,11 +5,13 @@ use crate::dwarf::{self, Lookup, Sections};
 use crate::found::{Address, Answers, Found, Lack};
 use crate::function_starts::FunctionStarts;
 use crate::image::Image;
-use crate::plt;
 use crate::sources::Sources;
+use crate::split::{self, Kept, SplitUnits};
 use crate::symbols::{self, Symbols};
+use crate::{embedded, plt};
 use object::{Object, ObjectSection, ObjectSegment};
 use perf_data::BuildId;
+use perf_gotable::GoTable;
 use rayon::prelude::*;
 
 /// The path of the code that the kernel maps into each process.
@@ -56,10 +58,18 @@ pub(crate) fn name(
         ),
     };
     let whole = files.iter().find(|file| file.symbol_table().is_some());
+    let mini = program
+        .filter(|_| whole.is_none())
+        .and_then(embedded::mini_debug_file);
+    let mini = mini
+        .as_deref()
+        .and_then(|bytes| object::File::parse(bytes).ok());
+    let go = program.and_then(embedded::go_table);
+    let is_stripped = whole.is_none() && mini.is_none() && go.is_none();
     let symbols = Symbols::new(
         whole
             .or(program)
-            .map(|file| symbols::of_elf(file))
+            .map(|file| symbols::of_elf(file, mini.as_ref()))
             .unwrap_or_default(),
     );
     let is_named = |asked: &Address| {
@@ -77,7 +87,9 @@ pub(crate) fn name(
         .iter()
         .find(|file| dwarf::is_in(file))
         .filter(|_| options.inline || options.source_lines);
-    let shared_image = debug.and_then(|file| shared_debug_file(file, sources));
+    let shared_image = debug
+        .zip(id)
+        .and_then(|(file, id)| split::shared_file(file, (id, path), sources.locator));
     let shared = shared_image
         .as_ref()
         .and_then(Image::parse)
@@ -89,6 +101,7 @@ pub(crate) fn name(
 
     let namer = FileNamer {
         starts: program.and_then(FunctionStarts::of),
+        go,
         layout,
         symbols,
         stubs: Symbols::new(stubs.unwrap_or_default()),
@@ -99,8 +112,11 @@ pub(crate) fn name(
         .div_ceil(rayon::current_num_threads())
         .max(PLACES_FOR_A_THREAD);
     let name_all = |addresses: &[Address]| {
+        let kept = Kept::default();
         let (mut lookup, mut demangler) = (
-            dwarf.clone().and_then(Lookup::new),
+            dwarf.clone().and_then(|dwarf| {
+                Lookup::new(dwarf, SplitUnits::new(sources.locator, path, &kept))
+            }),
             Demangler::new(options.demangle),
         );
         let found = addresses
@@ -113,12 +129,12 @@ pub(crate) fn name(
         .flat_map_iter(name_all)
         .collect();
 
-    let lack = match (namer.layout.0.is_empty(), whole) {
+    let lack = match (namer.layout.0.is_empty(), is_stripped) {
         _ if !path.starts_with(b"/") => None,
         (true, _) if id.is_none() => Some(Lack::Unproven),
         (true, _) => Some(Lack::NotFound),
-        (false, None) => Some(Lack::Stripped),
-        (false, Some(_)) => None,
+        (false, true) => Some(Lack::Stripped),
+        (false, false) => None,
     };
     (found, lack)
 }
@@ -171,13 +187,9 @@ fn guess_segment(file: &object::File<'_>, mapped: Placement) -> Option<(u64, u64
     [4 << 10, 16 << 10, 64 << 10].into_iter().find_map(fits)
 }
 
-fn shared_debug_file(file: &object::File<'_>, sources: &Sources<'_>) -> Option<Image> {
-    let (path, id) = file.gnu_debugaltlink().ok()??;
-    Image::map(&sources.locator.shared_debug_file(BuildId::new(id), path)?)
-}
-
 struct FileNamer<'a> {
     starts: Option<FunctionStarts<'a>>,
+    go: Option<GoTable<&'a [u8]>>,
     layout: Layout,
     symbols: Symbols<'a>,
     stubs: Symbols<'static>,
@@ -213,8 +225,21 @@ impl FileNamer<'_> {
             .unwrap_or_default();
         let mut function = inlined.pop().unwrap_or_default();
         inlined.retain(|frame| options.inline && !frame.name.is_empty());
-        if let Some(symbol) = symbol {
+        let go = self
+            .go
+            .as_ref()
+            .and_then(|table| table.function_at(address));
+        if let Some(name) = go
+            .as_ref()
+            .filter(|_| symbol.is_none() || options.demangle)
+            .and_then(|it| it.name())
+        {
+            function.name = demangler.name(name);
+        } else if let Some(symbol) = symbol {
             function.name = symbol.plainest_name(demangler);
+        }
+        if let Some(go) = go.filter(|_| options.source_lines && function.source.is_none()) {
+            function.source = go.source().map(|(file, line)| (demangler.name(file), line));
         }
         let offset = start.map_or(asked.offset, |start| {
             asked.inside().wrapping_sub(address.wrapping_sub(start))

@@ -107,7 +107,7 @@ impl Kallsyms {
             });
             symbol.map_or(
                 Found::unnamed(asked.offset.wrapping_sub(recorded_base)),
-                |symbol| Found::named(demangler.name(symbol)),
+                |symbol| Found::named(demangler.name(demangler.public(symbol))),
             )
         };
         let lack = if kernel.anchor.is_some() {

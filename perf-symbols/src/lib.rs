@@ -3,6 +3,7 @@
 mod demangle;
 mod dwarf;
 mod elf;
+mod embedded;
 mod found;
 mod function_starts;
 mod image;
@@ -13,6 +14,7 @@ mod perf_map;
 mod plt;
 mod scopes;
 mod sources;
+mod split;
 mod symbols;
 mod text;
 mod timed_symbols;

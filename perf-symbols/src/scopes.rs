@@ -20,7 +20,8 @@ pub(crate) struct Scopes {
 impl Scopes {
     /// Such as `(anonymous namespace)::Parser::`, for the inlined call at `call`.
     pub(crate) fn around(&mut self, unit: Unit<'_, '_>, call: UnitOffset) -> Option<Vec<u8>> {
-        let start = unit.header.offset().0;
+        // Split units all have the same offset.
+        let start = std::ptr::from_ref(unit.unit).addr();
         if self.unit.replace(start) != Some(start) {
             self.read(unit);
         }

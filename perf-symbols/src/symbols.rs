@@ -13,28 +13,32 @@ pub(crate) struct Symbol<'a> {
     pub(crate) start: u64,
     pub(crate) end: u64,
     pub(crate) name: Cow<'a, [u8]>,
-    /// Other names that are as good, until they are demangled.
-    pub(crate) aliases: Vec<&'a [u8]>,
+    /// Its other names, each with whether the linker's flags make it as good.
+    pub(crate) aliases: Vec<(&'a [u8], bool)>,
 }
 
 impl Symbol<'_> {
-    /// Like perf: the one with the fewest leading underscores, and of those the longest.
+    /// The one with the fewest leading underscores. Of those, the shortest is what programmers call; as the
+    /// linker has them, it is the longest of those with the best flags, like perf's.
     pub(crate) fn plainest_name(&self, demangler: &mut Demangler) -> Arc<str> {
+        let is_for_people = demangler.is_on();
+        let aliases = self
+            .aliases
+            .iter()
+            .filter(|(_, is_as_good)| *is_as_good || is_for_people);
+        let names = std::iter::once(&*self.name).chain(aliases.map(|&(alias, _)| alias));
         let rank = |name: &Arc<str>| {
-            (
-                name.len() - name.trim_start_matches('_').len(),
-                usize::MAX - name.len(),
-            )
-        };
-        let first = demangler.name(&self.name);
-        let others = self.aliases.iter().map(|alias| demangler.name(alias));
-        others.fold(first, |best, other| {
-            if rank(&other) < rank(&best) {
-                other
+            let len = if is_for_people {
+                name.len()
             } else {
-                best
-            }
-        })
+                usize::MAX - name.len()
+            };
+            (name.len() - name.trim_start_matches('_').len(), len)
+        };
+        names
+            .map(|name| demangler.name(demangler.public(name)))
+            .min_by_key(rank)
+            .unwrap_or_default()
     }
 }
 
@@ -58,8 +62,10 @@ impl<'a> Symbols<'a> {
     }
 }
 
-/// The functions and labels in the code of `file`. Of aliases, strong and global ones come first.
-pub(crate) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
+/// Where it starts, whether it is without size, weak and local, its size, the end of its section, and its name.
+type Entry<'a> = (u64, (bool, bool, bool), u64, u64, &'a [u8]);
+
+fn entries<'a>(file: &object::File<'a>) -> Vec<Entry<'a>> {
     let code_ends: Vec<_> = file
         .sections()
         .map(|section| is_code(&section).then(|| section.address().saturating_add(section.size())))
@@ -82,6 +88,15 @@ pub(crate) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
             found.push((start, plainness, symbol.size(), section_end, name));
         }
     }
+    found
+}
+
+/// The functions and labels in the code of `file`, and of its MiniDebugInfo. Of aliases, strong and global ones come first.
+pub(crate) fn of_elf<'a>(
+    file: &object::File<'a>,
+    mini: Option<&object::File<'a>>,
+) -> Vec<Symbol<'a>> {
+    let mut found = Vec::from_iter([file].into_iter().chain(mini).flat_map(entries));
     found.sort_by_key(|&(start, plainness, ..)| (start, plainness));
     // A symbol of size 0 reaches the next one only in a table that has its local symbols: stripping
     // leaves nameless code between the others. There, only its unwind entry proves more than its first byte.
@@ -96,9 +111,10 @@ pub(crate) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
     let mut at_one_address = found.chunk_by(|a, b| a.0 == b.0).peekable();
     while let Some([(start, best, len, section_end, name), others @ ..]) = at_one_address.next() {
         let next = at_one_address.peek().map_or(u64::MAX, |next| next[0].0);
-        let as_good = others
+        // A label at a function's start is no name for it.
+        let aliases = others
             .iter()
-            .filter(|other| other.1 == *best && other.4 != *name);
+            .filter(|other| other.4 != *name && (other.2 == *len || other.1 == *best));
         symbols.push(Symbol {
             start: *start,
             end: match *len {
@@ -107,7 +123,7 @@ pub(crate) fn of_elf<'a>(file: &object::File<'a>) -> Vec<Symbol<'a>> {
                 len => start.saturating_add(len),
             },
             name: (*name).into(),
-            aliases: as_good.map(|other| other.4).collect(),
+            aliases: aliases.map(|other| (other.4, other.1 == *best)).collect(),
         });
     }
     symbols
@@ -153,7 +169,7 @@ mod tests {
         let bytes = std::fs::read(dir.path().join("a.so")).unwrap();
         let file = object::File::parse(&*bytes).unwrap();
         let text = file.section_by_name(".text").unwrap().address();
-        let symbols = Symbols::new(of_elf(&file));
+        let symbols = Symbols::new(of_elf(&file, None));
         let name = |offset| symbols.at(text + offset).map_or(&b"?"[..], |it| &it.name);
         String::from_utf8([8, 24, 40, 56].map(name).join(&b' ')).unwrap()
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use perf_binaries::{
-    BuildList, Cache, CacheQueue, Entered, Identifier, Identity, Locator, PerfMap, PerfMaps,
-    perf_map_path,
+    BuildList, Cache, CacheQueue, Entered, Identifier, Identity, JitNaming, Locator, PerfMap,
+    PerfMaps,
 };
 use perf_data::record::{self, Kind, Record};
 use perf_data::{Backing, BuildIdEntry, Header, Layouts, Mapping, Task, WallClock};
@@ -101,6 +101,14 @@ impl BuildIds {
         }
     }
 
+    /// For runtimes that are to name their code. It needs a cache.
+    pub fn jit_naming(self, naming: Option<JitNaming>) -> Self {
+        Self {
+            perf_maps: PerfMaps::with(naming),
+            ..self
+        }
+    }
+
     /// Whether to list the kernel and its modules, and to cache its symbols. On by default.
     pub fn kernel(self, kernel: bool) -> Self {
         Self { kernel, ..self }
@@ -164,6 +172,7 @@ impl BuildIds {
                 self.list(&mapping, time);
             } else if let Some(fork) = lending_fork(record) {
                 self.sampled(fork.ppid);
+                self.perf_maps.note_fork(fork.ppid, fork.pid);
                 if self.perf_maps.has_map(fork.ppid) {
                     self.follow(fork.pid, time);
                 }
@@ -255,6 +264,10 @@ impl BuildIds {
             Identity::Unproven => None,
             Identity::Generated => return self.follow(mapping.pid, time),
         };
+        let files = self.identifier().clone();
+        if let Some(map) = self.perf_maps.note_file(&files, mapping, time.unwrap_or(0)) {
+            self.list_perf_map(map);
+        }
         self.copy_unless_deferred();
         let entered = (self.list).enter(mapping.path, mapping.file, time.unwrap_or(0), id);
         self.note(entered, mapping.path);
@@ -278,13 +291,15 @@ impl BuildIds {
         }
     }
 
-    fn list_perf_map(&mut self, PerfMap { pid, since, id }: PerfMap) {
+    fn list_perf_map(&mut self, map: PerfMap) {
         self.copy_unless_deferred();
-        let path = perf_map_path(pid).into_os_string().into_encoded_bytes();
-        // That it has none matters only beside an earlier process that had one.
-        if id.is_some() || self.list.has_dates_for(&path) {
-            let entered = self.list.enter(&path, Default::default(), since, id);
-            self.note(entered, &path);
+        for (path, id) in map.entries() {
+            let path = path.as_os_str().as_encoded_bytes();
+            // That it has none matters only beside an earlier process that had one.
+            if id.is_some() || self.list.has_dates_for(path) {
+                let entered = self.list.enter(path, Default::default(), map.since, id);
+                self.note(entered, path);
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::frame::Frame;
 use crate::instructions::{self, Call};
-use crate::registers::Arch;
+use crate::registers::{Arch, PC};
 use crate::rule::Rule;
 use crate::space::{AddressSpace, Code, with_text};
 
@@ -55,10 +55,12 @@ impl Frame<'_> {
             Code::Binary(..)
         );
         (is_interpreted || is_entry).then_some(())?;
+        // One that leads here is what the last call has left.
+        let pc = self.registers.get(PC);
         let mut returns_to_generated = |at| {
             self.sample
                 .word(at)
-                .is_some_and(|it| matches!(space.code_at(it), Code::Generated))
+                .is_some_and(|it| Some(it) != pc && matches!(space.code_at(it), Code::Generated))
         };
         let mut records = (stack.max(frame.saturating_sub(LONGEST_SEARCH))..frame).step_by(8);
         (self.is_interrupted && returns_to_generated(stack)

@@ -198,7 +198,6 @@ impl Unwinder {
                 }
                 (frame.follow(rule), has_record)
             }
-            Advice::Damaged if is_trusted => return Err(End::BadTable),
             Advice::Go(rule) if !lacks_call => frame.leave_go(rule),
             _ => {
                 let has_table = !matches!(advice, Advice::None);
@@ -260,13 +259,21 @@ impl Unwinder {
         let end = match reading {
             Reading::Returns(rule) | Reading::Endless(rule) => {
                 let has_record = rule.frame_record_depth(arch).is_some() && arch == Arch::X86_64;
+                let callee = frame.registers;
                 let moved = frame.follow(rule);
+                let caller = frame.registers.get(PC).map(|it| unsigned(arch, it, space));
                 // Nothing can have called a function that has nowhere to return to, and never does.
-                let is_first =
-                    matches!(reading, Reading::Endless(_)) && frame.registers.get(PC) == Some(0);
+                let is_first = matches!(reading, Reading::Endless(_)) && caller == Some(0);
+                let is_code = caller.is_some_and(|it| {
+                    may_be_return_probe(it) && it != 0
+                        || !matches!(space.code_at(it.wrapping_sub(1)), Code::Nothing)
+                });
                 match moved {
                     Ok(()) if is_first && frame.guessing.is_none() => End::Root,
-                    Err(End::BadTable) => End::NoTables,
+                    Ok(()) | Err(End::BadTable) if moved.is_err() || !is_code => {
+                        (frame.registers, frame.is_interrupted) = (callee, is_interrupted);
+                        return None;
+                    }
                     moved => {
                         doubts.frame = frames.len();
                         return Some((moved, has_record));

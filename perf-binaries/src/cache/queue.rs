@@ -25,7 +25,8 @@ const MAX_QUEUE_BYTES: usize = 8 << 20;
 pub(crate) enum Job {
     Binary(Original),
     DebugFile(Original, Proof),
-    PerfMap(Original),
+    /// With its name in its entry.
+    JitFile(Original, &'static str),
     Kallsyms(PathBuf),
     Vdso(&'static [u8]),
 }
@@ -102,7 +103,7 @@ impl CacheQueue {
         let outcome = match job {
             Job::Binary(source) => cache.store_binary(&name, id, source, self),
             Job::DebugFile(source, proof) => cache.store_debug_file(source, proof, self),
-            Job::PerfMap(source) => cache.store_perf_map(&name, id, source, self),
+            Job::JitFile(source, leaf) => cache.store_jit_file((&name, leaf), id, source, self),
             Job::Kallsyms(path) => File::open(path)
                 .and_then(|symbols| cache.store_special(&name, KALLSYMS_LEAF, id, symbols)),
             Job::Vdso(image) => cache.store_special(&name, VDSO_LEAF, id, image),
@@ -197,7 +198,8 @@ impl CacheQueue {
         {
             return;
         }
-        if let Job::Binary(source) | Job::DebugFile(source, _) | Job::PerfMap(source) = &mut job {
+        if let Job::Binary(source) | Job::DebugFile(source, _) | Job::JitFile(source, _) = &mut job
+        {
             if state.held_files < MAX_HELD_FILES.min(allowed) && state.held_bytes < MAX_HELD_BYTES {
                 state.held_files += 1;
                 state.held_bytes += source.held_len().unwrap_or(0);
@@ -241,7 +243,7 @@ impl State {
                 .and_then(|file| Some((next.id, file.try_clone().ok()?)));
             self.binaries.remove(&(next.id, source.len));
         }
-        if let Job::Binary(source) | Job::DebugFile(source, _) | Job::PerfMap(source) = &next.job
+        if let Job::Binary(source) | Job::DebugFile(source, _) | Job::JitFile(source, _) = &next.job
             && let Some(len) = source.held_len()
         {
             self.held_files -= 1;

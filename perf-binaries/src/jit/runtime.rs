@@ -34,3 +34,15 @@ impl Runtime {
         })
     }
 }
+
+impl std::fmt::Display for Runtime {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Node => "node",
+            Self::Jvm => "Java",
+            Self::Python => "Python",
+            Self::DotNet => ".NET",
+            Self::LuaJit => "LuaJIT",
+        })
+    }
+}

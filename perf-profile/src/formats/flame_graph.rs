@@ -6,7 +6,7 @@
 use super::paths::{Call, Paths, Weights};
 use super::summary;
 use crate::binary::FrameKind;
-use crate::text::share;
+use crate::text::{share, shortened};
 use crate::view::View;
 use quick_xml::Writer;
 use quick_xml::events::{BytesCData, BytesDecl, BytesText, Event};
@@ -26,8 +26,6 @@ const DEEPEST: usize = 1024;
 const MOST_BYTES: usize = 4_900_000;
 /// For a window of 2,000 pixels. The script fills in more when it zooms.
 const CHARACTERS_ACROSS: f64 = 300.0;
-/// Of a name in a frame's tooltip.
-const LONGEST_SHOWN: usize = 1000;
 
 const STYLE: &str = "text{font:12px monospace;fill:#000}#heading{font:bold 15px sans-serif}\
 .plain{font:12px sans-serif}#frames svg{cursor:pointer}#frames svg:hover rect{stroke:#000}\
@@ -250,7 +248,6 @@ impl View<'_> {
             None => Colour::of(call).fill(label.name),
             Some(_) => fill_of_change(call.total.base, call.total.now),
         };
-        let first = |characters| label.name.chars().take(characters).collect::<String>();
         xml.create_element("svg")
             .with_attributes(place)
             .write_inner_content(|xml| {
@@ -258,11 +255,7 @@ impl View<'_> {
                     xml,
                     "title",
                     &[],
-                    &format!(
-                        "{}\n{}",
-                        first(LONGEST_SHOWN),
-                        self.figures(frame, whole.now)
-                    ),
+                    &format!("{}\n{}", label.name, self.figures(frame, whole.now)),
                 )?;
                 element(
                     xml,
@@ -272,9 +265,12 @@ impl View<'_> {
                 )?;
                 match (width / 100.0 * CHARACTERS_ACROSS) as usize {
                     ..4 => Ok(()),
-                    characters => {
-                        element(xml, "text", &[("x", "3"), ("y", "12")], &first(characters))
-                    }
+                    characters => element(
+                        xml,
+                        "text",
+                        &[("x", "3"), ("y", "12")],
+                        &shortened(label.name, characters),
+                    ),
                 }
             })?;
         xml.get_mut().write_all(b"\n")

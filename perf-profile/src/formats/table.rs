@@ -5,7 +5,7 @@ use super::paths::Weights;
 use super::summary;
 use crate::binary::FrameKind;
 use crate::profile::Profile;
-use crate::text::share;
+use crate::text::{share, shortened};
 use crate::view::View;
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -13,6 +13,9 @@ use std::io::{self, Write};
 const LONGEST_BINARY: usize = 24;
 /// However narrow the terminal is.
 const SHORTEST_NAME: usize = 24;
+
+/// Where there is no terminal.
+const USUAL_NAME: usize = 120;
 
 /// What makes a function heavy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +67,7 @@ impl<'a> Table<'a> {
         Self { order, ..self }
     }
 
-    /// Shortens names, so that rows have at most this many characters.
+    /// Shortens names, so that rows have at most this many characters. Without it, names have up to 120.
     pub fn width(self, width: Option<usize>) -> Self {
         Self { width, ..self }
     }
@@ -106,7 +109,7 @@ impl<'a> Table<'a> {
                 "{figures}  {:binary_width$}  ",
                 shortened(binary, binary_width)
             );
-            let room = self.width.map_or(usize::MAX, |width| {
+            let room = self.width.map_or(USUAL_NAME, |width| {
                 width
                     .saturating_sub(start.chars().count())
                     .max(SHORTEST_NAME)
@@ -181,17 +184,4 @@ fn rows<'a>(view: &View<'a>) -> Vec<Row<'a>> {
         .filter(|(_, (last, _))| *last > 0);
     met.map(|(label, (_, [own, total]))| Row { label, own, total })
         .collect()
-}
-
-/// The middle goes, since a method's own name is at the end.
-fn shortened(text: &str, most: usize) -> String {
-    let len = text.chars().count();
-    if len <= most {
-        return text.into();
-    }
-    let (start, end) = (
-        text.chars().take(most / 2 - 1),
-        text.chars().skip(len - most.div_ceil(2) + 1),
-    );
-    start.chain("..".chars()).chain(end).collect()
 }

@@ -1,10 +1,58 @@
 //! Which binaries lack symbols, and why.
 
-use crate::binary::Binary;
+use super::Names;
+use crate::binary::{Binary, Code};
 use crate::caveat::Caveat;
-use crate::stacks::Stacks;
+use crate::stacks::{Place, Stacks};
+use perf_binaries::Runtime;
 use perf_symbols::Lack;
 use std::collections::BTreeMap;
+
+/// Of the samples, in percent.
+const LARGE_SHARE: u64 = 10;
+
+/// For each runtime under whose unnamed code, or in whose interpreter, a large share of the samples are.
+pub(super) fn of_runtimes(
+    stacks: &Stacks,
+    binaries: &[Binary],
+    names: &Names,
+    lacks: &[Option<Lack>],
+) -> Vec<Caveat> {
+    let python_is_named = names.functions.iter().any(|it| it.is_python());
+    let runtime = |(index, place): (usize, &Place)| match binaries[place.binary as usize].code {
+        Code::Generated(_, runtime) => {
+            runtime.filter(|&it| lacks[index].is_some() && it != Runtime::LuaJit)
+        }
+        _ => {
+            let function = &names.functions[names.locations[index].outermost().function as usize];
+            (&*function.name == "_PyEval_EvalFrameDefault" && !python_is_named)
+                .then_some(Runtime::Python)
+        }
+    };
+    let runtimes = Vec::from_iter(stacks.places.iter().enumerate().map(runtime));
+    if runtimes.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    let mut samples = BTreeMap::<_, u64>::new();
+    for (key, sum) in &stacks.sums {
+        *samples
+            .entry(
+                stacks
+                    .places_of(key.leaf)
+                    .find_map(|place| runtimes[place as usize]),
+            )
+            .or_default() += sum.samples;
+    }
+    let all: u64 = samples.values().sum();
+    let caveat = |(runtime, samples): (Option<Runtime>, u64)| {
+        let percent = 100 * samples / all.max(1);
+        (percent >= LARGE_SHARE).then_some(Caveat::UnnamedRuntime {
+            runtime: runtime?,
+            percent,
+        })
+    };
+    samples.into_iter().filter_map(caveat).collect()
+}
 
 /// `lacks` says for each place why it has no name.
 pub(super) fn caveat(
@@ -20,7 +68,8 @@ pub(super) fn caveat(
     }
     let mut frames: BTreeMap<Lack, BTreeMap<&str, u64>> = BTreeMap::new();
     for ((place, lack), samples) in stacks.places.iter().zip(lacks).zip(samples_through) {
-        if let Some(lack) = *lack {
+        let has_runtime = matches!(binaries[place.binary as usize].code, Code::Generated(_, Some(runtime)) if runtime != Runtime::LuaJit);
+        if let Some(lack) = lack.filter(|_| !has_runtime) {
             let label = &binaries[place.binary as usize].label;
             *frames.entry(lack).or_default().entry(label).or_default() += samples;
         }
@@ -33,7 +82,5 @@ pub(super) fn caveat(
             labels.into_iter().map(|(label, _)| label.into()).collect(),
         )
     };
-    Some(Caveat::Unnamed(
-        frames.into_iter().map(heaviest_first).collect(),
-    ))
+    (!frames.is_empty()).then(|| Caveat::Unnamed(frames.into_iter().map(heaviest_first).collect()))
 }

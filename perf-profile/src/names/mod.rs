@@ -1,6 +1,9 @@
 //! Names for the places of a profile, found for all binaries at once.
 
+mod downloads;
 mod missing;
+
+use downloads::Downloads;
 
 use crate::binary::{Binary, Code, FrameKind};
 use crate::caveat::Caveat;
@@ -46,6 +49,12 @@ pub(crate) struct Function {
     pub(crate) kind: FrameKind,
 }
 
+impl Function {
+    pub(crate) fn is_python(&self) -> bool {
+        self.kind == FrameKind::Generated && self.name.starts_with("py::")
+    }
+}
+
 impl Location {
     /// The function that the others were inlined into.
     pub(crate) fn outermost(&self) -> &Line {
@@ -60,9 +69,10 @@ pub(crate) fn find(
     texts: &Numbered<Box<[u8]>>,
     locator: &Locator,
     options: &Options,
-) -> Result<(Names, Option<Caveat>), Error> {
+) -> Result<(Names, Vec<Caveat>), Error> {
     let (asked, done) = (places_by_binary(stacks, binaries), AtomicUsize::new(0));
     let namer = Namer::new(locator, options.names);
+    let downloads = Downloads::new(options)?;
     let report = |done| {
         options.progress.set(Stage::Naming {
             done,
@@ -77,10 +87,17 @@ pub(crate) fn find(
                 .map(|&it| stacks.places[it as usize].address()),
         );
         let answers = match &binary.code {
-            Code::File { path, id } => namer.in_file(path, *id, binary.placement, &addresses),
+            Code::File { path, id } => {
+                let name = || namer.in_file(path, *id, binary.placement, &addresses);
+                let answers = name();
+                match id.is_some_and(|id| downloads.improve(id, &answers)) {
+                    true => name(),
+                    false => answers,
+                }
+            }
             Code::Kernel(kernel) => namer.in_kernel(kernel, &addresses),
             Code::Module(module) => namer.in_module(module, &addresses),
-            Code::Generated(maps) => namer.in_perf_maps(maps, &addresses),
+            Code::Generated(maps, _) => namer.in_perf_maps(maps, &addresses),
             Code::Named(_) => {
                 let mut demangler = Demangler::new(options.names.demangle);
                 let name = |it: &Address| Found::named(demangler.name(&texts[it.offset as usize]));
@@ -112,7 +129,10 @@ pub(crate) fn find(
             names.locations[place as usize] = names.location(binary, found);
         }
     }
-    Ok((names, missing::caveat(stacks, binaries, &lacks)))
+    let mut caveats = downloads.into_caveats();
+    caveats.extend(missing::caveat(stacks, binaries, &lacks));
+    caveats.extend(missing::of_runtimes(stacks, binaries, &names, &lacks));
+    Ok((names, caveats))
 }
 
 /// For each binary that has any, in order of address.

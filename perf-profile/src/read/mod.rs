@@ -21,6 +21,7 @@ use crate::options::Options;
 use crate::profile::Profile;
 use crate::progress::Stage;
 use crate::running::{Ran, Running};
+use crate::shape;
 use crate::sink::Sink;
 use crate::source::Source;
 use crate::stacks::{StackTree, Stacks, Tally};
@@ -182,6 +183,9 @@ impl Profile {
         let binaries = binaries.into_list();
         let (names, missing) = names::find(&stacks, &binaries, &texts, &locator, options)?;
         caveats.extend(missing);
+        if !options.interpreter {
+            shape::fold_interpreter(&mut stacks, &binaries, &names);
+        }
         caveats.extend(locator.unused().map(|path| Caveat::UnusedSymbols {
             file: safe(path.as_os_str().as_bytes()),
             title: title.clone(),

@@ -1,6 +1,6 @@
 //! Unwinds the samples of a batch, finds the binary and offset of each frame, and hands them to a sink.
 
-use super::batch::Batch;
+use super::batch::{Batch, Facts};
 use super::survey::Survey;
 use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
 use crate::options::Options;
@@ -9,7 +9,7 @@ use crate::stacks::{Place, StackTree};
 use perf_binaries::Identity;
 use perf_data::record::Record;
 use perf_data::{Backing, CallChain, Mapping, Reach, Reaches};
-use perf_stacks::{ProcessSpace, RecentMaps, Walker};
+use perf_stacks::{ProcessSpace, RecentMaps, Walker, runtime_of};
 use perf_symbols::TimedSymbols;
 use perf_synth::ProcessMaps;
 use std::ops::Range;
@@ -141,7 +141,7 @@ impl<'a, S: Sink> Worker<'a, S> {
                 let unwound = copy
                     .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
                     .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
-                placer.place(chain, unwound.unwrap_or_default(), maps, facts.time);
+                placer.place(chain, unwound.unwrap_or_default(), maps, &facts);
                 let reach = if unwound.is_some() {
                     self.walker.reach()
                 } else {
@@ -168,7 +168,9 @@ impl<'a, S: Sink> Worker<'a, S> {
 
 impl<'a> Placer<'a> {
     /// Any `unwound` frames take the place of the chain's user frames.
-    fn place(&mut self, chain: &[u64], unwound: &[u64], maps: &ProcessMaps, time: u64) {
+    fn place(&mut self, chain: &[u64], unwound: &[u64], maps: &ProcessMaps, facts: &Facts) {
+        // An unwinder has stored addresses within the calls.
+        let (time, has_returns) = (facts.time, facts.reach == Reach::Unknown);
         self.places.clear();
         let (mut context, mut is_return, mut hidden) = (CallChain::USER_MARK, false, None);
         for &address in chain {
@@ -188,7 +190,7 @@ impl<'a> Placer<'a> {
                     }
                 },
                 CallChain::USER_MARK if unwound.is_empty() => {
-                    Some(self.in_process(address, is_return, maps, time))
+                    Some(self.in_process(address, is_return && has_returns, maps, time))
                 }
                 CallChain::USER_MARK => None,
                 _ => Some(self.unknown),
@@ -238,7 +240,7 @@ impl<'a> Placer<'a> {
                 let Some((mapping, times)) = maps.lasting_at(address, time) else {
                     return self.unknown;
                 };
-                let region = self.region(&mapping, times, maps.made_at(address, time).unwrap_or(0));
+                let region = self.region(&mapping, times, maps);
                 self.recent.truncate(MOST_RECENT - 1);
                 self.recent.insert(0, region);
             }
@@ -260,7 +262,7 @@ impl<'a> Placer<'a> {
         }
     }
 
-    fn region(&self, mapping: &Mapping<'_>, times: Range<u64>, made: u64) -> Region<'a> {
+    fn region(&self, mapping: &Mapping<'_>, times: Range<u64>, maps: &ProcessMaps) -> Region<'a> {
         let &Mapping {
             pid,
             start,
@@ -279,17 +281,18 @@ impl<'a> Placer<'a> {
             path: path.into(),
             id,
         };
-        let code = match library.identify(mapping, times.start) {
+        let made = maps.made_at(start, times.start).unwrap_or(0);
+        let authors = || recorded.processes().authors(pid, times.start, made);
+        let identity = library.identify(mapping, times.start);
+        // .NET's jitdump also names what was compiled ahead of time, in files that are not ELF.
+        if !matches!(identity, Identity::Binary(_)) {
+            jitdumps.extend(authors().filter_map(|(it, until)| Some((all_dumps.of(it)?, until))));
+        }
+        let code = match identity {
             Identity::Binary(id) => file(Some(id)),
             Identity::Generated if mapping.backing() != Backing::Nothing => {
-                let authors = || recorded.processes().authors(pid, times.start, made);
-                jitdumps
-                    .extend(authors().filter_map(|(it, until)| Some((all_dumps.of(it)?, until))));
-                Code::Generated(
-                    authors()
-                        .map(|(it, _)| library.files().perf_map_of(it))
-                        .collect(),
-                )
+                let perf_maps = authors().map(|(it, _)| library.files().perf_map_of(it));
+                Code::Generated(perf_maps.collect(), runtime_of(maps, times.start))
             }
             Identity::Unproven | Identity::Generated => file(None),
         };

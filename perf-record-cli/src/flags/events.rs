@@ -112,6 +112,9 @@ pub(crate) struct SampleFlags {
     /// Whole call stacks for any program: copy the stack, unwind it at once, and store only the chain
     #[arg(long)]
     pub(crate) unwind: bool,
+    /// Have node, Java, Python and .NET name their code, by variables in the command's environment
+    #[arg(long)]
+    pub(crate) jit: bool,
     /// Only the user part of call stacks
     #[arg(long)]
     pub(crate) user_callchains: bool,

@@ -92,6 +92,12 @@ pub(super) struct Flags {
     /// Show C++ and Rust symbols as the linker has them
     #[arg(long, help_heading = "Names")]
     pub(super) no_demangle: bool,
+    /// Show CPython's own frames between Python functions too
+    #[arg(long, help_heading = "Names")]
+    pub(super) interpreter: bool,
+    /// Download debug files for binaries that lack names, from the servers in DEBUGINFOD_URLS
+    #[arg(long, help_heading = "Names")]
+    pub(super) debuginfod: bool,
     /// Take names from this binary or debug file, for the recorded binary with its build id
     #[arg(long, value_name = "FILE", help_heading = "Names")]
     pub(super) symbols: Vec<PathBuf>,

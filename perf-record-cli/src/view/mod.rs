@@ -15,7 +15,7 @@ use anyhow::{anyhow, bail};
 use clap::Parser;
 use flags::{Flags, Sort};
 use perf_data::{Escaped, read};
-use perf_profile::{Caveat, Choice, Error, Options, Order, Profile, Source, Table, View};
+use perf_profile::{Caveat, Choice, Error, Options, Order, Profile, Runtime, Source, Table, View};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -147,6 +147,11 @@ fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()>
 fn advised(caveat: &Caveat) -> String {
     match caveat {
         Caveat::KernelLeftOut { .. } => crate::kernel_time::advised(caveat),
+        Caveat::UnnamedRuntime {
+            runtime: Runtime::Python,
+            ..
+        } => format!("{caveat}; record with --jit, and Python 3.12 or later"),
+        Caveat::UnnamedRuntime { .. } => format!("{caveat}; record with --jit"),
         _ => caveat.to_string(),
     }
 }
@@ -159,6 +164,8 @@ fn options(flags: &Flags, format: Format) -> Options {
     let mut options = Options::new()
         .inline(!flags.no_inline)
         .demangle(!flags.no_demangle)
+        .debuginfod(flags.debuginfod)
+        .interpreter_frames(flags.interpreter)
         .kernel_frames(!flags.no_kernel)
         .source_lines(format == Format::Pprof)
         .thread_ids(format == Format::Pprof)

@@ -50,6 +50,9 @@ fn describe(stage: Option<Stage>, recordings: usize) -> String {
         Some(Stage::Naming { done, binaries, .. }) => {
             format!("Finding names: {done} of {binaries} binaries")
         }
+        Some(Stage::Downloading { number, id, .. }) => {
+            format!("Downloading debug file {number}: {id}")
+        }
         _ => "Reading".into(),
     }
 }

@@ -27,7 +27,13 @@ void (*const enter)(void (*)(void)) = LIBRARY;
 
 FRAME void spin(void) {
     for (clock_t end = clock() + CLOCKS_PER_SEC / 25; clock() < end;)
-        for (volatile int i = 0; i < 200000; i++);
+        for (volatile int i = 0; i < 200000; i++)
+            // A way out that is never taken, so that the instructions do not tell the frame.
+#ifdef __x86_64__
+            __asm__ volatile("test %%rsp, %%rsp; jnz 1f; push %%rax; ret; 1: jnz 2f; ret; 2:" ::: "cc");
+#else
+            __asm__ volatile("cmp sp, 0; b.ne 1f; sub sp, sp, 16; ret; 1: b.ne 2f; ret; 2:" ::: "cc");
+#endif
 }
 
 FRAME void handler(int signal) { spin(); THEN; }

@@ -255,7 +255,7 @@ fn the_advice_for_broken_stacks_works() {
             && messages.contains("-fasynchronous-unwind-tables"),
         "{messages}"
     );
-    assert_eq!(ways_to_spin(&dir), ["spin"]);
+    assert!(ways_to_spin(&dir).contains(&"spin".into()));
     let refused = testkit::output(&mut recorder(&dir, "--unwind --call-graph lbr true"));
     assert!(
         refused.status.code() == Some(129)

@@ -60,6 +60,21 @@ fn pythons_trampolines_are_no_obstacle() {
     }
 }
 
+#[test]
+fn v8s_builtins_which_have_no_tables_are_whole() {
+    require!(PerfEvents);
+    let Some(_) = program("node") else { return };
+    let source = "for (let i = 0; i < 300; i++) Array.from({length: 3000}, (_, n) => ({n: String(n * i)})).sort((a, b) => a.n < b.n)";
+    let dir = prepared(&[("p.js", source)], "true");
+    for flags in ["", "--jitless"] {
+        Folded::of(&dir, &format!("node {flags} p.js")).assert_share(
+            98,
+            ";_start;*;Builtins_",
+            ";Builtins_",
+        );
+    }
+}
+
 const JAVA: &str = "public class P {
     static long sink;
     static void leaf() { for (int i = 0; i < 2000; i++) sink += i ^ sink; }
@@ -74,9 +89,9 @@ fn a_jvm_without_frame_pointers_has_short_stacks_and_no_false_ones() {
     let Some(_) = program("javac") else { return };
     let dir = prepared(&[("P.java", JAVA)], "javac P.java");
     // The two inner methods are compiled, and their caller is interpreted.
-    let java = "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline -Xbatch \
+    let java = "java -XX:-Inline -Xbatch \
         -XX:CompileCommand=compileonly,P::leaf -XX:CompileCommand=compileonly,P::middle";
-    let stacks = Folded::of(&dir, &format!("{java} P"));
+    let stacks = Folded::of(&dir, &format!("--jit {java} -XX:-PreserveFramePointer P"));
     assert_eq!(
         stacks.weight(";Interpreter;void P.leaf();"),
         0,
@@ -87,7 +102,7 @@ fn a_jvm_without_frame_pointers_has_short_stacks_and_no_false_ones() {
         stacks.weight(";[callers unknown];void P.leaf();") > 0
             && stacks.recorder.contains("-XX:+PreserveFramePointer")
     );
-    let stacks = Folded::of(&dir, &format!("{java} -XX:+PreserveFramePointer P"));
+    let stacks = Folded::of(&dir, &format!("--jit {java} P"));
     stacks.assert_share(
         95,
         ";Interpreter;void P.middle();void P.leaf();",

@@ -40,23 +40,28 @@ fn is_ignored(signal: c_int) -> bool {
 /// Forks a child that waits on `childs_end`, the peer of `gate`, and then runs `words`.
 pub(super) fn fork(
     words: &[CString],
+    environment: Option<&[CString]>,
     gate: &UnixStream,
     childs_end: UnixStream,
     stdout_on_stderr: bool,
 ) -> io::Result<Pid> {
-    let arguments: Vec<*const c_char> = words
-        .iter()
-        .map(|word| word.as_ptr())
-        .chain([ptr::null()])
-        .collect();
+    let pointers = |texts: &[CString]| {
+        Vec::from_iter(texts.iter().map(|text| text.as_ptr()).chain([ptr::null()]))
+    };
+    let (arguments, environment) = (pointers(words), environment.map(pointers));
     // SAFETY: the child neither allocates nor locks, so other threads' state cannot hurt it, and
-    // `arguments` ends in null and points into `words`.
+    // both lists end in null and point into what the caller holds.
     let pid = unsafe {
         match libc::fork() {
             -1 => return Err(io::Error::last_os_error()),
             0 => {
                 libc::close(gate.as_raw_fd());
-                wait_and_exec(&arguments, childs_end.as_raw_fd(), stdout_on_stderr)
+                wait_and_exec(
+                    &arguments,
+                    environment.as_deref(),
+                    childs_end.as_raw_fd(),
+                    stdout_on_stderr,
+                )
             }
             pid => pid,
         }
@@ -69,8 +74,13 @@ pub(super) fn fork(
 }
 
 /// # Safety
-/// Only for a forked child. `arguments` must be C strings, at least one, followed by null.
-unsafe fn wait_and_exec(arguments: &[*const c_char], gate: c_int, stdout_on_stderr: bool) -> ! {
+/// Only for a forked child. `arguments` must be C strings, at least one, followed by null; and so must `environment`.
+unsafe fn wait_and_exec(
+    arguments: &[*const c_char],
+    environment: Option<&[*const c_char]>,
+    gate: c_int,
+    stdout_on_stderr: bool,
+) -> ! {
     let errno = || io::Error::last_os_error().raw_os_error().unwrap_or(0);
     // SAFETY: the buffers outlive the calls, and the caller vouches for `arguments`.
     unsafe {
@@ -93,7 +103,12 @@ unsafe fn wait_and_exec(arguments: &[*const c_char], gate: c_int, stdout_on_stde
                 _ => libc::_exit(127),
             }
         }
-        libc::execvp(arguments[0], arguments.as_ptr());
+        match environment {
+            None => libc::execvp(arguments[0], arguments.as_ptr()),
+            Some(environment) => {
+                libc::execvpe(arguments[0], arguments.as_ptr(), environment.as_ptr())
+            }
+        };
         let failure = errno();
         libc::write(gate, (&raw const failure).cast(), size_of::<c_int>());
         libc::_exit(127)

@@ -33,16 +33,21 @@ pub struct Workload {
 impl Workload {
     /// Forks a child for `command`: a program, which is looked up in `PATH`, and its arguments.
     pub fn hold(command: &[impl AsRef<OsStr>]) -> Result<Self, Error> {
-        Self::fork(command, false)
+        Self::hold_with(command, &[], false)
     }
 
     /// Like [`hold`](Self::hold), for a recording that goes to our standard output: the command's
     /// goes to standard error.
     pub fn hold_with_stdout_on_stderr(command: &[impl AsRef<OsStr>]) -> Result<Self, Error> {
-        Self::fork(command, true)
+        Self::hold_with(command, &[], true)
     }
 
-    fn fork(command: &[impl AsRef<OsStr>], stdout_on_stderr: bool) -> Result<Self, Error> {
+    /// Either of those, with further `variables` in its environment.
+    pub fn hold_with(
+        command: &[impl AsRef<OsStr>],
+        variables: &[(OsString, OsString)],
+        stdout_on_stderr: bool,
+    ) -> Result<Self, Error> {
         let program = command
             .first()
             .ok_or_else(|| Error::Config("the command is empty".into()))?
@@ -54,10 +59,23 @@ impl Workload {
         let words = words
             .collect::<Result<Vec<_>, _>>()
             .map_err(|_| Error::Config("the command holds a NUL byte".into()))?;
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| variables.iter().all(|(new, _)| new != name));
+        let entry = |(name, value): (OsString, OsString)| {
+            CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())
+        };
+        let environment = (!variables.is_empty())
+            .then(|| Vec::from_iter(inherited.chain(variables.iter().cloned()).flat_map(entry)));
         let (gate, childs_end) =
             UnixStream::pair().map_err(Error::system("create a socket pair"))?;
-        let pid = child::fork(&words, &gate, childs_end, stdout_on_stderr)
-            .map_err(|cause| Error::no_task("fork", cause))?;
+        let pid = child::fork(
+            &words,
+            environment.as_deref(),
+            &gate,
+            childs_end,
+            stdout_on_stderr,
+        )
+        .map_err(|cause| Error::no_task("fork", cause))?;
         Ok(Self {
             pid,
             handle: WorkloadHandle::new(pid),

@@ -205,7 +205,14 @@ fn look_up(
         }
     }
     let mut region = match latest {
-        Some(change) if change.is_anonymous_code => {
+        // Over a binary, it can be that binary's own code in huge pages.
+        Some(change)
+            if change.is_anonymous_code
+                && process
+                    .maps
+                    .at(address, time)
+                    .is_none_or(|it| has_no_file(&it)) =>
+        {
             let Range { start, end } = change.addresses;
             let mapping = Mapping {
                 start,

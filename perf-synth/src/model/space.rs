@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use perf_data::Backing;
 use perf_data::{FileId, Mapping};
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
 /// Tells one mapped file from another.
 pub(super) type FileKey = (FileId, Arc<[u8]>);
+
+const HUGE_PAGE: u64 = 2 << 20;
 
 /// A mapping that owns its path, and belongs to no process in particular.
 #[derive(Clone, Debug)]
@@ -74,6 +77,22 @@ impl Region {
         self.is_code() && *self.path == *b"//anon"
     }
 
+    /// Whether it is a part of a program's code that has been copied to huge pages at the same place.
+    /// A library could have been unloaded, which no record tells.
+    fn is_moved_from(&self, old: &Self) -> bool {
+        let name = || {
+            old.path
+                .rsplit(|&byte| byte == b'/')
+                .next()
+                .unwrap_or_default()
+        };
+        self.mapping(0).backing() == Backing::Anonymous
+            && (self.start() | self.end()).is_multiple_of(HUGE_PAGE)
+            && old.mapping(0).backing() == Backing::File
+            && self.end() <= old.end()
+            && !name().windows(3).any(|part| part == b".so")
+    }
+
     pub(super) fn start(&self) -> u64 {
         self.shape.start
     }
@@ -112,8 +131,14 @@ impl Space {
     /// because readers differ in what they make of a partial overlap.
     pub(super) fn place(&mut self, new: Region) -> Vec<Region> {
         let (start, end) = (new.start(), new.end());
-        if start == end || self.has(&new) {
+        if start == end
+            || self.has(&new)
+            || self.at(start).is_some_and(|old| new.is_moved_from(old))
+        {
             return Vec::new();
+        }
+        if let Some(whole) = self.joined_across_moved_code(&new) {
+            return self.place(whole);
         }
         let covered: Vec<Region> = self.overlapping(&new).cloned().collect();
         for old in &covered {
@@ -126,6 +151,19 @@ impl Space {
         }
         self.insert(new);
         covered
+    }
+
+    /// In `/proc`, moved code is a gap between two parts of its program's, of which `last` is the second.
+    fn joined_across_moved_code(&self, last: &Region) -> Option<Region> {
+        let gap = self
+            .at(last.start().checked_sub(1)?)
+            .filter(|it| it.is_jit())?;
+        let first = self
+            .at(gap.start().checked_sub(1)?)
+            .filter(|it| it.is_code() && it.binary() == last.binary())?;
+        let whole = first.part(first.start(), last.end(), first.since)?;
+        (gap.is_moved_from(&whole) && whole.part(last.start(), last.end(), 0)?.is_like(last))
+            .then_some(whole)
     }
 
     fn insert(&mut self, region: Region) {

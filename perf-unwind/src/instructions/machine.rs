@@ -135,7 +135,12 @@ impl Machine {
             Arch::X86_64 => self.load(self.stack_pointer(), loads),
             Arch::Aarch64 => self.get((LINK, 0)),
         };
-        let (cfa, mut expressions) = (self.cfa_on_leaving(), Vec::new());
+        let cfa = match (self.arch, return_address) {
+            // One that takes its arguments off the stack, as V8's do, has moved its return address.
+            (Arch::X86_64, Value(Term::Word(place), 0)) => loads.0[place as usize].plus(8),
+            _ => self.cfa_on_leaving(),
+        };
+        let mut expressions = Vec::new();
         let mut keep = |value| {
             let mut code = Vec::new();
             loads.express(value, DEEPEST_LOAD, &mut code)?;

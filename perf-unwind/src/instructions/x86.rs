@@ -122,7 +122,7 @@ fn flow(it: &Instruction, before: &[u8]) -> Flow {
         (FlowControl::ConditionalBranch, _) => Flow::Branch(it.near_branch_target()),
         (FlowControl::Call, Mnemonic::Call) => Flow::Call(Some(it.near_branch_target())),
         (FlowControl::IndirectCall, _) => Flow::Call(None),
-        (FlowControl::Return, Mnemonic::Ret) if it.op_count() == 0 => Flow::Leave,
+        (FlowControl::Return, Mnemonic::Ret) => Flow::Leave,
         (FlowControl::IndirectBranch, _) if it.is_ip_rel_memory_operand() => Flow::Leave,
         (FlowControl::IndirectBranch, _) if is_switch(it, before) => Flow::Switch,
         (FlowControl::IndirectBranch, _) => Flow::Unclear,
