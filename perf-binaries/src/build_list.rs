@@ -130,7 +130,7 @@ impl BuildList {
     }
 }
 
-fn inode_of(file: FileId) -> u64 {
+pub(crate) fn inode_of(file: FileId) -> u64 {
     match file {
         FileId::Inode { inode, .. } => inode,
         _ => 0,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -9,6 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use perf_data::{Backing, BuildId, Feature, Features, FileId, Mapping, WallClock};
 
+use crate::archive::Question;
+use crate::build_list::inode_of;
 use crate::memo::{Known, Memo, Version};
 use crate::outside::{User, as_path};
 use crate::{BuildList, Located, Locator, elf, mapped, sys};
@@ -201,8 +204,37 @@ impl Identifier {
         match recorded.says_of(mapping, time) {
             Some(Some(id)) if !elf::is_made_up(id) => Some(id),
             Some(listed) => given().or(listed),
-            None => given().or_else(|| self.on_disk(mapping, time)),
+            None => given().or_else(|| self.unlisted(mapping, time)),
         }
+    }
+
+    /// A file's dates and its inode prove nothing on another machine, so an archive has what they proved here.
+    fn unlisted(&self, mapping: &Mapping<'_>, time: Option<u64>) -> Option<BuildId> {
+        let archives = &self.locator.archives;
+        let question = || {
+            Question::new(
+                "id",
+                &[
+                    mapping.path,
+                    &inode_of(mapping.file).to_le_bytes(),
+                    &time.unwrap_or(0).to_le_bytes(),
+                ],
+            )
+        };
+        if !archives.read.is_empty() {
+            let mut id = Vec::new();
+            archives
+                .answer(question())?
+                .take(64)
+                .read_to_end(&mut id)
+                .ok()?;
+            return Some(BuildId::new(&id));
+        }
+        let id = self.on_disk(mapping, time)?;
+        if archives.written.is_some() {
+            archives.keep_bytes(question(), Path::new("build-id"), id.as_bytes());
+        }
+        Some(id)
     }
 
     /// The id of the mapped file, if it is still as it was at `time`.
@@ -263,9 +295,8 @@ impl Identifier {
         }
         let file: File = match &self.recorded {
             None => mapped::open_mapped(root, mapping)?,
-            Some(_) => {
-                (self.locator.open(path).ok()).filter(|file| mapped::fits(file, mapping.file))?
-            }
+            Some(_) => (self.locator.open_here(path).ok())
+                .filter(|file| mapped::fits(file, mapping.file))?,
         };
         let (id, found) = (elf::identity(&file), file.metadata().ok()?);
         let version = Version::of(&found);

@@ -20,6 +20,7 @@ pub use processes::{Process, Processes};
 pub use runtime::Runtime;
 
 use crate::Identifier;
+use crate::archive::Question;
 use crate::cache::{JITDUMP_LEAF, PERF_MAP_LEAF};
 use crate::outside::{self, MOST_BYTES, as_path};
 
@@ -54,6 +55,7 @@ pub fn is_jitdump(mapping: &Mapping<'_>) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PerfMapKey {
     pid: u32,
+    born: Option<u64>,
     /// The id of the recorder's copy.
     copy: Option<BuildId>,
     /// For one in `/tmp`.
@@ -133,6 +135,7 @@ impl Identifier {
         }
         PerfMapKey {
             pid: process.pid,
+            born: process.born,
             copy: listed.filter(|_| !is_stale),
             lifetime,
         }
@@ -146,13 +149,25 @@ impl Identifier {
         mapping: &Mapping<'_>,
         beside: &Path,
     ) -> io::Result<File> {
-        let copy = self.listed_for(process, &jitdump_name(process.pid));
-        let copy = copy.and_then(|id| self.locator.cached(id, JITDUMP_LEAF).next());
-        match (self.original_jitdump(process, mapping, beside), copy) {
-            // In a container, another process can have had the same path.
-            (Ok(file), Some(copy)) if !crate::mapped::fits(&file, mapping.file) => Ok(copy),
-            (file, copy) => file.or_else(|cause| copy.ok_or(cause)),
-        }
+        let question = Question::new(
+            "jitdump",
+            &[
+                mapping.path,
+                &process.pid.to_le_bytes(),
+                &process.born.unwrap_or(0).to_le_bytes(),
+            ],
+        );
+        self.locator
+            .archives
+            .or_else(question, as_path(mapping.path), || {
+                let copy = self.listed_for(process, &jitdump_name(process.pid));
+                let copy = copy.and_then(|id| self.locator.cached(id, JITDUMP_LEAF).next());
+                match (self.original_jitdump(process, mapping, beside), copy) {
+                    // In a container, another process can have had the same path.
+                    (Ok(file), Some(copy)) if !crate::mapped::fits(&file, mapping.file) => Ok(copy),
+                    (file, copy) => file.or_else(|cause| copy.ok_or(cause)),
+                }
+            })
     }
 
     fn original_jitdump(
@@ -163,8 +178,8 @@ impl Identifier {
     ) -> io::Result<File> {
         let path = as_path(mapping.path);
         let beside = std::path::absolute(beside.join(path.file_name().unwrap_or_default()))?;
-        let file = (self.locator.open(path))
-            .or_else(|cause| self.locator.open(&beside).map_err(|_| cause))?;
+        let file = (self.locator.open_here(path))
+            .or_else(|cause| self.locator.open_here(&beside).map_err(|_| cause))?;
         // A copy has a later date too, but another inode.
         let inode_now = file.metadata()?.ino();
         if matches!(mapping.file, FileId::Inode { inode, .. } if inode == inode_now)
@@ -181,6 +196,7 @@ impl crate::Locator {
     pub fn perf_map(&self, key: PerfMapKey) -> Option<File> {
         let PerfMapKey {
             pid,
+            born,
             copy,
             lifetime,
         } = key;
@@ -189,9 +205,19 @@ impl crate::Locator {
             self.note(&file, &perf_map_path(pid));
             lifetime.covers(&file).then_some(file)
         };
-        let file = copy
-            .and_then(|id| self.cached(id, PERF_MAP_LEAF).next())
-            .or_else(in_tmp)?;
+        let question = Question::new(
+            "map",
+            &[&pid.to_le_bytes(), &born.unwrap_or(0).to_le_bytes()],
+        );
+        let look = || {
+            copy.and_then(|id| self.cached(id, PERF_MAP_LEAF).next())
+                .or_else(in_tmp)
+                .ok_or(())
+        };
+        let file = self
+            .archives
+            .or_else(question, &perf_map_path(pid), look)
+            .ok()?;
         outside::check_size(&file, MOST_MAP_BYTES)
             .ok()
             .map(|()| file)

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod archive;
 mod build_list;
 mod cache;
 mod debug_files;
@@ -13,6 +14,7 @@ mod memo;
 mod outside;
 mod sys;
 
+pub use archive::{Archive, Archives, Packer};
 pub use build_list::{BuildList, Entered};
 pub use cache::{Cache, CacheQueue};
 pub use debuginfod::{Debuginfod, DownloadError};

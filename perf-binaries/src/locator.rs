@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use perf_data::read::Inputs;
 use perf_data::{BuildId, Escaped, Mapping};
 
+use crate::archive::{Archives, Question};
 use crate::cache::{BINARY_LEAF, DEBUG_LEAF, Job, KALLSYMS_LEAF, Original, VDSO_LEAF};
 use crate::debug_files::Search;
 use crate::outside::{self, User, as_path};
@@ -58,6 +59,7 @@ pub struct Locator {
     given: Vec<Given>,
     caches: Vec<Cache>,
     debuginfod: Option<PathBuf>,
+    pub(crate) archives: Archives,
     pub(crate) queue: Option<CacheQueue>,
     /// The owners of the recordings, who may have written any path into them.
     choosers: Mutex<Vec<User>>,
@@ -87,6 +89,7 @@ impl Locator {
             root: "/".into(),
             given: Vec::new(),
             debuginfod: None,
+            archives: Archives::default(),
             caches: queue.iter().map(|queue| queue.cache.clone()).collect(),
             queue,
             choosers: Mutex::default(),
@@ -98,6 +101,12 @@ impl Locator {
     pub fn under(self, root: impl Into<PathBuf>) -> Self {
         let root = root.into();
         Self { root, ..self }
+    }
+
+    /// Has it look in archives first, or fill one. Whoever owns one may have written any path into its recordings.
+    pub fn with_archives(self, archives: Archives) -> Self {
+        self.choosers().extend(archives.owners());
+        Self { archives, ..self }
     }
 
     /// Adds a binary or a debug file. It stands for the binary with its build id, or else for one
@@ -138,7 +147,28 @@ impl Locator {
 
     /// The files of the build `id`, which was at `path`.
     pub fn locate(&self, id: BuildId, path: &[u8]) -> Located {
-        self.search(id, path, None)
+        let located = self.search(id, path, None);
+        match &located.image {
+            Some(Elf::File(file)) => self.archives.keep(of_build(id, 0), as_path(path), file),
+            Some(Elf::Vdso(image)) => {
+                self.archives
+                    .keep_bytes(of_build(id, 0), as_path(path), image)
+            }
+            None => {}
+        }
+        // Any other is a copy that names less.
+        if let Some(debug_file) = located
+            .others
+            .last()
+            .filter(|it| located.image.is_none() || !elf::contents(it).code)
+        {
+            self.archives.keep(
+                of_build(id, 1),
+                &as_path(path).with_added_extension("debug"),
+                debug_file,
+            );
+        }
+        located
     }
 
     /// The file into which dwz has moved what several debug files have in common, as one names it.
@@ -171,7 +201,15 @@ impl Locator {
         let places = Vec::from_iter(given.chain([as_path(path).into()]).chain(places));
         places.into_iter().filter_map(move |place| {
             let place = place.canonicalize().unwrap_or(place);
-            self.open(&place.parent()?.join(name)).ok()
+            let question = Question::new(
+                "named",
+                &[id.as_bytes(), name.as_os_str().as_encoded_bytes()],
+            );
+            self.archives
+                .or_else(question, name, || {
+                    self.open_here(&place.parent().unwrap_or(&place).join(name))
+                })
+                .ok()
         })
     }
 
@@ -182,12 +220,20 @@ impl Locator {
 
     /// The cache's copy of `/proc/kallsyms` for the kernel `id`.
     pub fn kernel_symbols(&self, id: BuildId) -> Option<File> {
-        self.cached(id, KALLSYMS_LEAF).next()
+        self.archives
+            .answer(of_build(id, 2))
+            .or_else(|| self.cached(id, KALLSYMS_LEAF).next())
+    }
+
+    /// Says that `list` has named the kernel `id`, wherever it is from.
+    pub fn note_kernel_symbols(&self, id: BuildId, list: &[u8]) {
+        self.archives
+            .keep_bytes(of_build(id, 2), Path::new(KALLSYMS_LEAF), list);
     }
 
     /// Has the binary at `path` kept in the cache, unless it lacks the `expected` id. Returns its id.
     pub fn keep_file(&self, path: &Path, expected: Option<BuildId>) -> io::Result<BuildId> {
-        let file = self.open(path)?;
+        let file = self.open_here(path)?;
         let id = elf::build_id(&file).ok_or_else(|| io::Error::other("it has no build id"))?;
         if let Some(expected) = expected.filter(|&expected| expected != id) {
             let problem = format!("its build id is {id}, not {expected}");
@@ -205,6 +251,7 @@ impl Locator {
         let mut files: Vec<_> = given
             .flat_map(|it| outside::open_following(&it.path))
             .collect();
+        files.extend(self.archives.answer(of_build(id, 0)));
         // The mapped file is in memory already, and the queue lets go of one only once the cache has it.
         files.extend(live.and_then(|mapping| mapped::open_mapped(&self.root, mapping)));
         files.extend(self.queue.as_ref().and_then(|queue| queue.open_held(id)));
@@ -213,7 +260,7 @@ impl Locator {
                 .iter()
                 .flat_map(|leaf| self.cached(id, leaf)),
         );
-        files.extend(live.is_none().then(|| self.open(path).ok()).flatten());
+        files.extend(live.is_none().then(|| self.open_here(path).ok()).flatten());
         files.extend(self.downloaded(id, "executable"));
         files.retain(|file| elf::has_id(file, id));
 
@@ -229,8 +276,8 @@ impl Locator {
             self.choosers().clone(),
         );
         let beside = beside.inspect(|(path, file)| self.note(file, path));
-        let mut debug_files = self
-            .cached(id, DEBUG_LEAF)
+        let mut debug_files = (self.archives.answer(of_build(id, 1)).into_iter())
+            .chain(self.cached(id, DEBUG_LEAF))
             .chain(beside.map(|(_, file)| file))
             .chain(self.downloaded(id, "debuginfo"));
         let own = image.as_ref().and_then(outside::inode);
@@ -287,6 +334,13 @@ impl Locator {
 
     /// Opens a path that a recording or its binaries hold, if whoever owns the recording could.
     pub fn open(&self, path: &Path) -> io::Result<File> {
+        let question = Question::new("path", &[path.as_os_str().as_encoded_bytes()]);
+        self.archives
+            .or_else(question, path, || self.open_here(path))
+    }
+
+    /// The same without archives.
+    pub(crate) fn open_here(&self, path: &Path) -> io::Result<File> {
         if !path.is_absolute() {
             return Err(io::ErrorKind::NotFound.into());
         }
@@ -304,4 +358,9 @@ impl Locator {
             opened.add_open(file, path);
         }
     }
+}
+
+/// For its binary (0), its debug file (1), or a kernel's symbols (2).
+fn of_build(id: BuildId, which: u8) -> Question {
+    Question::new("build", &[id.as_bytes(), &[which]])
 }

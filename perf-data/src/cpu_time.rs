@@ -7,6 +7,9 @@ use crate::{Attr, AttrFlags, Event};
 /// The name of the event whose samples are waits.
 pub const WAITS_EVENT: &str = "offcpu-time";
 
+/// The name of the event whose samples are those who ended the waits.
+pub const WAKERS_EVENT: &str = "waker-time";
+
 /// Whose time it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spent {

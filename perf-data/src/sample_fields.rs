@@ -12,6 +12,8 @@ use crate::{Attr, CallChain, ReadFormat, SampleType as S};
 pub struct SampleFields<'a> {
     /// The instruction pointer.
     pub ip: Option<u64>,
+    /// The data address.
+    pub addr: Option<u64>,
     /// The CPU.
     pub cpu: Option<u32>,
     /// How many events the sample stands for: its own field, or else its event's period.
@@ -40,6 +42,13 @@ impl<'a> SampleFields<'a> {
         let mut sample = Self {
             ip: value_at(body, 8 * usize::from(fields.contains(S::IDENTIFIER)))
                 .filter(|_| fields.contains(S::IP)),
+            addr: value_at(
+                body,
+                8 * (fields & (S::IDENTIFIER | S::IP | S::TID | S::TIME))
+                    .bits()
+                    .count_ones() as usize,
+            )
+            .filter(|_| fields.contains(S::ADDR)),
             cpu: match fields.contains(S::CPU) {
                 true => value_at(
                     body,

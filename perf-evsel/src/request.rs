@@ -120,6 +120,8 @@ pub struct Sampling {
     /// Add an event named `offcpu-time` that samples every context switch, and switch records on all
     /// CPUs (`--off-cpu`). The recorder [joins them](crate::OpenEvents::off_cpu) into waits.
     pub off_cpu: bool,
+    /// With [`off_cpu`](Self::off_cpu), also sample each wake-up (`--wakers`).
+    pub wakers: bool,
     /// More about call stacks.
     pub stacks: StackOptions,
     /// What else each sample holds.

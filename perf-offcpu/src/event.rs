@@ -38,6 +38,8 @@ pub enum Cause {
     Blocked,
     /// It could run, and waits for a CPU.
     Preempted,
+    /// It has been woken, and waits for a CPU.
+    Runnable,
     /// It has been blocked since before sampling began, or since records were lost.
     Earlier,
 }
@@ -53,6 +55,28 @@ pub struct Stop {
     pub stack: Option<Stack>,
 }
 
+/// In whose name a wake-up was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WakerKind {
+    /// A recorded thread's.
+    Recorded,
+    /// Another thread's. It has only a kernel stack.
+    Outside,
+    /// Nobody's. It has no thread, and only a kernel stack, whose outer part is a bystander's.
+    Interrupt,
+}
+
+/// Who has ended a wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waker {
+    /// What it is.
+    pub kind: WakerKind,
+    /// Which thread.
+    pub thread: Thread,
+    /// Where that was.
+    pub stack: Stack,
+}
+
 /// What happened to a thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -60,6 +84,10 @@ pub enum Change {
     Left(Stop),
     /// The stack for the thread's next `Left`, where that is in another chunk.
     Sampled(Stack),
+    /// Its id in the machine's first pid namespace, before a `Left` in another namespace.
+    KnownAs(u32),
+    /// It was woken. The event has no process, and the thread's id in that first namespace.
+    Woken(Arc<Waker>),
     /// It has a CPU again.
     Resumed,
     /// A sample of another event shows it on a CPU.

@@ -1,10 +1,28 @@
 //! From the kernel's records to what happened to each thread.
 
-use crate::event::{Cause, Change, Stacks, Stop, Thread, ThreadEvent};
+use crate::event::{Cause, Change, Stack, Stacks, Stop, Thread, ThreadEvent, Waker, WakerKind};
 use perf_data::record::{Kind, Record, records};
-use perf_data::{Comm, Layouts, Mapping, Switch, Task};
+use perf_data::{Attr, CallChain, Comm, Layouts, Mapping, SampleFields, Switch, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
+
+/// Of `common_flags`: a hard interrupt, a soft one, or one that cannot be masked.
+const IN_INTERRUPT: u8 = 0x58;
+
+/// The events that sample `sched:sched_waking`.
+#[derive(Clone, Copy, Debug)]
+pub struct WakeEvents {
+    /// That for the wake-ups by recorded tasks.
+    pub by_tasks: usize,
+    /// That for all, which has no user stacks.
+    pub by_any: usize,
+    /// The attr of the latter. The others have the same fields up to the raw bytes.
+    pub attr: Attr,
+    /// Where those have the woken thread.
+    pub woken_offset: usize,
+    /// Whether the samples of switches have raw bytes too, for their thread's other id.
+    pub is_in_namespace: bool,
+}
 
 /// Reads the records of one recording, on any number of threads.
 #[derive(Clone)]
@@ -19,6 +37,8 @@ pub struct Extractor {
     pub ignored_pid: u32,
     /// Whether other events' samples are to show that a thread runs.
     pub times_runs: bool,
+    /// If there are any.
+    pub wakes: Option<WakeEvents>,
 }
 
 impl Extractor {
@@ -31,6 +51,7 @@ impl Extractor {
             keeps_switches: false,
             ignored_pid: 0,
             times_runs: false,
+            wakes: None,
         }
     }
 
@@ -70,14 +91,36 @@ impl Extractor {
     }
 
     /// The context switches among one ring's records, with their stacks. `keep` gets all other records.
-    pub fn switches(&self, bytes: &[u8], mut keep: impl FnMut(Record<'_>)) -> Vec<ThreadEvent> {
+    pub fn switches<'a>(
+        &self,
+        bytes: &'a [u8],
+        mut keep: impl FnMut(Record<'_>),
+    ) -> Vec<ThreadEvent> {
         let layouts = &*self.layouts;
         let mut found: Vec<ThreadEvent> = Vec::with_capacity(bytes.len() / 128);
-        let (mut stacks, mut seen) = (FxHashMap::default(), FxHashSet::default());
+        let (mut stacks, mut seen) = (FxHashMap::<_, Stack>::default(), FxHashSet::default());
+        let mut share = |chain: CallChain<'a>| {
+            let new = || self.stacks.share(&Vec::from_iter(chain.entries()));
+            stacks.entry(chain).or_insert_with(new).clone()
+        };
         for record in records(bytes) {
             let (switch, is_sample) = (Switch::parse(record), record.kind() == Kind::SAMPLE);
-            let is_ours =
-                is_sample && self.event.is_some() && layouts.event_of(record) == self.event;
+            let event = is_sample.then(|| layouts.event_of(record)).flatten();
+            if let Some(wakes) = self
+                .wakes
+                .as_ref()
+                .filter(|it| [Some(it.by_tasks), Some(it.by_any)].contains(&event))
+            {
+                self.wake(
+                    wakes,
+                    record,
+                    event == Some(wakes.by_tasks),
+                    &mut found,
+                    &mut share,
+                );
+                continue;
+            }
+            let is_ours = event.is_some() && event == self.event;
             if !is_ours && (switch.is_none() || self.keeps_switches) {
                 keep(record);
             }
@@ -92,9 +135,15 @@ impl Extractor {
                 }
                 None if !is_ours => continue,
                 None => {
-                    let chain = layouts.call_chain(record).unwrap_or_default();
-                    let share = || self.stacks.share(&Vec::from_iter(chain.entries()));
-                    Change::Sampled(stacks.entry(chain).or_insert_with(share).clone())
+                    let wakes = self.wakes.as_ref().filter(|it| it.is_in_namespace);
+                    let other_id =
+                        wakes.and_then(|it| id_at(SampleFields::parse(&it.attr, record)?.raw, 4));
+                    found.extend(other_id.map(|id| ThreadEvent {
+                        time,
+                        thread,
+                        change: Change::KnownAs(id),
+                    }));
+                    Change::Sampled(share(layouts.call_chain(record).unwrap_or_default()))
                 }
                 Some(Switch::In) => Change::Resumed,
                 Some(out) => {
@@ -131,4 +180,58 @@ impl Extractor {
         }
         found
     }
+
+    /// A recorded task's wake-up has a sample of each event, in either order.
+    fn wake<'a>(
+        &self,
+        wakes: &WakeEvents,
+        record: Record<'a>,
+        is_by_task: bool,
+        found: &mut Vec<ThreadEvent>,
+        share: &mut impl FnMut(CallChain<'a>) -> Stack,
+    ) -> Option<()> {
+        let SampleFields { raw, chain, .. } = SampleFields::parse(&wakes.attr, record)?;
+        let woken = Thread {
+            pid: 0,
+            tid: id_at(raw, wakes.woken_offset)?,
+        };
+        let (mut thread, mut time) = (
+            Thread::from(self.layouts.thread(record)?),
+            self.layouts.time(record)?,
+        );
+        let kind = match is_by_task {
+            true => WakerKind::Recorded,
+            false if raw.get(2)? & IN_INTERRUPT == 0 => WakerKind::Outside,
+            false => WakerKind::Interrupt,
+        };
+        if kind == WakerKind::Interrupt {
+            thread = Thread::default();
+        }
+        if let Some(ThreadEvent {
+            time: first,
+            thread: whom,
+            change: Change::Woken(twin),
+        }) = found.last()
+            && (*whom, twin.thread) == (woken, thread)
+            && (twin.kind == WakerKind::Recorded) != is_by_task
+        {
+            time = *first;
+            found.pop_if(|_| is_by_task)?;
+        }
+        let waker = Waker {
+            kind,
+            thread,
+            stack: share(chain),
+        };
+        found.push(ThreadEvent {
+            time,
+            thread: woken,
+            change: Change::Woken(waker.into()),
+        });
+        Some(())
+    }
+}
+
+fn id_at(raw: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*raw.get(offset..)?.first_chunk()?))
 }

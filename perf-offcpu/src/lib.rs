@@ -6,10 +6,12 @@ mod extract;
 mod ledger;
 mod runs;
 mod samples;
+mod stored;
 mod tracker;
 
-pub use event::{Cause, Change, Stack, Stacks, Stop, Thread, ThreadEvent};
-pub use extract::Extractor;
+pub use event::{Cause, Change, Stack, Stacks, Stop, Thread, ThreadEvent, Waker, WakerKind};
+pub use extract::{Extractor, WakeEvents};
 pub use ledger::{Totals, Waited};
-pub use samples::{WaitEncoder, is_cause_frame};
+pub use samples::{WaitEncoder, is_cause_frame, is_wait_for_cpu};
+pub use stored::{StoredWaker, Timing};
 pub use tracker::{Coverage, MOST_PENDING, WaitTracker};

@@ -68,6 +68,13 @@ impl Runs {
         self.close_those(|_| true, now);
     }
 
+    /// Closes the sums of the threads that have waited. The others' runs are unbroken, and so say when they were.
+    pub(super) fn close_interrupted(&mut self, now: u64) {
+        for thread in Vec::from_iter(self.sums.keys().copied()) {
+            self.close(thread, now);
+        }
+    }
+
     pub(super) fn close_those(&mut self, is_due: impl Fn(&Thread) -> bool, now: u64) {
         let known = self.open.keys().chain(self.sums.keys()).copied();
         for thread in Vec::from_iter(known.filter(is_due)) {

@@ -1,12 +1,13 @@
 //! Joins each thread's leaving a CPU with its return, which may be in another CPU's ring.
 
-use super::ledger::{Ledger, Totals, Waited, sample_len};
+use super::ledger::{Ending, Ledger, Totals, Wait, Waited, sample_len};
 use super::runs::Runs;
-use crate::event::{Cause, Change, Stack, Stop, Thread, ThreadEvent};
+use crate::event::{Cause, Change, Stack, Stop, Thread, ThreadEvent, Waker};
 use perf_data::CpuTime;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How many events may wait for their turn: some 40 MiB. Beyond it they count as lost.
@@ -15,13 +16,14 @@ pub const MOST_PENDING: usize = 1 << 20;
 /// A thread is switched out for the last time after its EXIT record, and so is remembered a while.
 const MOST_EXITED: usize = 1 << 15;
 
-struct Wait {
-    thread: Thread,
-    stop: Stop,
-    began: u64,
-    /// What came before is in the ledger, or was not to be sampled.
-    since: u64,
-}
+/// Sums are closed this often, so that they say when they were waited. Where they are many, each
+/// makes the next slice longer by the second number.
+const SLICE: (u64, u64) = (10_000_000, 100_000);
+
+/// An open wait is written once it has lasted this long, and again when the second has passed.
+const LONG_OPEN: (u64, u64) = (500_000_000, 100_000_000);
+/// So many at a time, those first that have waited longest for it.
+const MOST_LONG_OPEN: usize = 1024;
 
 /// Which waits count.
 #[derive(Clone, Copy)]
@@ -64,6 +66,10 @@ pub struct WaitTracker {
     waits: FxHashMap<u32, Wait>,
     next_stacks: FxHashMap<u32, Stack>,
     exited: FxHashSet<u32>,
+    /// In a pid namespace: by their ids outside it, the threads that have left their CPUs.
+    inner_ids: Option<FxHashMap<u32, u32>>,
+    /// When the sums are closed next, if they are by slices.
+    slice_end: Option<u64>,
     exit_order: VecDeque<u32>,
 }
 
@@ -85,6 +91,8 @@ impl WaitTracker {
             waits: FxHashMap::default(),
             next_stacks: FxHashMap::default(),
             exited: FxHashSet::default(),
+            inner_ids: None,
+            slice_end: None,
             exit_order: VecDeque::new(),
         }
     }
@@ -92,6 +100,16 @@ impl WaitTracker {
     /// Has it sum the time between waits too.
     pub fn time_runs(&mut self) {
         self.runs.get_or_insert_default();
+    }
+
+    /// Has it give out short waits singly too while they are few, and otherwise sum them over short slices of time.
+    pub fn time_short_waits(&mut self) {
+        (self.ledger.singles_until, self.slice_end) = (Some(0), Some(0));
+    }
+
+    /// Says that wake-ups name threads only as [`Change::KnownAs`] does.
+    pub fn is_in_pid_namespace(&mut self) {
+        self.inner_ids.get_or_insert_default();
     }
 
     /// The waits that are ready.
@@ -141,7 +159,38 @@ impl WaitTracker {
         pending.sort_by_key(|event| event.time);
         let due = pending.partition_point(|event| event.time <= until);
         pending.drain(..due).for_each(|event| self.follow(event));
+        self.end_slice_before(until);
         (self.pending, self.now) = (pending, until);
+    }
+
+    fn end_slice_before(&mut self, time: u64) {
+        let Some(end) = self.slice_end.filter(|&end| end <= time) else {
+            return;
+        };
+        let (before, (shortest, for_each)) = (self.ledger.ready.len(), SLICE);
+        self.ledger.close_all(end.max(self.now));
+        if let Some(runs) = &mut self.runs {
+            runs.close_interrupted(end.max(self.now));
+        }
+        let closed = (self.ledger.ready.len() - before) as u64;
+        self.slice_end = Some(time.saturating_add(shortest.max(closed * for_each)));
+    }
+
+    /// From now on the thread waits only for a CPU. A wake-up that comes before its thread has left the CPU is passed over.
+    fn wake(&mut self, outer_id: u32, waker: Arc<Waker>, time: u64) -> Option<()> {
+        let tid = self
+            .inner_ids
+            .as_mut()
+            .map_or(Some(outer_id), |ids| ids.remove(&outer_id))?;
+        let wait = self
+            .waits
+            .get_mut(&tid)
+            .filter(|it| matches!(it.stop.cause, Cause::Blocked | Cause::Earlier))?;
+        if self.is_sampling {
+            self.ledger.enter(wait, time, Ending::By(Some(waker)));
+        }
+        (wait.stop.cause, wait.began, wait.since) = (Cause::Runnable, time, time);
+        Some(())
     }
 
     fn follow(
@@ -158,8 +207,15 @@ impl WaitTracker {
             return;
         }
         let time = time.max(self.now);
+        self.end_slice_before(time);
         self.follow_runs(thread, &change, time);
         match change {
+            Change::KnownAs(outer_id) => drop(
+                self.inner_ids
+                    .as_mut()
+                    .map(|ids| ids.insert(outer_id, thread.tid)),
+            ),
+            Change::Woken(waker) => drop(self.wake(thread.tid, waker, time)),
             Change::SeenRunning => {}
             Change::Sampled(stack) => drop(self.next_stacks.insert(thread.tid, stack)),
             Change::Left(mut stop) => {
@@ -174,8 +230,7 @@ impl WaitTracker {
                 }
                 if let Some(wait) = self.waits.remove(&thread.tid).filter(|_| self.is_sampling) {
                     self.ledger.totals.waits += 1;
-                    self.ledger
-                        .enter(wait.thread, &wait.stop, wait.began, wait.since..time);
+                    self.ledger.enter(&wait, time, Ending::By(None));
                 }
             }
             Change::FoundAsleep { cpu } => self.resume_counting(thread, cpu, time),
@@ -362,6 +417,10 @@ impl WaitTracker {
     fn remember_exit(&mut self, tid: u32) {
         self.next_stacks.remove(&tid);
         self.exited.insert(tid);
+        // Its id outside can go to a thread that is not ours.
+        if let Some(ids) = &mut self.inner_ids {
+            ids.retain(|_, inner| *inner != tid);
+        }
         self.exit_order.push_back(tid);
         if self.exit_order.len() > MOST_EXITED
             && let Some(oldest) = self.exit_order.pop_front()
@@ -373,11 +432,27 @@ impl WaitTracker {
     fn enter_open_waits(&mut self, time: u64) {
         self.settled = self.settled.max(time);
         for wait in self.waits.values_mut() {
-            let since = std::mem::replace(&mut wait.since, time);
             if self.is_sampling {
-                self.ledger
-                    .enter(wait.thread, &wait.stop, wait.began, since..time);
+                self.ledger.enter(wait, time, Ending::NotYet);
             }
+            wait.since = time;
+        }
+    }
+
+    /// Makes samples of the long waits that are open, so that a recording which is killed shows where threads hang.
+    pub fn enter_long_waits(&mut self) {
+        let (now, (at_first, again)) = (self.now, LONG_OPEN);
+        let is_due = |wait: &&mut Wait| {
+            self.is_sampling
+                && self.ledger.is_long(wait, now)
+                && wait.began.saturating_add(at_first) <= now
+                && wait.since.saturating_add(again) <= now
+        };
+        let mut due = Vec::from_iter(self.waits.values_mut().filter(is_due));
+        due.sort_unstable_by_key(|wait| wait.since);
+        for wait in due.into_iter().take(MOST_LONG_OPEN) {
+            self.ledger.enter(wait, now, Ending::NotYet);
+            wait.since = now;
         }
     }
 

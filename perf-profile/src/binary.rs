@@ -22,6 +22,8 @@ pub enum FrameKind {
     Kernel,
     /// No code, but the reason for a wait, such as `[preempted]`.
     WaitCause,
+    /// No code, but who ended a wait. A recorded thread's own frames come further in.
+    Waker,
     /// An address that no mapping holds, or `[callers unknown]` in place of the outer frames of a stack that was cut.
     Unknown,
 }
@@ -74,7 +76,7 @@ impl Code {
             (_, FrameKind::User) => VDSO,
             (_, FrameKind::Generated) => b"[jit]",
             (_, FrameKind::Kernel) => b"[bpf]",
-            (_, FrameKind::WaitCause) => b"[wait]",
+            (_, FrameKind::WaitCause | FrameKind::Waker) => b"[wait]",
             (_, FrameKind::Unknown) => b"[unknown]",
         }
     }

@@ -41,6 +41,13 @@ pub enum Caveat {
         /// The share of the samples that are in or under those.
         percent: u64,
     },
+    /// No function matches a pattern.
+    NoMatch {
+        /// As it was given.
+        pattern: String,
+        /// The most similar names.
+        nearest: Vec<String>,
+    },
     /// This [given file](crate::Options::symbol_file) names nothing.
     UnusedSymbols {
         /// Its path.
@@ -117,6 +124,11 @@ impl fmt::Display for Caveat {
             Self::UnnamedRuntime { runtime, percent } => write!(
                 out,
                 "{percent}% of the samples are in functions that {runtime} has not named"
+            ),
+            Self::NoMatch { pattern, nearest } => write!(
+                out,
+                "no function matches {pattern:?}; the nearest names are {}",
+                nearest.join(", ")
             ),
             Self::UnusedSymbols { file, title } => write!(
                 out,

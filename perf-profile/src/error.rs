@@ -13,7 +13,7 @@ pub enum Error {
     Read(#[from] perf_data::read::Error),
     /// A stream cannot be copied, which reading it twice needs.
     #[error(
-        "cannot copy the stream into {} to read it twice (TMPDIR names another place): {cause}",
+        "cannot copy the recording into {} to read it twice (TMPDIR names another place): {cause}",
         Escaped::path(directory)
     )]
     #[non_exhaustive]

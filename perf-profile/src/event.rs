@@ -42,7 +42,7 @@ impl Event {
             levels: u8::from(!attr.has(AttrFlags::EXCLUDE_USER))
                 | u8::from(!attr.has(AttrFlags::EXCLUDE_KERNEL)) << 1,
             has_chains: attr.sample_type().contains(SampleType::CALLCHAIN),
-            is_dummy: plain_name(&name) == "dummy",
+            is_dummy: ["dummy", perf_data::WAKERS_EVENT].contains(&&*plain_name(&name)),
             name,
         }
     }

@@ -1,10 +1,31 @@
 //! What to read of a recording, and how to name it.
 
+use crate::pattern::Pattern;
 use crate::progress::Progress;
+use perf_binaries::Archives;
 use perf_synth::BuildIds;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
+
+/// What the rows of a table, and the frames of the other formats, stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grouping {
+    /// Functions.
+    #[default]
+    Function,
+    /// Lines of source.
+    Line,
+    /// Source files.
+    File,
+    /// Programs and libraries.
+    Binary,
+    /// Processes, which are told apart by their [ids](Options::thread_ids) if those are kept. Stacks begin with them.
+    Process,
+    /// The same for threads.
+    Thread,
+}
 
 /// The settings of [`Profile::read`](crate::Profile::read). By default all samples count.
 #[derive(Clone, Debug)]
@@ -15,6 +36,13 @@ pub struct Options {
     pub(crate) kernel: bool,
     pub(crate) interpreter: bool,
     pub(crate) debuginfod: bool,
+    pub(crate) wakers: bool,
+    pub(crate) grouping: Grouping,
+    pub(crate) focus: Vec<Pattern>,
+    pub(crate) hidden: Vec<Pattern>,
+    pub(crate) callers: Option<Pattern>,
+    pub(crate) invert: bool,
+    pub(crate) archives: Archives,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) symbol_files: Vec<PathBuf>,
     pub(crate) pids: Vec<u32>,
@@ -36,6 +64,13 @@ impl Default for Options {
             kernel: true,
             interpreter: false,
             debuginfod: false,
+            wakers: false,
+            grouping: Grouping::Function,
+            focus: Vec::new(),
+            hidden: Vec::new(),
+            callers: None,
+            invert: false,
+            archives: Archives::default(),
             cache: BuildIds::default_cache(),
             symbol_files: Vec::new(),
             pids: Vec::new(),
@@ -94,6 +129,48 @@ impl Options {
         Self { debuginfod, ..self }
     }
 
+    /// Whether the stack of a wait goes on with who ended it, in a recording that tells.
+    pub fn wakers(self, wakers: bool) -> Self {
+        Self { wakers, ..self }
+    }
+
+    /// What frames stand for. Patterns still match the names of functions.
+    pub fn grouping(mut self, grouping: Grouping) -> Self {
+        self.names.source_lines |= matches!(grouping, Grouping::Line | Grouping::File);
+        Self { grouping, ..self }
+    }
+
+    /// Shows only the stacks through a function that matches. Shares are still of all.
+    pub fn focus(mut self, pattern: Pattern) -> Self {
+        self.focus.push(pattern);
+        self
+    }
+
+    /// Gives the weight of the functions that match to their callers.
+    pub fn hide(mut self, pattern: Pattern) -> Self {
+        self.hidden.push(pattern);
+        self
+    }
+
+    /// Shows only the stacks through a function that matches, from there outwards.
+    pub fn callers(self, pattern: Pattern) -> Self {
+        Self {
+            callers: Some(pattern),
+            invert: true,
+            ..self
+        }
+    }
+
+    /// Whether stacks begin with their innermost frame.
+    pub fn invert(self, invert: bool) -> Self {
+        Self { invert, ..self }
+    }
+
+    /// The archives that files are taken from, or put into.
+    pub fn archives(self, archives: Archives) -> Self {
+        Self { archives, ..self }
+    }
+
     /// The directory of perf's build-id cache, by default `$PERF_BUILDID_DIR` or `~/.debug`.
     pub fn cache(self, cache: Option<PathBuf>) -> Self {
         Self { cache, ..self }
@@ -124,7 +201,7 @@ impl Options {
         }
     }
 
-    /// Counts only this span, measured from the first sample of all the recordings.
+    /// Counts only this span, measured from the start of all the recordings. A wait counts as far as it is within.
     pub fn time(self, time: Range<Duration>) -> Self {
         Self {
             time: Some(time),

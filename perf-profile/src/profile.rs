@@ -3,11 +3,16 @@
 use crate::binary::{Binary, FrameKind};
 use crate::caveat::Caveat;
 use crate::event::Event;
+use crate::names::Line;
 use crate::names::Names;
+use crate::options::Grouping;
 use crate::running::Running;
 use crate::sink::{StackId, Thread};
 use crate::stacks::{Key, Stacks, Sum};
-use std::time::Duration;
+use perf_binaries::Locator;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 /// The distinct stacks of one or more recordings, with names and weights.
 ///
@@ -22,8 +27,18 @@ pub struct Profile {
     pub(crate) names: Names,
     pub(crate) thread_names: Vec<String>,
     pub(crate) has_thread_ids: bool,
+    /// For each thread in the sums, what its stacks begin with.
+    pub(crate) roots: FxHashMap<Thread, String>,
     pub(crate) duration: Option<Duration>,
     pub(crate) lost: u64,
+    /// When records were lost, and how many.
+    pub(crate) losses: Vec<(u64, u64)>,
+    /// What spans of time count from, on the recordings' clock, and its date.
+    pub(crate) origin: (u64, Option<SystemTime>),
+    pub(crate) grouping: Grouping,
+    pub(crate) is_inverted: bool,
+    pub(crate) has_wakers: bool,
+    pub(crate) locator: Arc<Locator>,
     pub(crate) reaches: perf_data::Reaches,
     pub(crate) recordings: usize,
     pub(crate) running: Running,
@@ -109,17 +124,37 @@ impl Profile {
         &self.thread_names[thread.name as usize]
     }
 
-    /// The frames of a [streamed](Self::stream) sample, innermost first. There is at least one.
+    /// The frames of a [streamed](Self::stream) sample, innermost first. It has none if it is out of [focus](crate::Options::focus).
     pub fn frames(&self, stack: StackId) -> impl Iterator<Item = Frame<'_>> {
         self.frames_from(self.stacks.leaf_of(stack))
     }
 
-    fn frames_from(&self, leaf: u32) -> impl Iterator<Item = Frame<'_>> {
-        let lines = self
-            .stacks
+    /// Whether its recordings tell who ended the waits.
+    pub fn has_wakers(&self) -> bool {
+        self.has_wakers
+    }
+
+    /// Innermost first.
+    pub(crate) fn lines_of(&self, leaf: u32) -> impl Iterator<Item = &Line> + Clone {
+        self.stacks
             .places_of(leaf)
-            .flat_map(|place| &self.names.locations[place as usize].lines);
-        lines.map(|line| {
+            .flat_map(|place| &self.names.locations[place as usize].lines)
+    }
+
+    /// What a stack begins with. A process has its id only where those are kept, and it is asked for.
+    pub(crate) fn root_name(&self, thread: Thread) -> String {
+        let [name, process] =
+            [thread.name, thread.process_name].map(|it| &self.thread_names[it as usize]);
+        match (self.grouping, self.has_thread_ids) {
+            (Grouping::Process, true) => format!("{process} (pid {})", thread.pid as i32),
+            (Grouping::Process, false) => process.clone(),
+            (Grouping::Thread, true) => format!("{name} (tid {})", thread.tid as i32),
+            _ => name.clone(),
+        }
+    }
+
+    fn frames_from(&self, leaf: u32) -> impl Iterator<Item = Frame<'_>> {
+        self.lines_of(leaf).map(|line| {
             let function = &self.names.functions[line.function as usize];
             Frame {
                 name: &function.name,

@@ -3,6 +3,7 @@
 //! The number of samples tells nothing, since a thread that naps gets more than its rate.
 
 use crate::event::{ALL_LEVELS, Event, USER_SPACE};
+use crate::reason::Reason;
 use crate::stacks::{Key, Place, Stacks, Sum, Thread};
 use rustc_hash::FxHashMap;
 
@@ -81,6 +82,8 @@ impl Running {
                         leaf,
                         event,
                         thread,
+                        is_idle: false,
+                        reason: Reason::None,
                     },
                     Sum {
                         samples: 0,

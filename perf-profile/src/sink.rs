@@ -14,10 +14,26 @@ pub struct StackId {
 pub struct Thread {
     /// The number of its [name](crate::Profile::thread_name).
     pub(crate) name: u32,
+    /// That of its process's.
+    pub(crate) process_name: u32,
     /// Its process.
     pub pid: u32,
     /// Its own id.
     pub tid: u32,
+}
+
+/// When a sample's time was waited, within the chosen span. A sum of short waits fills only a part of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Wait {
+    /// On the recording's clock.
+    pub start: u64,
+    /// The same.
+    pub end: u64,
+    /// The thread's next sample of a wait is of the same one, if it has any.
+    pub goes_on: bool,
+    /// One wait of this thread covers nine tenths of the recording.
+    pub is_idle: bool,
 }
 
 /// A sample that the options chose.
@@ -34,8 +50,10 @@ pub struct Sample {
     pub cpu: Option<u32>,
     /// Who ran.
     pub thread: Thread,
-    /// Its period.
+    /// Its period. Of a wait, the part that is in the chosen span of time.
     pub weight: u64,
+    /// If it is one, and its time is known.
+    pub wait: Option<Wait>,
     /// Where it ran.
     pub stack: StackId,
 }

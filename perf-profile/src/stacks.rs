@@ -1,5 +1,6 @@
 //! Distinct stacks, as a tree in which they share their outer frames, and the weight of each.
 
+use crate::reason::Reason;
 pub(crate) use crate::sink::Thread;
 use crate::sink::{Sample, Sink, StackId};
 use crate::text::{Numbered, number};
@@ -32,6 +33,7 @@ impl Thread {
             true => self,
             false => Self {
                 name: self.name,
+                process_name: self.process_name,
                 ..Self::default()
             },
         }
@@ -44,6 +46,9 @@ pub(crate) struct Key {
     pub(crate) leaf: u32,
     pub(crate) event: u32,
     pub(crate) thread: Thread,
+    pub(crate) is_idle: bool,
+    /// It is known only once the frames have names.
+    pub(crate) reason: Reason,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,6 +68,8 @@ pub(crate) struct Stacks {
     firsts: Vec<u32>,
     /// What each node has become, once some were left out.
     successors: Vec<u32>,
+    /// For each node as it was, if there are waits: what one there is for.
+    pub(crate) reasons: Vec<Reason>,
 }
 
 /// The stacks that one thread has met.
@@ -98,6 +105,8 @@ impl Sink for Tally {
             leaf: sample.stack.leaf,
             event: sample.event,
             thread: sample.thread.summed(self.keeps_thread_ids),
+            is_idle: sample.wait.is_some_and(|wait| wait.is_idle),
+            reason: Reason::None,
         };
         let sum = self.sums.entry(key).or_default();
         sum.samples += 1;
@@ -179,20 +188,52 @@ impl Stacks {
         self.nodes.len() as u32 - 1
     }
 
+    /// `NO_NODE` for one that is not shown.
     pub(crate) fn leaf_of(&self, stack: StackId) -> u32 {
         let leaf = self.firsts[stack.tree as usize] + stack.leaf;
         self.successors.get(leaf as usize).copied().unwrap_or(leaf)
     }
 
+    pub(crate) fn reason_of(&self, stack: StackId) -> Reason {
+        self.reasons[(self.firsts[stack.tree as usize] + stack.leaf) as usize]
+    }
+
+    /// A value for each node, from its place and its caller's value.
+    pub(crate) fn inherited<T: Copy>(&self, outermost: T, next: impl Fn(usize, T) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            values.push(next(
+                node.frame as usize,
+                values
+                    .get(node.caller as usize)
+                    .copied()
+                    .unwrap_or(outermost),
+            ));
+        }
+        values
+    }
+
+    /// Keeps only the stacks that end in these nodes.
+    pub(crate) fn keep_only(&mut self, is_kept: &[bool]) {
+        self.sums.retain(|(key, _)| is_kept[key.leaf as usize]);
+        self.redirect(Vec::from_iter(
+            (0..)
+                .zip(is_kept)
+                .map(|(node, &is_kept)| if is_kept { node } else { NO_NODE }),
+        ));
+    }
+
+    fn redirect(&mut self, successors: Vec<u32>) {
+        (self.successors.iter_mut())
+            .for_each(|it| *it = successors.get(*it as usize).copied().unwrap_or(NO_NODE));
+        if self.successors.is_empty() {
+            self.successors = successors;
+        }
+    }
+
     /// For each node, whether it or a caller has one of the `marked` places.
     pub(crate) fn passes_through(&self, marked: &[bool]) -> Vec<bool> {
-        let mut passes = Vec::with_capacity(self.nodes.len());
-        for node in &self.nodes {
-            passes.push(
-                marked[node.frame as usize] || passes.get(node.caller as usize) == Some(&true),
-            );
-        }
-        passes
+        self.inherited(false, |place, above| above || marked[place])
     }
 
     /// Gives the weight and the callees of some nodes to their callers. `goes` gets a node and its place. A stack
@@ -209,16 +250,11 @@ impl Stacks {
             successors.push(stand_in.filter(|_| goes).unwrap_or(index as u32));
         }
         (self.sums.iter_mut()).for_each(|(key, _)| key.leaf = successors[key.leaf as usize]);
-        self.successors
-            .iter_mut()
-            .for_each(|it| *it = successors[*it as usize]);
-        if self.successors.is_empty() {
-            self.successors = successors;
-        }
+        self.redirect(successors);
     }
 
     /// The numbers of a stack's places, innermost first.
-    pub(crate) fn places_of(&self, leaf: u32) -> impl Iterator<Item = u32> {
+    pub(crate) fn places_of(&self, leaf: u32) -> impl Iterator<Item = u32> + Clone {
         let node = |number: u32| self.nodes.get(number as usize);
         std::iter::successors(node(leaf), move |inner| node(inner.caller)).map(|node| node.frame)
     }

@@ -268,6 +268,18 @@ impl<'a> View<'a> {
             .chain(self.base.as_deref().map(|base| (base, true)))
     }
 
+    /// Each stack that counts in it, with its weight.
+    pub(crate) fn stacks(&self) -> impl Iterator<Item = (&'a Key, u64)> {
+        let sums = self.profile.stacks.sums.iter();
+        sums.filter_map(|(key, sum)| Some((key, self.weight(key, *sum)?)))
+    }
+
+    /// The weight of the stacks that are in focus.
+    pub(crate) fn shown(&self) -> u64 {
+        self.stacks()
+            .fold(0, |all, (_, weight)| all.saturating_add(weight))
+    }
+
     pub(crate) fn samples(&self) -> u64 {
         self.events().map(|event| event.samples).sum()
     }

@@ -15,8 +15,8 @@ struct Switch {
     is_list: bool,
     /// A variable by which the user has chosen another way to the same end.
     rival: Option<&'static str>,
-    /// A further variable and its value.
-    beside: Option<(&'static str, &'static str)>,
+    /// Further variables and their values.
+    beside: &'static [(&'static str, &'static str)],
 }
 
 const SWITCHES: [Switch; 4] = [
@@ -26,7 +26,7 @@ const SWITCHES: [Switch; 4] = [
         value: "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
         is_list: true,
         rival: None,
-        beside: None,
+        beside: &[],
     },
     Switch {
         runtime: Runtime::Jvm,
@@ -35,7 +35,7 @@ const SWITCHES: [Switch; 4] = [
         value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
         is_list: true,
         rival: None,
-        beside: None,
+        beside: &[],
     },
     Switch {
         runtime: Runtime::Python,
@@ -43,7 +43,7 @@ const SWITCHES: [Switch; 4] = [
         value: "1",
         is_list: false,
         rival: Some("PYTHON_PERF_JIT_SUPPORT"),
-        beside: None,
+        beside: &[],
     },
     Switch {
         runtime: Runtime::DotNet,
@@ -51,8 +51,12 @@ const SWITCHES: [Switch; 4] = [
         value: "2",
         is_list: false,
         rival: Some("COMPlus_PerfMapEnabled"),
-        // .NET 10 gives its dump up when it tries to write a whole block of stubs.
-        beside: Some(("DOTNET_PerfMapStubGranularity", "2")),
+        beside: &[
+            // .NET 10 gives its dump up when it tries to write a whole block of stubs.
+            ("DOTNET_PerfMapStubGranularity", "2"),
+            // A method that is replaced in the middle of a loop has a frame pointer that skips its caller.
+            ("DOTNET_TC_QuickJitForLoops", "0"),
+        ],
     },
 ];
 
@@ -81,6 +85,8 @@ pub(crate) fn tell(command: &[OsString], console: &Console) -> Told {
         let value = Vec::from_iter([switch.value.into()].into_iter().chain(own)).join(" ".as_ref());
         let beside = switch
             .beside
+            .iter()
+            .copied()
             .filter(|(name, _)| env::var_os(name).is_none());
         for (name, value) in [(switch.variable, value)]
             .into_iter()
@@ -128,9 +134,11 @@ pub(crate) fn advise_on_running(flags: &Flags, console: &Console) {
             ..
         }) = SWITCHES.iter().find(|it| Some(it.runtime) == runtime)
         {
-            let more = beside
-                .map(|(name, value)| format!(" {name}={value}"))
-                .unwrap_or_default();
+            let more = String::from_iter(
+                beside
+                    .iter()
+                    .map(|(name, value)| format!(" {name}={value}")),
+            );
             console.warn(format!("process {pid} is {runtime}, which cannot be asked for its names; restart it with {variable}='{value}'{more}"));
         }
     }

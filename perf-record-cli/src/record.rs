@@ -33,7 +33,7 @@ pub(crate) struct Prepared {
     console: Console,
     control: Option<Control>,
     place: Place,
-    view: Option<view::Target>,
+    view: Option<view::AfterRecording>,
     cache: Option<PathBuf>,
     writer: Choice,
     session: Session,
@@ -64,7 +64,7 @@ pub(crate) fn prepare(
     let place = Place::choose(flags)?;
     let view = flags.output.view.as_ref();
     let view = view
-        .map(|out| view::Target::beside(&place.path, out))
+        .map(|out| view::AfterRecording::new(flags, &place.path, out))
         .transpose()?;
     spare_inputs(flags, &settings, &place, view.as_ref())?;
     let writer = writers.choose(flags, &console)?;
@@ -116,7 +116,7 @@ fn spare_inputs(
     flags: &Flags,
     settings: &PerfConfig,
     place: &Place,
-    view: Option<&view::Target>,
+    view: Option<&view::AfterRecording>,
 ) -> anyhow::Result<()> {
     let mut inputs = settings.files.clone();
     let program = flags.command.first().and_then(|name| program_called(name));
@@ -129,7 +129,7 @@ fn spare_inputs(
         inputs.add(word);
     }
     inputs.refuse_backup(&place.path)?;
-    view.map_or(Ok(()), |view| view.spare_file(&inputs))?;
+    view.map_or(Ok(()), |view| view.spare(&inputs))?;
     Ok(())
 }
 
@@ -263,7 +263,7 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
         signals::release();
         files.push_back(summary.path);
         files.retain(|path| path.exists());
-        view::show_recorded(files.into(), cache, &view, &console)
+        view.show(files.into(), cache, &console)
             .context("the recording is saved, but --view failed")?;
     }
     match (exit, stop_signal) {

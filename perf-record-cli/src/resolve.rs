@@ -34,6 +34,8 @@ pub(crate) fn config(line: &CommandLine, cache: Option<PathBuf>) -> Result<Confi
     config.off_cpu = events.off_cpu.then(|| {
         let mut off_cpu = OffCpu::default();
         off_cpu.threshold = events.off_cpu_thresh.unwrap_or(off_cpu.threshold);
+        (off_cpu.times_short_waits, off_cpu.wakers) =
+            (events.off_cpu_thresh.is_none(), events.wakers);
         off_cpu
     });
     config.trim_stacks = !samples.no_trim_stacks;

@@ -88,14 +88,21 @@ impl Default for Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OffCpu {
-    /// A longer wait gets a sample of its own. Shorter ones are summed by thread and stack.
+    /// A longer wait gets a sample of its own.
     pub threshold: Duration,
+    /// Whether shorter ones do too while they are few, and are otherwise summed over short slices of time.
+    /// If not, they are summed by thread and stack until the next checkpoint.
+    pub times_short_waits: bool,
+    /// Whether to record who ends each wait.
+    pub wakers: bool,
 }
 
 impl Default for OffCpu {
     fn default() -> Self {
         Self {
-            threshold: Duration::from_millis(500),
+            threshold: Duration::from_millis(10),
+            times_short_waits: true,
+            wakers: false,
         }
     }
 }

@@ -15,6 +15,7 @@ pub struct ProcessSpace<'a> {
     pub(crate) recent: Recent,
     /// The starts of the mappings whose instructions could not be read.
     gone: Vec<u64>,
+    runtime: LastRuntime,
 }
 
 impl<'a> ProcessSpace<'a> {
@@ -26,6 +27,7 @@ impl<'a> ProcessSpace<'a> {
             time,
             recent: Recent::default(),
             gone: Vec::new(),
+            runtime: LastRuntime::default(),
         }
     }
 
@@ -47,6 +49,10 @@ impl AddressSpace for ProcessSpace<'_> {
         } = *self;
         self.recent
             .code_at(address, time, || look_up(maps, library, address, time))
+    }
+
+    fn aligns_generated_frames(&mut self) -> bool {
+        self.runtime.is_dotnet(self.maps, self.time)
     }
 
     fn load_code(&mut self, address: u64) {
@@ -87,4 +93,18 @@ pub fn runtime_of(maps: &ProcessMaps, time: u64) -> Option<Runtime> {
         .binaries(time)
         .filter_map(|it| Runtime::of_binary(it.path));
     runtimes.min_by_key(|&runtime| runtime == Runtime::Python)
+}
+
+/// Saves looking through a process's binaries for each sample.
+#[derive(Default)]
+pub(crate) struct LastRuntime(Option<(u64, bool)>);
+
+impl LastRuntime {
+    pub(crate) fn is_dotnet(&mut self, maps: &ProcessMaps, time: u64) -> bool {
+        let program = maps.program_began(time);
+        self.0.take_if(|(known, _)| *known != program);
+        self.0
+            .get_or_insert_with(|| (program, runtime_of(maps, time) == Some(Runtime::DotNet)))
+            .1
+    }
 }

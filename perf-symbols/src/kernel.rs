@@ -145,7 +145,9 @@ impl Kallsyms {
             };
             let is_proven =
                 kernel.id.is_some() || kernel.is_this_release.is_some() || is_in_place();
-            is_proven.then_some((list, base))
+            is_proven.then_some(())?;
+            id.inspect(|&id| sources.locator.note_kernel_symbols(id, &list.text));
+            Some((list, base))
         })
     }
 

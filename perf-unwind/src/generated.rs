@@ -34,6 +34,17 @@ impl Frame<'_> {
         is_from_python?.then(|| Rule::frameless(arch, pushed as i32))
     }
 
+    /// For a function that has pushed nothing, which a frame pointer would take for its caller.
+    pub(crate) fn frameless_leaf(&self, space: &mut (impl AddressSpace + ?Sized)) -> Option<Rule> {
+        let (arch, stack) = (self.registers.arch, self.registers.stack_pointer()?);
+        let is_one = arch == Arch::X86_64
+            && self.is_interrupted
+            && stack % 16 == 8
+            && space.aligns_generated_frames();
+        (is_one && !matches!(space.code_at(self.sample.word(stack)?), Code::Nothing))
+            .then(|| Rule::frameless(arch, 0))
+    }
+
     /// Whether the frame pointer is a caller's. A JVM's compiled code saves it like any register, unless it is
     /// told to set it. Old frames leave such records too, so they count only below a frame that is in a call.
     pub(crate) fn would_skip_a_frame(
@@ -54,7 +65,7 @@ impl Frame<'_> {
             space.code_at(self.sample.word(frame.wrapping_add(8))?),
             Code::Binary(..)
         );
-        (is_interpreted || is_entry).then_some(())?;
+        ((is_interpreted || is_entry) && !space.aligns_generated_frames()).then_some(())?;
         // One that leads here is what the last call has left.
         let pc = self.registers.get(PC);
         let mut returns_to_generated = |at| {

@@ -22,6 +22,12 @@ pub trait AddressSpace {
     /// It is called once for each frame, and on aarch64 a few times.
     fn code_at(&mut self, address: u64) -> Code<'_>;
 
+    /// Whether generated code keeps the stack aligned as C does, like .NET's. A function without a frame
+    /// then shows by its stack pointer.
+    fn aligns_generated_frames(&mut self) -> bool {
+        false
+    }
+
     /// The walk needs the instructions at `address`, since it has met code without tables. Have that
     /// binary [read them](Binary::read_code), or else the walk goes on by frame pointers.
     fn load_code(&mut self, address: u64) {

@@ -7,7 +7,7 @@ use crate::go::GoRule;
 use crate::instructions::{self, Reading};
 use crate::plain_rule::PlainRule;
 use crate::registers::{Arch, LINK, PC};
-use crate::rule::Recovery;
+use crate::rule::{Recovery, Rule};
 use crate::rule_cache::RuleCache;
 use crate::sample::{Sample, may_be_return_probe};
 use crate::signal_frame;
@@ -233,6 +233,9 @@ impl Unwinder {
         let (arch, is_interrupted, address) =
             (frame.registers.arch, frame.is_interrupted, *frames.last()?);
         if matches!(space.code_at(address), Code::Generated) {
+            if let Some(rule) = frame.frameless_leaf(space) {
+                return Some((frame.follow(&rule), false));
+            }
             let callee = frames
                 .iter()
                 .nth_back(1)
@@ -340,6 +343,11 @@ impl Unwinder {
                 Advice::Rule(rule) if rule.is_outermost() => return true,
                 // What the kernel read next is no return address, or skips a frame.
                 Advice::Rule(rule) if rule.frame_record_depth(arch).is_none() => return false,
+                // So does a function of Go that was preempted before it had made a frame.
+                Advice::Go(GoRule {
+                    by_size: Some(rule),
+                    may_switch_stacks: false,
+                }) if *rule == Rule::frameless(arch, 0) => return false,
                 Advice::Damaged => return false,
                 _ => {}
             }

@@ -156,7 +156,8 @@ impl PerfMaps {
             }
             let mut process = Followed::new(files, pid, time);
             let words = self.common.naming.as_ref().and_then(|_| {
-                std::fs::read(Procfs::at(&files.locator.root).path(format!("{pid}/cmdline"))).ok()
+                std::fs::read(Procfs::at(&files.locator.root).path(format!("proc/{pid}/cmdline")))
+                    .ok()
             });
             process.asks_for_names = words
                 .unwrap_or_default()

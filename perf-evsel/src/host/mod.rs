@@ -41,6 +41,11 @@ pub struct Host {
 }
 
 impl Host {
+    /// Whether tracepoints number threads as samples do, which is so in the machine's first pid namespace.
+    pub(crate) fn is_in_first_pid_namespace(&self) -> bool {
+        std::fs::read_link("/proc/self/ns/pid").is_ok_and(|it| it.as_os_str() == "pid:[4026531836]")
+    }
+
     /// This machine.
     pub fn current() -> Self {
         Self::at("/")

@@ -83,6 +83,7 @@ impl Plan {
             map,
             &mut events.report,
         )?;
+        events.watch_all_wakes(&rings)?;
         Ok((events, rings))
     }
 }

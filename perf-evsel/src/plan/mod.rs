@@ -108,7 +108,12 @@ impl Plan {
         configurer.check_options()?;
         let mut sampled = configurer.place(groups, Purpose::Sampling)?;
         if sampling.off_cpu {
-            sampled.push(configurer.off_cpu_event(&sampled)?);
+            let mut switches = configurer.off_cpu_event(&sampled)?;
+            let wakes = sampling
+                .wakers
+                .then(|| configurer.wake_events(&mut switches, &resolver))
+                .transpose()?;
+            sampled.extend([switches].into_iter().chain(wakes.into_iter().flatten()));
         }
         let triggers = configurer.place(triggers, Purpose::Trigger)?;
         let lists_tracker = subject.scope == Scope::System || sampling.start_disabled || hybrid;

@@ -5,7 +5,7 @@ use perf_data::{Attr, AttrFlags as Flag, SampleType as Field};
 use super::attrs::Configurer;
 use super::{Planned, Purpose};
 use crate::error::{Error, Result};
-use crate::event::{Selected, names};
+use crate::event::{self, Resolver, Selected, names};
 use crate::request::{Request, Step};
 
 /// Readers know waiting time by this name.
@@ -68,5 +68,52 @@ impl Configurer<'_> {
             group_name: String::new(),
             cpus: self.subject.sites(&self.subject.cpus),
         })
+    }
+
+    /// One for the wake-ups that recorded tasks make, with their stacks. And one for all wake-ups, without
+    /// user stacks, which has no place here since it is opened on whole CPUs.
+    pub(super) fn wake_events(
+        &mut self,
+        switches: &mut Planned,
+        resolver: &Resolver<'_>,
+    ) -> Result<[Planned; 2]> {
+        if self.subject.per_thread {
+            return Err(Error::usage(
+                "--wakers does not work with --per-thread, since any CPU can wake a thread; leave out one of them",
+            ));
+        }
+        let turn_into = |attr: &mut Attr, tracepoint| {
+            let mut request = Request::default();
+            request.events(tracepoint);
+            let found = event::select(&request, resolver)?[0].events[0].attr;
+            (attr.kind, attr.config) = (found.kind, found.config);
+            attr.set_sample_type(attr.sample_type() | Field::RAW);
+            Ok::<_, Error>(())
+        };
+        let mut by_tasks = switches.clone();
+        (by_tasks.event.name, by_tasks.event.is_off_cpu) = (perf_data::WAKERS_EVENT.into(), false);
+        turn_into(&mut by_tasks.event.attr, "sched:sched_waking")?;
+        // Its samples have both of a thread's ids.
+        if !self.host.is_in_first_pid_namespace() {
+            turn_into(&mut switches.event.attr, "sched:sched_switch")?;
+        }
+        let mut by_any = Planned {
+            cpus: Vec::new(),
+            ..by_tasks.clone()
+        };
+        // The task that an interrupt has stopped is a bystander, and its stack is not worth copying.
+        by_tasks.event.filter = Some("!(common_flags & 0x58)".into());
+        let Selected {
+            name, attr, cgroup, ..
+        } = &mut by_any.event;
+        (*name, *cgroup) = ("dummy:k".into(), None);
+        attr.set_sample_type(attr.sample_type() - Field::REGS_USER - Field::STACK_USER);
+        (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
+        attr.set(
+            Flag::INHERIT | Flag::ENABLE_ON_EXEC | Flag::EXCLUDE_CALLCHAIN_KERNEL,
+            false,
+        );
+        attr.set(Flag::EXCLUDE_CALLCHAIN_USER, true);
+        Ok([by_tasks, by_any])
     }
 }

@@ -34,6 +34,13 @@ const matched = add(root, "text", { id: "matched", class: "plain", x: "0.5%", dx
 const reset = add(root, "text", { id: "reset", class: "plain", x: "99.5%", y: 83, "text-anchor": "end" });
 let zoomed = frames[0];
 
+// Template arguments go first, and then the middle.
+function shortened(name, most) {
+  for (let before; name.length > most && name !== before; ) [before, name] = [name, name.replace(/(?<=[\w:])<[^<>]+>/g, "\0")];
+  name = name.replaceAll("\0", "<…>");
+  return name.length <= most ? name : `${name.slice(0, (most - 1) >> 1)}…${name.slice(-(most >> 1))}`;
+}
+
 function zoom(target) {
   zoomed = target;
   const across = canvas.width.baseVal.value;
@@ -48,7 +55,7 @@ function zoom(target) {
     element.setAttribute("width", `${width}%`);
     element.classList.toggle("above", isAbove);
     const characters = Math.floor(((across * width) / 100 - 5) / 7.3);
-    const label = frame.name.length <= characters ? frame.name : characters < 4 ? "" : `${frame.name.slice(0, characters - 2)}..`;
+    const label = characters < 4 && frame.name.length > characters ? "" : shortened(frame.name, characters);
     const text = element.children[2] ?? (label && add(element, "text", { x: 3, y: 12 }));
     if (text) text.textContent = label;
   }

@@ -5,11 +5,11 @@
 
 use super::paths::{Call, Paths, Weights};
 use super::summary;
+use super::svg::{self, MOST_BYTES, element};
 use crate::binary::FrameKind;
 use crate::text::{share, shortened};
 use crate::view::View;
 use quick_xml::Writer;
-use quick_xml::events::{BytesCData, BytesDecl, BytesText, Event};
 use rustc_hash::FxBuildHasher;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -22,8 +22,6 @@ const ROW_HEIGHT: usize = 17;
 const NARROWEST: u64 = 10_000;
 /// And so are frames below this many others.
 const DEEPEST: usize = 1024;
-/// And so are the narrowest, and of those the deepest, that a file of this size has no room for.
-const MOST_BYTES: usize = 4_900_000;
 /// For a window of 2,000 pixels. The script fills in more when it zooms.
 const CHARACTERS_ACROSS: f64 = 300.0;
 
@@ -39,16 +37,20 @@ enum Colour {
     Inlined,
     Kernel,
     Generated,
-    Waiting,
+    Blocked,
+    ForCpu,
+    Idle,
     Other,
 }
 
-const LEGEND: [(Colour, &str); 5] = [
+const LEGEND: [(Colour, &str); 7] = [
     (Colour::User, "user"),
     (Colour::Inlined, "inlined"),
     (Colour::Kernel, "kernel"),
     (Colour::Generated, "JIT"),
-    (Colour::Waiting, "mostly waiting"),
+    (Colour::Blocked, "blocked"),
+    (Colour::ForCpu, "no CPU"),
+    (Colour::Idle, "idle"),
 ];
 
 struct Frame<'a> {
@@ -72,26 +74,11 @@ impl View<'_> {
             .map(|frame| frame.call.depth + 1)
             .max()
             .unwrap_or(0);
-        let height = (HEADER_HEIGHT + rows * ROW_HEIGHT + 8).to_string();
-        let mut xml = Writer::new(out);
-        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-        let size = [
-            ("xmlns", "http://www.w3.org/2000/svg"),
-            // The attribute is for a page that embeds it as an image, and the style for a window.
-            ("width", "1000"),
-            ("style", "width:100%"),
-            ("height", &height),
-        ];
-        xml.create_element("svg")
-            .with_attributes(size)
-            .write_inner_content(|xml| {
-                element(xml, "style", &[], STYLE)?;
-                element(
-                    xml,
-                    "rect",
-                    &[("width", "100%"), ("height", "100%"), ("fill", "#fff")],
-                    "",
-                )?;
+        svg::write_picture(
+            out,
+            HEADER_HEIGHT + rows * ROW_HEIGHT + 8,
+            (STYLE, include_str!("flame_graph.js")),
+            |xml| {
                 self.write_header(xml)?;
                 let place = [
                     ("id", "frames"),
@@ -99,19 +86,17 @@ impl View<'_> {
                     ("width", "99%"),
                     ("y", &HEADER_HEIGHT.to_string()),
                 ];
+                let frames = |xml: &mut Writer<_>| {
+                    frames
+                        .iter()
+                        .try_for_each(|frame| self.write_frame(xml, frame, whole))
+                };
                 xml.create_element("svg")
                     .with_attributes(place)
-                    .write_inner_content(|xml| {
-                        frames
-                            .iter()
-                            .try_for_each(|frame| self.write_frame(xml, frame, whole))
-                    })?;
-                xml.create_element("script")
-                    .write_cdata_content(BytesCData::new(include_str!("flame_graph.js")))?;
-                Ok(())
-            })?;
-        xml.get_mut().write_all(b"\n")?;
-        xml.get_mut().flush()
+                    .write_inner_content(frames)
+                    .map(drop)
+            },
+        )
     }
 
     /// Each is followed by its callees.
@@ -169,23 +154,11 @@ impl View<'_> {
     }
 
     fn write_header(&self, xml: &mut Writer<impl Write>) -> io::Result<()> {
-        element(
-            xml,
-            "text",
-            &[("id", "heading"), ("x", "0.5%"), ("y", "22")],
-            &summary::of_view(self),
-        )?;
         let base = self
             .base
             .as_ref()
             .map(|base| format!("; base {}", summary::of_profile(base.profile)));
         let facts = summary::of_profile(self.profile) + &base.unwrap_or_default();
-        element(
-            xml,
-            "text",
-            &[("class", "plain"), ("x", "0.5%"), ("y", "42")],
-            &facts,
-        )?;
         let legend = match self.base {
             None => LEGEND
                 .map(|(colour, word)| (colour.fill(""), word))
@@ -198,32 +171,7 @@ impl View<'_> {
                 (fill_of_change(1, 0), "gone"),
             ],
         };
-        xml.create_element("svg")
-            .with_attributes([("x", "0.5%"), ("y", "52")])
-            .write_inner_content(|xml| {
-                for (index, (fill, word)) in legend.iter().enumerate() {
-                    let [swatch, text] = [0, 16].map(|indent| (76 * index + indent).to_string());
-                    element(
-                        xml,
-                        "rect",
-                        &[
-                            ("x", &swatch),
-                            ("width", "12"),
-                            ("height", "12"),
-                            ("fill", fill),
-                        ],
-                        "",
-                    )?;
-                    element(
-                        xml,
-                        "text",
-                        &[("class", "plain"), ("x", &text), ("y", "11")],
-                        word,
-                    )?;
-                }
-                Ok(())
-            })?;
-        Ok(())
+        svg::write_header(xml, &summary::of_view(self), &facts, &legend)
     }
 
     fn write_frame(
@@ -308,29 +256,15 @@ impl View<'_> {
     }
 }
 
-fn element(
-    xml: &mut Writer<impl Write>,
-    name: &str,
-    attributes: &[(&str, &str)],
-    text: &str,
-) -> io::Result<()> {
-    let element = xml
-        .create_element(name)
-        .with_attributes(attributes.iter().copied());
-    if text.is_empty() {
-        element.write_empty()
-    } else {
-        element.write_text_content(BytesText::new(text))
-    }
-    .map(drop)
-}
-
 impl Colour {
     fn of(call: &Call<'_>) -> Self {
+        let total = call.total;
         match call.label.kind {
             None | Some(FrameKind::Unknown) => Self::Other,
-            _ if call.total.waiting > call.total.now / 2 => Self::Waiting,
-            Some(FrameKind::WaitCause) => Self::Waiting,
+            _ if total.idle > total.now / 2 => Self::Idle,
+            _ if total.waiting > total.now / 2 && total.for_cpu > total.waiting / 2 => Self::ForCpu,
+            _ if total.waiting > total.now / 2 => Self::Blocked,
+            Some(FrameKind::WaitCause | FrameKind::Waker) => Self::Blocked,
             Some(FrameKind::Kernel) => Self::Kernel,
             Some(FrameKind::Generated) => Self::Generated,
             Some(FrameKind::User) if call.is_inlined => Self::Inlined,
@@ -345,7 +279,9 @@ impl Colour {
             Self::Inlined => [250, 215, 110],
             Self::Kernel => [195, 160, 230],
             Self::Generated => [115, 205, 115],
-            Self::Waiting => [115, 175, 245],
+            Self::Blocked => [115, 175, 245],
+            Self::ForCpu => [240, 110, 140],
+            Self::Idle => [215, 228, 240],
             Self::Other => [205, 205, 205],
         };
         let lighter = (FxBuildHasher.hash_one(name) >> 8) % 30;

@@ -3,6 +3,7 @@
 use super::pairing::Pairing;
 use crate::binary::FrameKind;
 use crate::profile::Profile;
+use crate::reason::Ownership;
 use crate::text::{Numbered, number};
 use crate::view::View;
 
@@ -12,6 +13,19 @@ pub(super) struct Label<'a> {
     pub(super) binary: &'a str,
     /// A thread's name has none.
     pub(super) kind: Option<FrameKind>,
+    pub(super) ownership: Ownership,
+}
+
+impl<'a> Label<'a> {
+    /// For what is no function, but a `thread` or the `root`.
+    pub(super) fn of(name: &'a str, what: &'static str) -> Self {
+        Self {
+            name,
+            binary: what,
+            kind: None,
+            ownership: Ownership::NoCode,
+        }
+    }
 }
 
 pub(super) struct Labels<'a> {
@@ -57,6 +71,7 @@ impl<'a> Labels<'a> {
                 name,
                 binary,
                 kind: Some(function.kind),
+                ownership: function.ownership,
             })
         });
         functions.collect()

@@ -2,7 +2,9 @@
 //! part of the tree of calls can be had without building the rest.
 
 use super::labels::{Label, Labels};
-use crate::profile::Profile;
+use crate::options::Grouping;
+use crate::reason::Reason;
+use crate::stacks::Key;
 use crate::view::View;
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::Hasher;
@@ -12,17 +14,33 @@ use std::ops::Range;
 pub(super) struct Weights {
     pub(super) now: u64,
     pub(super) base: u64,
-    /// The part of `now` that is waiting.
+    /// The parts of `now` that are waiting: in all, for a CPU, and in threads that are idle.
     pub(super) waiting: u64,
+    pub(super) for_cpu: u64,
+    pub(super) idle: u64,
     /// What it takes in a picture: for each stack, the larger of `now` and `base`.
     pub(super) room: u64,
 }
 
 impl Weights {
+    pub(super) fn of(key: &Key, weight: u64, is_base: bool) -> Self {
+        let now = |counts: bool| if counts && !is_base { weight } else { 0 };
+        Self {
+            now: now(true),
+            base: weight - now(true),
+            waiting: now(key.reason != Reason::None),
+            for_cpu: now(key.reason == Reason::Cpu),
+            idle: now(key.is_idle),
+            room: 0,
+        }
+    }
+
     pub(super) fn add(&mut self, more: Self) {
         self.now = self.now.saturating_add(more.now);
         self.base = self.base.saturating_add(more.base);
         self.waiting = self.waiting.saturating_add(more.waiting);
+        self.for_cpu = self.for_cpu.saturating_add(more.for_cpu);
+        self.idle = self.idle.saturating_add(more.idle);
         self.room = self.room.saturating_add(more.room);
     }
 }
@@ -37,7 +55,7 @@ impl Step {
     }
 }
 
-/// One distinct stack, outermost first. It begins with its thread, except against a base, whose
+/// One distinct stack, outermost first unless it is inverted. It begins with its thread, except against a base, whose
 /// threads may have other names.
 pub(super) struct Path {
     steps: Range<usize>,
@@ -69,51 +87,27 @@ impl<'a> Paths<'a> {
         // By hash, the first path of each. The few that collide are merged after sorting.
         let mut firsts = FxHashMap::<u64, usize>::default();
         for (side, is_base) in view.sides() {
-            let Profile {
-                stacks,
-                names,
-                thread_names,
-                events,
-                ..
-            } = side.profile;
-            let functions = labels.of_functions(side.profile);
-            for (key, sum) in &stacks.sums {
-                let Some(weight) = side.weight(key, *sum) else {
-                    continue;
-                };
+            let (profile, functions) = (side.profile, labels.of_functions(side.profile));
+            let has_root = view.base.is_none()
+                || matches!(profile.grouping, Grouping::Process | Grouping::Thread);
+            for (key, weight) in side.stacks() {
                 let start = steps.len();
-                let lines = (stacks.places_of(key.leaf))
-                    .flat_map(|place| &names.locations[place as usize].lines);
-                lines.for_each(|line| {
+                (profile.lines_of(key.leaf)).for_each(|line| {
                     steps.push(Step(
                         functions[line.function as usize] << 1 | u32::from(line.is_inlined),
                     ))
                 });
-                if view.base.is_none() {
-                    let name = &thread_names[key.thread.name as usize];
+                if has_root {
                     steps.push(Step(
-                        labels.number(Label {
-                            name,
-                            binary: "thread",
-                            kind: None,
-                        }) << 1,
+                        labels.number(Label::of(&profile.roots[&key.thread], "thread")) << 1,
                     ));
                 }
-                steps[start..].reverse();
-                let (now, base) = if is_base { (0, weight) } else { (weight, 0) };
-                let waiting = if events[key.event as usize].is_wait {
-                    now
-                } else {
-                    0
-                };
+                if !profile.is_inverted {
+                    steps[start..].reverse();
+                }
                 let path = Path {
                     steps: start..steps.len(),
-                    weights: Weights {
-                        now,
-                        base,
-                        waiting,
-                        room: 0,
-                    },
+                    weights: Weights::of(key, weight, is_base),
                 };
                 let mut hasher = FxHasher::default();
                 labels_in(&steps, &path).for_each(|label| hasher.write_usize(label));
@@ -146,15 +140,7 @@ impl<'a> Paths<'a> {
 
     /// Stands above the threads, or else above the outermost functions.
     pub(super) fn root(&self) -> Call<'a> {
-        self.call(
-            Label {
-                name: "all",
-                binary: "root",
-                kind: None,
-            },
-            0,
-            0..self.all.len(),
-        )
+        self.call(Label::of("all", "root"), 0, 0..self.all.len())
     }
 
     /// In order of name.

@@ -46,22 +46,23 @@ impl Profile {
                 key: strings.of(key),
                 text: strings.of(text),
             };
-            let mut labels = vec![label(
-                "thread",
-                &self.thread_names[key.thread.name as usize],
-            )];
+            let mut labels = vec![label("thread", &self.roots[&key.thread])];
             if self.has_thread_ids {
                 labels.extend(
                     [("pid", key.thread.pid), ("tid", key.thread.tid)]
                         .map(|(key, id)| label(key, &(id as i32).to_string())),
                 );
             }
-            message.sample.push(proto::Sample {
-                location_id: self
-                    .stacks
+            let mut location_id = Vec::from_iter(
+                self.stacks
                     .places_of(key.leaf)
-                    .map(|place| u64::from(place) + 1)
-                    .collect(),
+                    .map(|place| u64::from(place) + 1),
+            );
+            if self.is_inverted {
+                location_id.reverse();
+            }
+            message.sample.push(proto::Sample {
+                location_id,
                 value: values
                     .map(|value| value.try_into().unwrap_or(i64::MAX))
                     .collect(),
@@ -85,6 +86,14 @@ impl Profile {
             })
             .collect();
         message.period_type = message.sample_type.get(1).cloned();
+        message.period = views
+            .first()
+            .map_or(0, |view| (view.total() / view.samples().max(1)) as i64);
+        let start = self
+            .origin
+            .1
+            .and_then(|date| date.duration_since(std::time::UNIX_EPOCH).ok());
+        message.time_nanos = start.map_or(0, |since| since.as_nanos() as i64);
         message.default_sample_type = views.first().map_or(0, |view| strings.of(&view.name));
         message.duration_nanos = self
             .duration

@@ -66,10 +66,14 @@ pub(super) fn of_view(view: &View<'_>) -> String {
             counted(view.profile.recordings as u64, "recording"),
             base.profile.recordings
         ),
+        None if view.shown() < total => format!(
+            "{change}, of which {:.1}% is shown",
+            share(view.shown(), total)
+        ),
         None => change,
     }
 }
 
-fn counted(count: u64, what: &str) -> String {
+pub(super) fn counted(count: u64, what: &str) -> String {
     format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,15 +1,18 @@
 //! The heaviest functions, for a terminal.
 
-use super::labels::{Label, Labels};
 use super::paths::Weights;
+use super::rows::{Order, Row, rows};
 use super::summary;
-use crate::binary::FrameKind;
+use crate::options::Grouping;
 use crate::profile::Profile;
-use crate::text::{share, shortened};
+use crate::reason::Reason;
+use crate::text::{share, shortened, some_of};
 use crate::view::View;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+const MOST_IDLE_ROWS: usize = 5;
 const LONGEST_BINARY: usize = 24;
 /// However narrow the terminal is.
 const SHORTEST_NAME: usize = 24;
@@ -17,32 +20,15 @@ const SHORTEST_NAME: usize = 24;
 /// Where there is no terminal.
 const USUAL_NAME: usize = 120;
 
-/// What makes a function heavy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Order {
-    /// The stacks that end in it.
-    #[default]
-    Own,
-    /// All stacks that hold it.
-    Total,
-}
-
 /// A table of the heaviest functions for each view, under a header for their profile.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Table<'a> {
-    profile: &'a Profile,
-    views: &'a [View<'a>],
-    rows: usize,
-    order: Order,
-    width: Option<usize>,
-}
-
-struct Row<'a> {
-    label: Label<'a>,
-    own: Weights,
-    total: Weights,
+    pub(super) profile: &'a Profile,
+    pub(super) views: &'a [View<'a>],
+    pub(super) rows: usize,
+    pub(super) order: Order,
+    pub(super) width: Option<usize>,
 }
 
 impl<'a> Table<'a> {
@@ -73,115 +59,178 @@ impl<'a> Table<'a> {
     }
 
     /// Writes it.
-    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        self.write_each(out, |view, out| {
+            write_processes(view, out)?;
+            let mut rows = rows(view, self.order);
+            let idle = rows.split_off(rows.partition_point(|row| !row.is_idle));
+            self.write_rows(view, &rows, self.rows, out)?;
+            if !idle.is_empty() {
+                let weight = idle
+                    .iter()
+                    .fold(0_u64, |all, row| all.saturating_add(row.own.now));
+                writeln!(
+                    out,
+                    "\nIdle threads, which slept through the recording: {}",
+                    view.amount(weight)
+                )?;
+                let waits = Vec::from_iter(
+                    idle.into_iter()
+                        .filter(|row| row.own.now > 0 || self.rows == usize::MAX),
+                );
+                self.write_rows(
+                    view,
+                    &waits,
+                    if self.rows == usize::MAX {
+                        self.rows
+                    } else {
+                        MOST_IDLE_ROWS
+                    },
+                    out,
+                )?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The headers, and after each view's what `body` writes.
+    pub(super) fn write_each<W: Write>(
+        &self,
+        mut out: W,
+        body: impl Fn(&View<'_>, &mut W) -> io::Result<()>,
+    ) -> io::Result<()> {
         if let Some(base) = self.views.first().and_then(|view| view.base.as_ref()) {
             writeln!(out, "Base {}", summary::of_profile(base.profile))?;
         }
         writeln!(out, "{}", summary::of_profile(self.profile))?;
         for view in self.views {
             writeln!(out, "\n{}", summary::of_view(view))?;
-            self.write_rows(view, &mut out)?;
+            body(view, &mut out)?;
         }
         out.flush()
     }
 
-    fn write_rows(&self, view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
-        let mut rows = rows(view);
-        rows.sort_by_key(|row| {
-            let [own, total] =
-                [row.own, row.total].map(|weights| weights.now.abs_diff(weights.base));
-            // Every wait passes through the same kernel functions, which say less than their callers.
-            let is_only_on_the_way = own == 0 && row.label.kind == Some(FrameKind::Kernel);
-            let weights = match self.order {
-                Order::Own => (own, !is_only_on_the_way, total),
-                Order::Total => (total, true, own),
-            };
-            (Reverse(weights), row.label.name, row.label.binary)
+    /// Writes `start`, and as much of `name` as fits after it.
+    pub(super) fn write_line(
+        &self,
+        start: &str,
+        name: &str,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let room = self.width.map_or(USUAL_NAME, |width| {
+            width
+                .saturating_sub(start.chars().count())
+                .max(SHORTEST_NAME)
         });
-        let more = rows.drain(self.rows.min(rows.len())..).count();
+        writeln!(out, "{start}{}", shortened(name, room))
+    }
+
+    fn write_rows(
+        &self,
+        view: &View<'_>,
+        rows: &[Row<'_>],
+        most: usize,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let (rows, more) = rows.split_at(most.min(rows.len()));
+        let what = match self.profile.grouping {
+            Grouping::Function => ("Function", "functions"),
+            Grouping::Line => ("Line", "lines"),
+            Grouping::File => ("File", "files"),
+            Grouping::Binary => ("Binary", "binaries"),
+            Grouping::Process => ("Process", "processes"),
+            Grouping::Thread => ("Thread", "threads"),
+        };
+        let has_binaries = matches!(
+            self.profile.grouping,
+            Grouping::Function | Grouping::Line | Grouping::File
+        );
+        let has_reasons = rows.iter().any(|row| row.reason != Reason::None);
         let binaries = rows.iter().map(|row| row.label.binary.chars().count());
         let binary_width = binaries
             .max()
             .unwrap_or(0)
             .clamp("Binary".len(), LONGEST_BINARY);
-        let mut write_row = |figures: String, binary: &str, name: &str| {
-            let start = format!(
-                "{figures}  {:binary_width$}  ",
-                shortened(binary, binary_width)
-            );
-            let room = self.width.map_or(USUAL_NAME, |width| {
-                width
-                    .saturating_sub(start.chars().count())
-                    .max(SHORTEST_NAME)
-            });
-            writeln!(out, "{start}{}", shortened(name, room))
+        let mut write_row = |figures: String, reason: &str, binary: &str, name: &str| {
+            let reason = if has_reasons {
+                format!("{reason:6}  ")
+            } else {
+                String::new()
+            };
+            let binary = if has_binaries {
+                format!("{:binary_width$}  ", shortened(binary, binary_width))
+            } else {
+                String::new()
+            };
+            self.write_line(&format!("{figures}  {reason}{binary}"), name, out)
         };
+        write_row(heading(view).into(), "Reason", "Binary", what.0)?;
         let whole = view.total();
-        let figures = |Row { own, total, .. }: &Row<'_>| match view.base {
-            None => format!(
-                "{:6.1}% {:6.1}%",
-                share(own.now, whole),
-                share(total.now, whole)
-            ),
-            Some(_) => format!(
-                "{:>11} {:>11} {:>11} {:>12}",
-                view.amount(own.base),
-                view.amount(own.now),
-                view.change(own.base, own.now),
-                view.change(total.base, total.now)
-            ),
-        };
-        let heading = if view.base.is_some() {
-            "Self before    Self now Self change Total change"
-        } else {
-            "   Self   Total"
-        };
-        write_row(heading.into(), "Binary", "Function")?;
-        for row in &rows {
-            write_row(figures(row), row.label.binary, row.label.name)?;
+        for row in rows {
+            let name = row.waker.as_ref().map_or(row.label.name.into(), |waker| {
+                format!("{} {waker}", row.label.name)
+            });
+            write_row(
+                figures(view, whole, row.own, row.total),
+                row.reason.word(),
+                row.label.binary,
+                &name,
+            )?;
         }
-        if more > 0 {
-            writeln!(out, "and {more} more functions")?;
+        if !more.is_empty() {
+            writeln!(out, "and {} more {}", more.len(), what.1)?;
         }
         Ok(())
     }
 }
 
-/// A stack counts once towards a function's total, however often the function is on it.
-fn rows<'a>(view: &View<'a>) -> Vec<Row<'a>> {
-    let (mut labels, mut stack) = (Labels::new(view, true), 0);
-    // For each label, the last stack that held it, and its own and total weights.
-    let mut sums: Vec<(usize, [Weights; 2])> = Vec::new();
-    for (side, is_base) in view.sides() {
-        let (Profile { stacks, names, .. }, numbers) =
-            (side.profile, labels.of_functions(side.profile));
-        sums.resize(labels.list.len(), Default::default());
-        for (key, sum) in &stacks.sums {
-            let Some(weight) = side.weight(key, *sum) else {
-                continue;
-            };
-            let (now, base) = if is_base { (0, weight) } else { (weight, 0) };
-            let mut weights = [Weights {
-                now,
-                base,
-                ..Weights::default()
-            }; 2];
-            stack += 1;
-            let places = stacks.places_of(key.leaf);
-            for line in places.flat_map(|place| &names.locations[place as usize].lines) {
-                let (last, [own, total]) = &mut sums[numbers[line.function as usize] as usize];
-                if std::mem::replace(last, stack) != stack {
-                    own.add(std::mem::take(&mut weights[0]));
-                    total.add(weights[1]);
-                }
-            }
-        }
+pub(super) fn heading(view: &View<'_>) -> &'static str {
+    match view.base {
+        Some(_) => "Self before    Self now Self change Total change",
+        None => "   Self   Total",
     }
-    let met = labels
-        .list
-        .into_iter()
-        .zip(sums)
-        .filter(|(_, (last, _))| *last > 0);
-    met.map(|(label, (_, [own, total]))| Row { label, own, total })
-        .collect()
+}
+
+/// `whole` is the view's total.
+pub(super) fn figures(view: &View<'_>, whole: u64, own: Weights, total: Weights) -> String {
+    match view.base {
+        None => format!(
+            "{:6.1}% {:6.1}%",
+            share(own.now, whole),
+            share(total.now, whole)
+        ),
+        Some(_) => format!(
+            "{:>11} {:>11} {:>11} {:>12}",
+            view.amount(own.base),
+            view.amount(own.now),
+            view.change(own.base, own.now),
+            view.change(total.base, total.now)
+        ),
+    }
+}
+
+/// The heaviest programs, if several have a share to speak of.
+fn write_processes(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut weights = FxHashMap::<_, u64>::default();
+    for (key, weight) in view.stacks() {
+        let sum = weights.entry(key.thread.process_name).or_default();
+        *sum = sum.saturating_add(weight);
+    }
+    let (whole, names) = (view.total(), &view.profile.thread_names);
+    let mut heaviest = Vec::from_iter(
+        weights
+            .into_iter()
+            .map(|(name, weight)| (Reverse(weight), &names[name as usize])),
+    );
+    heaviest.sort();
+    let has_several = heaviest
+        .get(1)
+        .is_some_and(|&(Reverse(second), _)| share(second, whole) >= 1.0);
+    if has_several && view.base.is_none() && view.profile.grouping != Grouping::Process {
+        let each = heaviest
+            .iter()
+            .map(|&(Reverse(weight), name)| format!("{name} {:.1}%", share(weight, whole)));
+        writeln!(out, "Processes: {}", some_of(each, 5))?;
+    }
+    Ok(())
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 const LARGE_SHARE: u64 = 10;
 
 /// For each runtime under whose unnamed code, or in whose interpreter, a large share of the samples are.
-pub(super) fn of_runtimes(
+pub(crate) fn of_runtimes(
     stacks: &Stacks,
     binaries: &[Binary],
     names: &Names,
@@ -24,7 +24,7 @@ pub(super) fn of_runtimes(
             runtime.filter(|&it| lacks[index].is_some() && it != Runtime::LuaJit)
         }
         _ => {
-            let function = &names.functions[names.locations[index].outermost().function as usize];
+            let function = names.at(index);
             (&*function.name == "_PyEval_EvalFrameDefault" && !python_is_named)
                 .then_some(Runtime::Python)
         }
@@ -55,7 +55,7 @@ pub(super) fn of_runtimes(
 }
 
 /// `lacks` says for each place why it has no name.
-pub(super) fn caveat(
+pub(crate) fn caveat(
     stacks: &Stacks,
     binaries: &[Binary],
     lacks: &[Option<Lack>],
@@ -69,7 +69,7 @@ pub(super) fn caveat(
     let mut frames: BTreeMap<Lack, BTreeMap<&str, u64>> = BTreeMap::new();
     for ((place, lack), samples) in stacks.places.iter().zip(lacks).zip(samples_through) {
         let has_runtime = matches!(binaries[place.binary as usize].code, Code::Generated(_, Some(runtime)) if runtime != Runtime::LuaJit);
-        if let Some(lack) = lack.filter(|_| !has_runtime) {
+        if let Some(lack) = lack.filter(|_| !has_runtime && samples > 0) {
             let label = &binaries[place.binary as usize].label;
             *frames.entry(lack).or_default().entry(label).or_default() += samples;
         }

@@ -1,7 +1,7 @@
 //! Names for the places of a profile, found for all binaries at once.
 
 mod downloads;
-mod missing;
+pub(crate) mod missing;
 
 use downloads::Downloads;
 
@@ -10,10 +10,11 @@ use crate::caveat::Caveat;
 use crate::error::Error;
 use crate::options::Options;
 use crate::progress::Stage;
+use crate::reason::Ownership;
 use crate::stacks::Stacks;
 use crate::text::{Numbered, number};
 use perf_binaries::Locator;
-use perf_symbols::{Address, Answers, Demangler, Found, Namer};
+use perf_symbols::{Address, Answers, Demangler, Found, Lack, Namer};
 use rayon::prelude::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -41,12 +42,13 @@ pub(crate) struct Line {
     pub(crate) source: Option<(u32, u32)>,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Function {
     pub(crate) name: Arc<str>,
     /// The number of its binary's label.
     pub(crate) binary: u32,
     pub(crate) kind: FrameKind,
+    pub(crate) ownership: Ownership,
 }
 
 impl Function {
@@ -62,14 +64,14 @@ impl Location {
     }
 }
 
-/// Also tells of the binaries that lack symbols, if any do.
+/// Also says why each place lacks a name, and what went wrong with downloads.
 pub(crate) fn find(
     stacks: &Stacks,
     binaries: &[Binary],
     texts: &Numbered<Box<[u8]>>,
     locator: &Locator,
     options: &Options,
-) -> Result<(Names, Vec<Caveat>), Error> {
+) -> Result<(Names, Vec<Option<Lack>>, Vec<Caveat>), Error> {
     let (asked, done) = (places_by_binary(stacks, binaries), AtomicUsize::new(0));
     let namer = Namer::new(locator, options.names);
     let downloads = Downloads::new(options)?;
@@ -129,10 +131,7 @@ pub(crate) fn find(
             names.locations[place as usize] = names.location(binary, found);
         }
     }
-    let mut caveats = downloads.into_caveats();
-    caveats.extend(missing::caveat(stacks, binaries, &lacks));
-    caveats.extend(missing::of_runtimes(stacks, binaries, &names, &lacks));
-    Ok((names, caveats))
+    Ok((names, lacks, downloads.into_caveats()))
 }
 
 /// For each binary that has any, in order of address.
@@ -149,6 +148,21 @@ fn places_by_binary<'a>(stacks: &Stacks, binaries: &'a [Binary]) -> Vec<(&'a Bin
 }
 
 impl Names {
+    pub(crate) fn function(&self, line: &Line) -> &Function {
+        &self.functions[line.function as usize]
+    }
+
+    /// The function that a place is in, after inlining.
+    pub(crate) fn at(&self, place: usize) -> &Function {
+        self.function(self.locations[place].outermost())
+    }
+
+    /// Which of these lines, innermost first, is the program's own.
+    pub(crate) fn own(&self, lines: &[Line]) -> usize {
+        let rank = |&index: &usize| (self.function(&lines[index]).ownership, usize::MAX - index);
+        (0..lines.len()).max_by_key(rank).unwrap_or(0)
+    }
+
     fn location(&mut self, binary: &Binary, found: Found) -> Location {
         let label = number(&mut self.texts, binary.label.as_str().into());
         let name = match found.unnamed_at {
@@ -159,10 +173,15 @@ impl Names {
             .inlined
             .into_iter()
             .map(|frame| (frame.name, frame.source, true));
-        let line = |(name, source, is_inlined): (_, Option<(Arc<str>, u32)>, _)| Line {
+        let line = |(name, source, is_inlined): (Arc<str>, Option<(Arc<str>, u32)>, _)| Line {
             function: number(
                 &mut self.functions,
                 Function {
+                    ownership: Ownership::of(
+                        &name,
+                        binary.code.kind(),
+                        (&binary.label, binary.code.path()),
+                    ),
                     name,
                     binary: label,
                     kind: binary.code.kind(),

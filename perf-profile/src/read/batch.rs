@@ -1,5 +1,7 @@
 //! Samples on their way from the thread that reads to a worker.
 
+use super::waits::Waker;
+use crate::sink::Wait;
 use crate::stacks::Thread;
 use perf_data::Reach;
 use std::ops::Range;
@@ -17,6 +19,7 @@ pub(super) struct Facts {
     pub(super) weight: u64,
     pub(super) stored_time: Option<u64>,
     pub(super) cpu: Option<u32>,
+    pub(super) wait: Option<Wait>,
     /// What its chain says.
     pub(super) reach: Reach,
     /// A record's stack counts once, even if it is a sample of several counters.
@@ -30,6 +33,13 @@ pub(super) struct Queued {
     pub(super) chain: Range<usize>,
     /// Empty, unless it has a stack copy to unwind.
     pub(super) record: Range<usize>,
+    pub(super) waker: Option<Box<Woken>>,
+}
+
+/// Who ended a wait, if that is known, and the number of the name of the frame that says so.
+pub(super) struct Woken {
+    pub(super) by: Option<Waker>,
+    pub(super) name: u32,
 }
 
 #[derive(Default)]
@@ -49,6 +59,7 @@ impl Batch {
             facts,
             chain: starts.0..self.chains.len(),
             record: starts.1..self.records.len(),
+            waker: None,
         });
     }
 

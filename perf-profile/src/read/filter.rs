@@ -54,6 +54,32 @@ impl<'a> Filter<'a> {
         Some(at(chosen.start)..at(chosen.end))
     }
 
+    /// What spans of time count from.
+    pub(super) fn origin(&self) -> u64 {
+        self.span.map_or(0, |(first, _)| first)
+    }
+
+    /// The chosen part of a wait's span, and of its `weight`.
+    pub(super) fn clip(&self, span: &Range<u64>, weight: u64) -> (Range<u64>, u64) {
+        let Some(mut times) = self.times() else {
+            return (span.clone(), weight);
+        };
+        // An older recording's first sums can seem to begin before it does.
+        let start = span
+            .start
+            .max(self.origin())
+            .min(span.end.saturating_sub(1));
+        times.start = times.start.max(start);
+        (
+            times.start..times.end.min(span.end),
+            self.share_of(weight, (start, span.end)),
+        )
+    }
+
+    pub(super) fn wants_wakers(&self) -> bool {
+        self.options.wakers
+    }
+
     /// How many nanoseconds of a recording were chosen.
     pub(super) fn part_of(&self, (first, last): Span) -> u64 {
         let times = self.times().unwrap_or(0..u64::MAX);
@@ -123,12 +149,12 @@ impl<'a> Filter<'a> {
         } else if self.was_outside_time {
             let length = duration(self.span.map_or(0, |(first, last)| last - first));
             format!(
-                "no chosen sample of {title} is in that span of time; times count from the first sample, and the last is at {length}"
+                "no chosen sample of {title} is in that span of time; times count from its start, and its last sample is at {length}"
             )
         } else if !self.others.is_empty() {
             let mut threads: Vec<_> = self.others.iter().collect();
             threads.sort_by_key(|&(thread, &samples)| (u64::MAX - samples, thread.tid));
-            let describe = |(Thread { name, pid, tid }, _): (&Thread, _)| {
+            let describe = |(Thread { name, pid, tid, .. }, _): (&Thread, _)| {
                 format!("{} (pid {pid}, tid {tid})", safe(&texts[*name as usize]))
             };
             format!(

@@ -20,6 +20,7 @@ pub(super) struct KernelRecords {
     modules: BTreeMap<u64, Region>,
     programs: Vec<TimedSymbol>,
     wait_causes: Vec<TimedSymbol>,
+    for_cpu: Vec<u64>,
 }
 
 pub(super) struct KernelMap {
@@ -28,6 +29,8 @@ pub(super) struct KernelMap {
     modules: Vec<(u64, u64, u32)>,
     programs: (TimedSymbols, u32),
     wait_causes: (TimedSymbols, u32),
+    /// The addresses of the causes that are waits for a CPU.
+    for_cpu: Vec<u64>,
 }
 
 impl KernelRecords {
@@ -38,6 +41,8 @@ impl KernelRecords {
         texts: &mut Numbered<Box<[u8]>>,
     ) {
         if let Some(symbol) = Ksymbol::parse(record).filter(|symbol| !symbol.unregister) {
+            self.for_cpu
+                .extend(perf_offcpu::is_wait_for_cpu(symbol.name).then_some(symbol.start));
             let list = if perf_offcpu::is_cause_frame(symbol.name) {
                 &mut self.wait_causes
             } else {
@@ -142,6 +147,7 @@ impl KernelRecords {
             modules: self.modules.into_iter().map(module).collect(),
             programs: named(self.programs, FrameKind::Kernel),
             wait_causes: named(self.wait_causes, FrameKind::WaitCause),
+            for_cpu: self.for_cpu,
         }
     }
 }
@@ -151,6 +157,13 @@ impl KernelMap {
     #[inline]
     pub(super) fn wait_cause_at(&self, address: u64) -> Option<(u32, u32)> {
         Some((self.wait_causes.1, self.wait_causes.0.at(address, 0)?))
+    }
+
+    /// Whether `chain` is of a wait for a CPU.
+    pub(super) fn is_for_cpu(&self, chain: &[u64]) -> bool {
+        chain
+            .get(1)
+            .is_some_and(|cause| self.for_cpu.contains(cause))
     }
 
     /// The same for a BPF program or a trampoline.

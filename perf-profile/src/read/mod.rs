@@ -10,18 +10,19 @@ mod notes;
 mod queue;
 mod survey;
 mod threads;
+mod waits;
 mod worker;
 
 use crate::binary::{Binaries, Code, FrameKind, Placement};
 use crate::caveat::Caveat;
 use crate::error::Error;
 use crate::event::{self, Event};
-use crate::names;
+use crate::names::{self, missing};
 use crate::options::Options;
 use crate::profile::Profile;
 use crate::progress::Stage;
 use crate::running::{Ran, Running};
-use crate::shape;
+use crate::shape::{self, Shape};
 use crate::sink::Sink;
 use crate::source::Source;
 use crate::stacks::{StackTree, Stacks, Tally};
@@ -31,6 +32,7 @@ use filter::Filter;
 use perf_binaries::Locator;
 use perf_data::Reaches;
 use queue::Queue;
+use rustc_hash::FxHashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::thread;
@@ -73,7 +75,10 @@ impl Profile {
         mut new_sink: impl FnMut() -> S,
     ) -> Result<(Self, Vec<S>), Error> {
         let (cache, mut given) = (options.cache.clone(), options.symbol_files.iter());
-        let locator = Arc::new(given.try_fold(Locator::new(cache), Locator::with_file)?);
+        let locator = Arc::new(given.try_fold(
+            Locator::new(cache).with_archives(options.archives.clone()),
+            Locator::with_file,
+        )?);
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let mut reading = Reading {
             options,
@@ -81,7 +86,10 @@ impl Profile {
             filter: Filter::new(options),
             events: Vec::new(),
             binaries: Binaries::default(),
-            texts: Numbered::default(),
+            texts: shape::FIRST_TEXTS
+                .iter()
+                .map(|text| text.as_bytes().into())
+                .collect(),
             ran: Ran::default(),
             streams: (0..cores.min(MOST_WORKERS))
                 .map(|number| Stream {
@@ -95,11 +103,12 @@ impl Profile {
         if options.time.is_some() && sources.len() > 1 {
             for (index, source) in sources.iter().enumerate() {
                 if let Ok(survey) = reading.survey(index, source) {
-                    reading.filter.note_span(survey.span);
+                    reading.filter.note_span(survey.time_covered());
                 }
             }
         }
         let (mut lost, mut duration, mut warnings, mut unreadable) = (0_u64, None, Vec::new(), 0);
+        let (mut losses, mut has_wakers, mut date) = (Vec::new(), false, None);
         let (mut throttles, mut all_time_runs) = (0, true);
         let (mut in_user_space, mut in_kernel) = (0_u64, 0_u64);
         for (index, source) in sources.iter().enumerate() {
@@ -113,11 +122,14 @@ impl Profile {
                 }
                 survey => survey?,
             };
-            reading.filter.note_span(survey.span);
+            reading.filter.note_span(survey.time_covered());
             reading.filter.check_times(&survey, source)?;
             let left_out = reading.count(index, source, &survey)?;
             survey.warn_of_unreadable_samples(left_out);
             lost = lost.saturating_add(survey.lost);
+            losses.append(&mut survey.notes.losses);
+            has_wakers |= survey.waits.has_wakers();
+            date = date.or(survey.date);
             throttles += survey.notes.throttles;
             all_time_runs &= survey.notes.runs > 0;
             in_user_space = in_user_space.saturating_add(survey.notes.in_user_space);
@@ -134,6 +146,7 @@ impl Profile {
         }
         let title = title(sources);
         reading.filter.check_chosen(&title, &reading.texts)?;
+        let origin = reading.filter.origin();
         let more = warnings.drain(MOST_WARNED.min(warnings.len())..).count();
         let mut warnings = warnings.concat();
         warnings.extend((more > 0).then(|| format!("{more} more recordings have warnings")));
@@ -180,17 +193,42 @@ impl Profile {
             event.samples += sum.samples;
             event.weight = event.weight.saturating_add(sum.weight);
         }
-        let binaries = binaries.into_list();
-        let (names, missing) = names::find(&stacks, &binaries, &texts, &locator, options)?;
-        caveats.extend(missing);
-        if !options.interpreter {
-            shape::fold_interpreter(&mut stacks, &binaries, &names);
+        if options.wakers && has_wakers {
+            shape::add_sources_of_wakes(
+                &mut stacks,
+                binaries.number(Code::Named(FrameKind::Waker), Placement::default()),
+            );
         }
+        let binaries = binaries.into_list();
+        let (mut names, lacks, failures) =
+            names::find(&stacks, &binaries, &texts, &locator, options)?;
+        caveats.extend(failures);
+        let mut shape = Shape {
+            stacks: &mut stacks,
+            names: &mut names,
+            binaries: &binaries,
+        };
+        shape.tidy(options, &events);
+        caveats.extend(missing::caveat(shape.stacks, &binaries, &lacks));
+        caveats.extend(missing::of_runtimes(
+            shape.stacks,
+            &binaries,
+            shape.names,
+            &lacks,
+        ));
+        caveats.extend(shape.choose(options));
         caveats.extend(locator.unused().map(|path| Caveat::UnusedSymbols {
             file: safe(path.as_os_str().as_bytes()),
             title: title.clone(),
         }));
-        let profile = Self {
+        let mut profile = Self {
+            losses,
+            origin: (origin, date.map(|clock| clock.date_at(origin))),
+            grouping: options.grouping,
+            is_inverted: options.invert,
+            has_wakers,
+            locator: locator.clone(),
+            roots: Default::default(),
             reaches,
             title,
             events,
@@ -207,6 +245,11 @@ impl Profile {
             warnings: caveats.iter().map(Caveat::to_string).collect(),
             caveats,
         };
+        let threads = FxHashSet::from_iter(profile.stacks.sums.iter().map(|(key, _)| key.thread));
+        profile.roots = threads
+            .into_iter()
+            .map(|thread| (thread, profile.root_name(thread)))
+            .collect();
         Ok((profile, sinks))
     }
 }

@@ -1,17 +1,19 @@
 //! The second reading's own work: gives each sample its thread, weight and chain, and batches the chosen ones.
 
-use super::batch::{Batch, Facts};
+use super::batch::{Batch, Facts, Woken};
 use super::counters::Counters;
 use super::deferred::{Deferred, Held};
 use super::filter::Filter;
 use super::notes::cpu_time;
 use super::survey::Survey;
 use super::threads::stand_in;
+use super::waits::{WaitReader, Waker};
 use crate::running::Ran;
 use crate::stacks::Thread;
 use crate::text::{Numbered, number};
 use perf_data::record::{Kind, Record};
 use perf_data::{Attr, CallChain, Reach, SampleFields, SampleType, Spent};
+use perf_offcpu::WakerKind;
 use perf_stacks::Clock;
 use rustc_hash::FxHashMap;
 
@@ -36,6 +38,7 @@ pub(super) struct Queue<'a, 'f, Send> {
     clock: Clock,
     counters: Counters,
     deferred: Deferred,
+    waits: WaitReader,
     stand_ins: FxHashMap<u32, u32>,
     batch: Batch,
     chain: Vec<u64>,
@@ -67,6 +70,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             clock: survey.code.clock(),
             counters: Counters::new(survey.notes.has_launch()),
             deferred: Deferred::default(),
+            waits: WaitReader::new(&survey.header.events),
             stand_ins: FxHashMap::default(),
             batch: Batch::default(),
             chain: Vec::new(),
@@ -122,6 +126,10 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
             layouts.thread(record).unwrap_or((u32::MAX, u32::MAX)),
             fields.period,
         );
+        if Some(index) == self.waits.wakers {
+            self.waits.take_waker(&event.attr, &fields, ids);
+            return Some(());
+        }
         self.chain.clear();
         if !fields.raw.is_empty() && event.name == perf_data::WAITS_EVENT {
             (ids, weight) = wait_of_bpf(fields.raw, &mut self.chain)?;
@@ -130,17 +138,41 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         }
         let stored = layouts.time(record);
         let time = self.clock.time_of(stored);
-        let thread = Thread {
-            name: self.name_of(ids.1, time),
-            pid: ids.0,
-            tid: ids.1,
-        };
+        let thread = self.thread(ids, time);
+        let (mut wait, mut waker, mut chosen_time) = (None, None, stored);
+        if let Some(time) = layouts
+            .real_time(record)
+            .filter(|_| Some(index) == self.waits.waits)
+        {
+            let (timing, its_waker) = self.waits.take_wait(&fields, ids.1, time);
+            let (span, part) = self.filter.clip(&timing.span, weight);
+            (chosen_time, weight) = (
+                Some(span.start).filter(|_| !span.is_empty() || timing.span.is_empty()),
+                part,
+            );
+            let later = || {
+                self.survey
+                    .waits
+                    .later_waker(ids.1, timing.span.start)
+                    .cloned()
+            };
+            waker = its_waker
+                .or_else(later)
+                .filter(|_| self.filter.wants_wakers());
+            wait = Some(self.survey.waits.describe(
+                ids.1,
+                &timing,
+                span,
+                self.survey.time_covered().unwrap_or_default(),
+            ));
+        }
         let is_chosen = self
             .filter
-            .admits(thread, &self.texts[thread.name as usize], stored);
+            .admits(thread, &self.texts[thread.name as usize], chosen_time);
         let mut facts = Facts {
             stored_time: stored,
             cpu: fields.cpu,
+            wait,
             reach: Reach::of_chain(&event.attr, fields.chain.entries()),
             is_first: true,
             event: self.events[index],
@@ -156,6 +188,9 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         {
             if is_chosen {
                 self.push(facts, record);
+                if wait.is_some() && self.filter.wants_wakers() && self.waits.wakers.is_some() {
+                    self.add_waker(waker);
+                }
             }
             return Some(());
         }
@@ -194,11 +229,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
         };
         self.runs_left = self.runs_left.saturating_sub(1);
         let time = layouts.time(record).unwrap_or(0);
-        let thread = Thread {
-            name: self.name_of(tid, time),
-            pid,
-            tid,
-        };
+        let thread = self.thread((pid, tid), time);
         if self
             .filter
             .admits_thread(thread, &self.texts[thread.name as usize])
@@ -208,6 +239,45 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                 .entry(thread.summed(self.filter.keeps_thread_ids()))
                 .or_default();
             *sum = sum.saturating_add(self.filter.share_of(run.nanoseconds, (run.since, time)));
+        }
+    }
+
+    /// To the sample that was pushed last.
+    fn add_waker(&mut self, by: Option<Waker>) {
+        let name: Box<[u8]> = match &by {
+            None if self.survey.kernel.is_for_cpu(&self.chain) => return,
+            None => (*b"[waker unknown]").into(),
+            Some(waker) if waker.stored.kind == WakerKind::Interrupt => {
+                (*b"[woken by an interrupt]").into()
+            }
+            Some(waker) if waker.ids.0 == 0 => (*b"[woken by another pid namespace]").into(),
+            Some(waker) => match self.survey.threads.at(waker.ids.1, waker.time) {
+                Some(name) => [b"[woken by ", &*self.texts[name as usize], b"]"]
+                    .concat()
+                    .into(),
+                None => format!("[woken by process {}]", waker.ids.0)
+                    .into_bytes()
+                    .into(),
+            },
+        };
+        let name = number(self.texts, name);
+        if let Some(last) = self.batch.samples.last_mut() {
+            last.waker = Some(Woken { by, name }.into());
+        }
+    }
+
+    fn thread(&mut self, (pid, tid): (u32, u32), time: u64) -> Thread {
+        let name = self.name_of(tid, time);
+        let process_name = if pid == tid {
+            name
+        } else {
+            self.survey.threads.at(pid, time).unwrap_or(name)
+        };
+        Thread {
+            name,
+            process_name,
+            pid,
+            tid,
         }
     }
 

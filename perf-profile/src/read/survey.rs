@@ -4,15 +4,15 @@ use super::jitdump::Jitdumps;
 use super::kernel_map::{KernelMap, KernelRecords};
 use super::notes::Notes;
 use super::threads::{ThreadNames, ThreadRecords};
+use super::waits::Waits;
 use crate::binary::Binaries;
 use crate::error::Error;
-use crate::event::Event;
 use crate::source::Source;
 use crate::text::Numbered;
 use perf_binaries::{Locator, Stored};
 use perf_data::read::{Cause, Report, check_each};
 use perf_data::record::Kind;
-use perf_data::{Escaped, Feature, Header, Layouts, SampleFields};
+use perf_data::{Escaped, Feature, Header, Layouts, WallClock};
 use perf_stacks::{History, RecordedCode};
 use std::sync::Arc;
 
@@ -30,8 +30,8 @@ pub(super) struct Survey {
     pub(super) samples: u64,
     pub(super) lost: u64,
     pub(super) span: Option<Span>,
-    /// When the earliest wait began. Its sample is stamped with its end.
-    first_wait: u64,
+    pub(super) waits: Waits,
+    pub(super) date: Option<WallClock>,
     pub(super) warnings: Vec<String>,
     name: String,
 }
@@ -49,9 +49,7 @@ impl Survey {
         let (mut threads, mut kernel) = (ThreadRecords::default(), KernelRecords::default());
         let mut jitdumps = Jitdumps::default();
         let (mut samples, mut span) = (0_u64, None::<Span>);
-        let mut events = reader.header().events.iter().cloned().enumerate();
-        let waits = events.find(|(_, event)| Event::new(event).is_wait);
-        let mut first_wait = u64::MAX;
+        let mut waits = Waits::new(&reader.header().events);
         let (known, mut notes) = (reader.header().events.clone(), Notes::default());
         let report = check_each(&mut reader, |record, layouts| {
             let stored = layouts.time(record);
@@ -64,12 +62,8 @@ impl Survey {
                     span = Some(span.map_or((time, time), |(first, last)| {
                         (first.min(time), last.max(time))
                     }));
-                    if let Some((index, event)) = &waits
-                        && layouts.event_of(record) == Some(*index)
-                        && let Some(wait) = SampleFields::parse(&event.attr, record)
-                    {
-                        first_wait = first_wait.min(time.saturating_sub(wait.period));
-                    }
+                    notes.last_time = time;
+                    waits.observe(&known, layouts, record, time);
                 }
                 return;
             }
@@ -98,7 +92,8 @@ impl Survey {
             samples,
             lost: report.lost,
             span,
-            first_wait,
+            waits,
+            date: header.features.wall_clock().or(stored.clock),
             name: Escaped::path(source.name()).to_string(),
             code,
             header,
@@ -110,7 +105,7 @@ impl Survey {
     /// The span of its samples, with the waits that they stand for.
     pub(super) fn time_covered(&self) -> Option<Span> {
         let (first, last) = self.span?;
-        Some((first.min(self.first_wait), last))
+        Some((first.min(self.waits.first.unwrap_or(first)), last))
     }
 
     /// Whether a second opening found the same recording. A pipe may announce more events later.

@@ -1,14 +1,16 @@
 //! Unwinds the samples of a batch, finds the binary and offset of each frame, and hands them to a sink.
 
-use super::batch::{Batch, Facts};
+use super::batch::{Batch, Woken};
 use super::survey::Survey;
 use crate::binary::{Binaries, Code, FrameKind, Placement, VDSO};
 use crate::options::Options;
+use crate::shape::OUTSIDE_WAKER;
 use crate::sink::{Sample, Sink};
 use crate::stacks::{Place, StackTree};
 use perf_binaries::Identity;
 use perf_data::record::Record;
 use perf_data::{Backing, CallChain, Mapping, Reach, Reaches};
+use perf_offcpu::WakerKind;
 use perf_stacks::{ProcessSpace, RecentMaps, Walker, runtime_of};
 use perf_symbols::TimedSymbols;
 use perf_synth::ProcessMaps;
@@ -33,6 +35,8 @@ pub(super) struct Worker<'a, S> {
     recording: usize,
     walker: Walker,
     maps: RecentMaps,
+    wakers_maps: RecentMaps,
+    keeps_kernel_frames: bool,
     /// A chain with the caller that it had skipped.
     mended: Vec<u64>,
     placer: Placer<'a>,
@@ -42,7 +46,7 @@ pub(super) struct Worker<'a, S> {
 struct Placer<'a> {
     survey: &'a Survey,
     binaries: &'a Binaries,
-    keeps_kernel_frames: bool,
+    wakers: u32,
     unknown: Place,
     cut: Place,
     jitted: u32,
@@ -75,11 +79,13 @@ impl<'a, S: Sink> Worker<'a, S> {
             recording,
             walker: Walker::new(survey.code.arch().ok()),
             maps: RecentMaps::default(),
+            wakers_maps: RecentMaps::default(),
+            keeps_kernel_frames: options.kernel,
             mended: Vec::new(),
             placer: Placer {
                 survey,
                 binaries,
-                keeps_kernel_frames: options.kernel,
+                wakers: number(Code::Named(FrameKind::Waker)),
                 unknown: Place {
                     binary: number(Code::Unknown),
                     is_return: false,
@@ -138,19 +144,19 @@ impl<'a, S: Sink> Worker<'a, S> {
                             .as_ref()
                             .is_some_and(|copy| copy.has_registers() && !copy.is_64_bit()),
                 );
-                let unwound = copy
-                    .filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok())
-                    .map(|copy| self.walker.user_frames(&copy, facts.time, &mut space));
-                placer.place(chain, unwound.unwrap_or_default(), maps, &facts);
-                let reach = if unwound.is_some() {
-                    self.walker.reach()
-                } else {
-                    facts.reach
-                };
+                let copy = copy.filter(|copy| copy.is_64_bit() && survey.code.arch().is_ok());
+                let (unwound, reach) = copy.map_or((&[][..], facts.reach), |copy| {
+                    self.walker.user_frames(&copy, facts.time, &mut space);
+                    self.walker.last()
+                });
                 self.stream.reaches.add(reach, facts.is_first.into());
-                if reach == Reach::Cut {
-                    placer.places.push(placer.cut);
+                placer.places.clear();
+                if let Some(woken) = &sample.waker {
+                    placer.place_waker(woken, &mut self.wakers_maps);
                 }
+                // The kernel's frames tell why a thread waits, so there they go only once they have names.
+                let keeps_kernel = self.keeps_kernel_frames || facts.wait.is_some();
+                placer.place(chain, (unwound, reach), (maps, facts.time), keeps_kernel);
                 self.stream.sink.take(&Sample {
                     recording: self.recording,
                     event: facts.event,
@@ -158,6 +164,7 @@ impl<'a, S: Sink> Worker<'a, S> {
                     cpu: facts.cpu,
                     thread: facts.thread,
                     weight: facts.weight,
+                    wait: facts.wait,
                     stack: self.stream.tree.stack(&placer.places),
                 });
             }
@@ -167,11 +174,35 @@ impl<'a, S: Sink> Worker<'a, S> {
 }
 
 impl<'a> Placer<'a> {
-    /// Any `unwound` frames take the place of the chain's user frames.
-    fn place(&mut self, chain: &[u64], unwound: &[u64], maps: &ProcessMaps, facts: &Facts) {
+    /// A recorded waker's frames come after its name. Another's come before it, and only tell what to call it.
+    fn place_waker(&mut self, woken: &Woken, maps: &mut RecentMaps) {
+        let name = named((self.wakers, woken.name));
+        let Some(waker) = &woken.by else {
+            return self.places.push(name);
+        };
+        let is_recorded = waker.stored.kind == WakerKind::Recorded;
+        self.places.extend((!is_recorded).then_some(name));
+        let waiters_regions = std::mem::take(&mut self.recent);
+        let maps = self.survey.code.maps_of(waker.ids.0, maps);
+        self.place(&waker.chain, (&[], waker.reach), (maps, waker.time), true);
+        self.recent = waiters_regions;
+        self.places.push(if is_recorded {
+            name
+        } else {
+            named((self.wakers, OUTSIDE_WAKER))
+        });
+    }
+
+    /// Adds a stack. Any `unwound` frames take the place of the chain's user frames.
+    fn place(
+        &mut self,
+        chain: &[u64],
+        (unwound, reach): (&[u64], Reach),
+        (maps, time): (&ProcessMaps, u64),
+        keeps_kernel: bool,
+    ) {
         // An unwinder has stored addresses within the calls.
-        let (time, has_returns) = (facts.time, facts.reach == Reach::Unknown);
-        self.places.clear();
+        let (before, has_returns) = (self.places.len(), reach == Reach::Unknown);
         let (mut context, mut is_return, mut hidden) = (CallChain::USER_MARK, false, None);
         for &address in chain {
             if address >= FIRST_MARK {
@@ -181,9 +212,7 @@ impl<'a> Placer<'a> {
             let place = match context {
                 CallChain::KERNEL_MARK => match self.survey.kernel.wait_cause_at(address) {
                     Some(cause) => Some(named(cause)),
-                    None if self.keeps_kernel_frames => {
-                        Some(self.in_kernel(address, is_return, time))
-                    }
+                    None if keeps_kernel => Some(self.in_kernel(address, is_return, time)),
                     None => {
                         hidden = Some((address, is_return));
                         None
@@ -203,11 +232,13 @@ impl<'a> Placer<'a> {
             self.places.push(place);
         }
         // A kernel thread has no user function to take its weight.
-        if self.places.is_empty() {
+        if self.places.len() == before {
             let outermost =
                 hidden.map(|(address, is_return)| self.in_kernel(address, is_return, time));
             self.places.push(outermost.unwrap_or(self.unknown));
         }
+        self.places
+            .extend((reach == Reach::Cut).then_some(self.cut));
     }
 
     fn in_kernel(&self, address: u64, is_return: bool, time: u64) -> Place {

@@ -72,9 +72,12 @@ pub(crate) struct EventFlags {
     #[arg(long)]
     pub(crate) all_kernel: bool,
     /// Also record where threads wait, and for how long; implies --unwind unless -g is given
-    #[arg(long)]
+    #[arg(long, default_value_if("wakers", "true", "true"))]
     pub(crate) off_cpu: bool,
-    /// Give each longer wait a sample of its own, and sum the others (default 500)
+    /// Also record who ends each wait; implies --off-cpu
+    #[arg(long)]
+    pub(crate) wakers: bool,
+    /// Give each longer wait a sample of its own, and sum all others (default: 10, and others while they are few)
     #[arg(long, value_name = "MS", value_parser = units::milliseconds)]
     pub(crate) off_cpu_thresh: Option<Duration>,
     /// Record context switches

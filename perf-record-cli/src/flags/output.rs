@@ -46,9 +46,15 @@ pub(crate) struct OutputFlags {
     /// Write here, or with - to standard output (default perf.data, or standard output if it is a pipe)
     #[arg(short, long, value_name = "PATH")]
     pub(crate) output: Option<PathBuf>,
-    /// Show the result at the end, as perf-view does: a table, or in OUT a .svg, .folded or .pb.gz file
+    /// Show the result at the end, as perf-view does: a table, or in OUT a .svg, .folded, .pb.gz, .json or .json.gz file
     #[arg(long, value_name = "OUT", num_args = OPTIONAL, require_equals = true, default_missing_value = "-")]
     pub(crate) view: Option<PathBuf>,
+    /// With --view, list the longest waits and bursts of work
+    #[arg(long, requires = "view", conflicts_with = "timeline")]
+    pub(crate) stalls: bool,
+    /// With --view=OUT.svg, draw a lane for each thread
+    #[arg(long, requires = "view")]
+    pub(crate) timeline: bool,
     /// Compress with zstd, at a level from 1 (the default) to 22, or a negative one for speed
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = OPTIONAL, require_equals = true, default_missing_value = "1", value_parser = values::compression_level)]
     pub(crate) compression_level: Option<i32>,

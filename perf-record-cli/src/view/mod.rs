@@ -2,26 +2,29 @@
 
 mod flags;
 mod progress;
+mod recordings;
 mod span;
 mod target;
 
-pub(crate) use target::Target;
-
 use crate::console::{self, Console};
 use crate::flags::Usage;
-use crate::input::{guard, open_source};
+use crate::input::guard;
 use crate::perfconfig::PerfConfig;
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use clap::Parser;
 use flags::{Flags, Sort};
-use perf_data::{Escaped, read};
-use perf_profile::{Caveat, Choice, Error, Options, Order, Profile, Runtime, Source, Table, View};
+use perf_data::read::{self, Inputs};
+use perf_profile::{
+    Archives, Caveat, Choice, Error, Grouping, Options, Order, Packer, Profile, Runtime, Source,
+    Table, Timeline, View,
+};
+use recordings::{Recordings, explain};
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use target::Format;
+use std::sync::Arc;
+use target::{Format, Target};
 
 pub(crate) const NAME: &str = "perf-view";
 
@@ -41,7 +44,7 @@ pub(crate) fn run(arguments: impl IntoIterator<Item = OsString>) -> anyhow::Resu
     };
     crate::signals::survive_file_size_limit();
     let console = Console::new(flags.quiet, false);
-    let target = Target::choose(flags.output.as_deref(), flags.format)?;
+    let target = Target::choose(flags.output.as_deref(), flags.format())?;
     flags.refuse_what_has_no_effect_on(target.format)?;
     if flags.files.is_empty() {
         flags.files.push("perf.data".into());
@@ -62,86 +65,207 @@ pub(crate) fn run(arguments: impl IntoIterator<Item = OsString>) -> anyhow::Resu
     show(&flags, &target, &console)
 }
 
-/// For `--view`.
-pub(crate) fn show_recorded(
-    files: Vec<PathBuf>,
-    cache: Option<PathBuf>,
-    target: &Target,
-    console: &Console,
-) -> anyhow::Result<()> {
-    // A file that was named `-` is not standard input.
-    let files = files.into_iter().map(|path| {
-        if path == Path::new("-") {
-            "./-".into()
-        } else {
-            path
-        }
-    });
-    let mut flags = Flags::parse_from([NAME]);
-    flags.files = files.collect();
-    flags.buildid_dir = cache;
-    show(&flags, target, console)
+/// The recorder's `--view`.
+pub(crate) struct AfterRecording {
+    flags: Box<Flags>,
+    target: Target,
+}
+
+impl AfterRecording {
+    /// For a recording that will be at `recording`.
+    pub(crate) fn new(
+        recorder: &crate::flags::Flags,
+        recording: &Path,
+        out: &Path,
+    ) -> anyhow::Result<Self> {
+        let mut flags = Box::new(Flags::parse_from([NAME]));
+        (flags.stalls, flags.timeline) = (recorder.output.stalls, recorder.output.timeline);
+        let target = Target::beside(recording, out)?;
+        flags.refuse_what_has_no_effect_on(target.format)?;
+        flags.wakers =
+            recorder.events.wakers && !matches!(target.format, Format::Tar | Format::Firefox);
+        Ok(Self { flags, target })
+    }
+
+    /// Fails if writing would change one of `inputs`.
+    pub(crate) fn spare(&self, inputs: &Inputs) -> Result<(), read::Error> {
+        self.target.spare_file(inputs)
+    }
+
+    pub(crate) fn show(
+        mut self,
+        files: Vec<PathBuf>,
+        cache: Option<PathBuf>,
+        console: &Console,
+    ) -> anyhow::Result<()> {
+        // A file that was named `-` is not standard input.
+        let files = files.into_iter().map(|path| {
+            if path == Path::new("-") {
+                "./-".into()
+            } else {
+                path
+            }
+        });
+        (self.flags.files, self.flags.buildid_dir) = (files.collect(), cache);
+        show(&self.flags, &self.target, console)
+    }
 }
 
 fn show(flags: &Flags, target: &Target, console: &Console) -> anyhow::Result<()> {
-    if flags
-        .files
-        .iter()
-        .chain(&flags.diff)
-        .filter(|path| *path == Path::new("-"))
-        .count()
-        > 1
-    {
+    let named = || flags.files.iter().chain(&flags.diff);
+    if named().filter(|path| *path == Path::new("-")).count() > 1 {
         bail!(Usage(
             "standard input can be read only once; give - once".into()
         ));
     }
-    let named = [&flags.files, &flags.diff, &flags.symbols]
-        .into_iter()
-        .flatten();
-    target.spare(&guard(named.map(PathBuf::as_path)))?;
-    let options = options(flags, target.format);
-    let (sources, base_sources) = (open_all(&flags.files)?, open_all(&flags.diff)?);
-    let read = |sources: &[Source]| {
-        progress::shown(console, sources.len(), |progress| {
-            Profile::read(sources, &options.clone().progress(progress))
+    target.spare(&guard(named().chain(&flags.symbols).map(PathBuf::as_path)))?;
+    let (inputs, base) = (
+        Recordings::open(&flags.files)?,
+        Recordings::open(&flags.diff)?,
+    );
+    let showing = Showing {
+        flags,
+        target,
+        console,
+    };
+    let warnings = match target.format {
+        Format::Tar => showing.archive(&inputs)?,
+        format if flags.shows_time(format) => showing.in_time(&inputs)?,
+        _ => showing.summed(&inputs, &base)?,
+    };
+    warnings.iter().for_each(|warning| warn(console, warning));
+    Ok(())
+}
+
+/// Each way to show recordings returns its warnings.
+struct Showing<'a> {
+    flags: &'a Flags,
+    target: &'a Target,
+    console: &'a Console,
+}
+
+impl Showing<'_> {
+    fn read<T>(
+        &self,
+        inputs: &Recordings,
+        read: impl FnOnce(&[Source], Options) -> Result<T, Error>,
+    ) -> anyhow::Result<T> {
+        let options = options(self.flags, self.target.format).archives(inputs.archives.clone());
+        progress::shown(self.console, inputs.sources.len(), |progress| {
+            read(&inputs.sources, options.progress(progress))
         })
         .map_err(explain)
-    };
-    let profile = read(&sources)?;
-    let base = (!base_sources.is_empty())
-        .then(|| read(&base_sources))
-        .transpose()?;
-    for profile in base.iter().chain([&profile]) {
-        target.spare(profile.inputs())?;
     }
-    let mut warnings: Vec<_> = profile.caveats().iter().map(advised).collect();
-    warnings.extend(
-        base.iter()
-            .flat_map(Profile::caveats)
-            .filter(|caveat| !profile.caveats().contains(caveat))
-            .map(|caveat| format!("in the base, {}", advised(caveat))),
-    );
-    let views = choose(&profile, base.as_ref(), flags, target.format, &mut warnings)?;
-    let order = if flags.sort == Some(Sort::Total) {
-        Order::Total
-    } else {
-        Order::Own
-    };
-    target.write(|out| match target.format {
-        Format::Table => Table::new(&profile, &views)
-            .rows(flags.rows())
+
+    /// Fails if there is nothing to show, or the output would replace a binary.
+    fn check(&self, profile: &Profile, base: Option<&Profile>) -> anyhow::Result<Vec<String>> {
+        let flags = self.flags;
+        base.into_iter()
+            .chain([profile])
+            .try_for_each(|it| self.target.spare(it.inputs()))?;
+        if flags.wakers && !profile.has_wakers() {
+            bail!("the recording does not tell who ended its waits; record with --wakers");
+        }
+        let is_unmatched_in = |profile: &Profile, text: &str| {
+            profile
+                .caveats()
+                .iter()
+                .any(|it| matches!(it, Caveat::NoMatch { pattern, .. } if pattern == text))
+        };
+        let mut warnings = Vec::new();
+        for caveat in profile.caveats() {
+            match caveat {
+                Caveat::NoMatch { pattern, .. }
+                    if base.is_some_and(|base| !is_unmatched_in(base, pattern)) => {}
+                Caveat::NoMatch { pattern, .. }
+                    if flags.hide.iter().all(|it| it.text() != pattern) =>
+                {
+                    bail!("{caveat}")
+                }
+                _ => warnings.push(advised(caveat)),
+            }
+        }
+        let of_base = base.into_iter().flat_map(Profile::caveats);
+        let of_base = of_base
+            .filter(|it| !profile.caveats().contains(it) && !matches!(it, Caveat::NoMatch { .. }));
+        warnings.extend(of_base.map(|caveat| format!("in the base, {}", advised(caveat))));
+        Ok(warnings)
+    }
+
+    fn summed(&self, inputs: &Recordings, base: &Recordings) -> anyhow::Result<Vec<String>> {
+        let Self { flags, target, .. } = *self;
+        let read = |inputs| self.read(inputs, |sources, options| Profile::read(sources, &options));
+        let profile = read(inputs)?;
+        let base = (!base.sources.is_empty()).then(|| read(base)).transpose()?;
+        let mut warnings = self.check(&profile, base.as_ref())?;
+        let views = choose(&profile, base.as_ref(), flags, target.format, &mut warnings)?;
+        let order = if flags.sort == Some(Sort::Total) {
+            Order::Total
+        } else {
+            Order::Own
+        };
+        let table = Table::new(&profile, &views)
+            .rows(flags.rows(target.format))
             .order(order)
-            .width(target.width())
-            .write(out),
-        Format::Svg => views[0].write_flame_graph(out),
-        Format::Folded => views[0].write_folded(out),
-        Format::Pprof => profile.write_pprof(&views, out),
-    })?;
-    warnings.iter().for_each(|warning| warn(console, warning));
-    // The process is about to end, which frees them sooner.
-    std::mem::forget((profile, base));
-    Ok(())
+            .width(target.width());
+        target.write(|out| match (target.format, &flags.source) {
+            (Format::Svg, _) => views[0].write_flame_graph(out),
+            (Format::Folded, _) => views[0].write_folded(out),
+            (Format::Pprof, _) => profile.write_pprof(&views, out),
+            (Format::Json, _) => table.write_json(&warnings, out),
+            (_, Some(pattern)) => table.write_source(pattern, out),
+            _ if flags.callers.is_some() => table.write_callers(out),
+            _ => table.write(out),
+        })?;
+        // The process is about to end, which frees them sooner.
+        std::mem::forget((profile, base));
+        Ok(warnings)
+    }
+
+    fn in_time(&self, inputs: &Recordings) -> anyhow::Result<Vec<String>> {
+        let Self { flags, target, .. } = *self;
+        let choice = flags.choices().next().unwrap_or_default();
+        let timeline = self.read(inputs, |sources, options| {
+            Timeline::read(sources, &options, choice)
+        })?;
+        let warnings = self.check(timeline.profile(), None)?;
+        target.write(|out| match target.format {
+            Format::Firefox => timeline.write_firefox_profile(out),
+            Format::Svg => timeline.write_lanes(out),
+            format => timeline.write_stalls(flags.rows(format), out),
+        })?;
+        std::mem::forget(timeline);
+        Ok(warnings)
+    }
+
+    /// It gets what one reading with all names and lines has needed.
+    fn archive(&self, inputs: &Recordings) -> anyhow::Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        self.target.write_to_file(|file| {
+            let packer = Arc::new(Packer::new(file.try_clone()?));
+            (inputs.sources.iter().zip(1..))
+                .try_for_each(|(source, number)| source.pack(number, &packer))?;
+            let archives = Archives {
+                written: Some(packer.clone()),
+                ..inputs.archives.clone()
+            };
+            let profile = self.read(inputs, |sources, options| {
+                Profile::read(
+                    sources,
+                    &options
+                        .inline(true)
+                        .source_lines(true)
+                        .wakers(true)
+                        .archives(archives),
+                )
+            });
+            warnings = profile
+                .and_then(|profile| self.check(&profile, None))
+                .map_err(io::Error::other)?;
+            packer.finish()
+        })?;
+        Ok(warnings)
+    }
 }
 
 fn advised(caveat: &Caveat) -> String {
@@ -161,14 +285,23 @@ fn warn(console: &Console, text: &str) {
 }
 
 fn options(flags: &Flags, format: Format) -> Options {
+    let grouping = flags.grouping(format);
     let mut options = Options::new()
         .inline(!flags.no_inline)
         .demangle(!flags.no_demangle)
         .debuginfod(flags.debuginfod)
         .interpreter_frames(flags.interpreter)
         .kernel_frames(!flags.no_kernel)
-        .source_lines(format == Format::Pprof)
-        .thread_ids(format == Format::Pprof)
+        .source_lines(matches!(format, Format::Pprof | Format::Firefox) || flags.source.is_some())
+        .grouping(grouping)
+        // Two runs have other ids.
+        .thread_ids(
+            format == Format::Pprof
+                || matches!(grouping, Grouping::Process | Grouping::Thread)
+                    && flags.diff.is_empty(),
+        )
+        .wakers(flags.wakers || flags.stalls || flags.timeline)
+        .invert(flags.invert)
         .pids(flags.pid.clone())
         .tids(flags.tid.clone())
         .thread_names(
@@ -181,23 +314,20 @@ fn options(flags: &Flags, format: Format) -> Options {
     if let Some(time) = flags.time.clone() {
         options = options.time(time);
     }
+    options = flags
+        .focus
+        .iter()
+        .chain(&flags.source)
+        .cloned()
+        .fold(options, Options::focus);
+    options = flags.hide.iter().cloned().fold(options, Options::hide);
+    options = flags
+        .callers
+        .iter()
+        .cloned()
+        .fold(options, Options::callers);
     options = options.cache(flags.buildid_dir.clone());
     flags.symbols.iter().fold(options, Options::symbol_file)
-}
-
-/// A file that is named twice, as overlapping patterns do, counts once.
-fn open_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
-    let mut seen = std::collections::HashSet::new();
-    let is_new = |path: &&PathBuf| {
-        path.metadata()
-            .ok()
-            .is_none_or(|file| seen.insert((file.dev(), file.ino())))
-    };
-    paths
-        .iter()
-        .filter(is_new)
-        .map(|path| open_source(path).map_err(explain))
-        .collect()
 }
 
 /// The views to write. A format that holds only one gets exactly one.
@@ -225,7 +355,7 @@ fn choose<'a>(
             .map(|view| view.name().to_owned())
             .collect();
         views = match format {
-            Format::Table if !each.is_empty() => each,
+            Format::Table | Format::Json if !each.is_empty() => each,
             Format::Pprof if main.events().count() > 1 => [vec![main], each].concat(),
             Format::Pprof if !each.is_empty() => each,
             _ => {
@@ -263,47 +393,4 @@ fn choose<'a>(
         None => {}
     }
     Ok(compared)
-}
-
-/// Adds the cure for a file that cannot be opened.
-fn explain(error: Error) -> anyhow::Error {
-    let Error::Read(read::Error::Open { path, error: cause }) = &error else {
-        return error.into();
-    };
-    let (name, user) = (
-        Escaped::path(path).to_string(),
-        rustix::process::geteuid().as_raw(),
-    );
-    let owner = path
-        .ancestors()
-        .find_map(|part| Some((part, part.metadata().ok()?.uid())));
-    let cure = match (cause.kind(), owner) {
-        (ErrorKind::NotFound, _) if path == Path::new("perf.data") => "record first, with perf-record --unwind -- COMMAND, or name a recording; - is standard input".into(),
-        (ErrorKind::PermissionDenied, Some((part, owner))) if owner != user => {
-            let is_recording = part == path || path.ends_with("data") && Some(part) == path.parent();
-            let part = quoted(&Escaped::path(part).to_string());
-            let take = if is_recording { format!(", or make it yours: sudo chown -R {user} {part}") } else { String::new() };
-            let owner = if owner == 0 { "root".into() } else { format!("user {owner}") };
-            format!("{part} belongs to {owner}; run sudo perf-view{take}")
-        }
-        (ErrorKind::PermissionDenied, _) => format!("allow it: chmod -R u+rX {}", quoted(&name)),
-        _ => return error.into(),
-    };
-    anyhow!("{error}; {cure}")
-}
-
-/// For advice that can be pasted into a shell.
-fn quoted(path: &str) -> String {
-    let path = if path.starts_with('-') {
-        format!("./{path}")
-    } else {
-        path.into()
-    };
-    match path
-        .chars()
-        .all(|c| c.is_alphanumeric() || "./_-+".contains(c))
-    {
-        true => path,
-        false => format!("'{}'", path.replace('\'', r"'\''")),
-    }
 }

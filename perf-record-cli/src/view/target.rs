@@ -23,18 +23,24 @@ pub(super) enum Format {
     Svg,
     Folded,
     Pprof,
+    Json,
+    Firefox,
+    Tar,
 }
 
-const ENDINGS: [(&str, Format); 6] = [
+const ENDINGS: [(&str, Format); 9] = [
     (".txt", Format::Table),
     (".svg", Format::Svg),
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
     (".pb.gz", Format::Pprof),
     (".pprof", Format::Pprof),
+    (".json", Format::Json),
+    (".json.gz", Format::Firefox),
+    (".tar", Format::Tar),
 ];
 
-pub(crate) struct Target {
+pub(super) struct Target {
     /// `None` for standard output.
     path: Option<PathBuf>,
     pub(super) format: Format,
@@ -42,7 +48,7 @@ pub(crate) struct Target {
 
 impl Target {
     /// For `--view[=OUT]`, beside a recording that will be at `recording`.
-    pub(crate) fn beside(recording: &Path, path: &Path) -> anyhow::Result<Self> {
+    pub(super) fn beside(recording: &Path, path: &Path) -> anyhow::Result<Self> {
         let target = Self::choose(Some(path), None)?;
         let [view, recording] = [path, recording].map(resolved);
         if target.path.is_some() && view.starts_with(recording) {
@@ -56,9 +62,11 @@ impl Target {
     /// Fails now if writing would fail later, as far as that can be told.
     pub(super) fn choose(path: Option<&Path>, format: Option<Format>) -> anyhow::Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
-            if format == Some(Format::Pprof) && io::stdout().is_terminal() {
+            if matches!(format, Some(Format::Pprof | Format::Firefox | Format::Tar))
+                && io::stdout().is_terminal()
+            {
                 bail!(Usage(
-                    "pprof's format would garble the terminal; name a file with -o".into()
+                    "this format would garble the terminal; name a file with -o".into()
                 ));
             }
             return Ok(Self {
@@ -73,7 +81,7 @@ impl Target {
             .find(|(ending, _)| name.to_lowercase().ends_with(ending));
         let Some(format) = format.or(by_ending.map(|(_, format)| format)) else {
             bail!(Usage(format!(
-                "the name {name} does not say which format to write; end it in .svg, .folded, .pb.gz or .txt"
+                "the name {name} does not say which format to write; end it in .svg, .folded, .pb.gz, .json, .json.gz, .tar or .txt"
             )));
         };
         let writable = match path.metadata() {
@@ -97,7 +105,7 @@ impl Target {
     }
 
     /// The same, unless it is standard output, which a command may share.
-    pub(crate) fn spare_file(&self, inputs: &Inputs) -> Result<(), read::Error> {
+    pub(super) fn spare_file(&self, inputs: &Inputs) -> Result<(), read::Error> {
         self.path.as_ref().map_or(Ok(()), |_| self.spare(inputs))
     }
 
@@ -114,7 +122,14 @@ impl Target {
         &self,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {
-        let fill = |file: &File| fill(&mut BufWriter::with_capacity(BUFFER_LEN, file));
+        self.write_to_file(|file| fill(&mut BufWriter::with_capacity(BUFFER_LEN, file)))
+    }
+
+    /// The same without a buffer.
+    pub(super) fn write_to_file(
+        &self,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
         let written = match &self.path {
             None => io::stdout()
                 .as_fd()
@@ -122,7 +137,16 @@ impl Target {
                 .and_then(|stdout| fill(&stdout.into())),
             Some(path) => {
                 refuse_recording(path)?;
-                write_file(path, fill)
+                // An archive is as private as a recording.
+                write_file(
+                    path,
+                    if self.format == Format::Tar {
+                        0o600
+                    } else {
+                        0o666
+                    },
+                    fill,
+                )
             }
         };
         let name = self
@@ -139,7 +163,11 @@ impl Target {
 }
 
 /// An older file stays until the new one is whole, wherever its directory allows that.
-fn write_file(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+fn write_file(
+    path: &Path,
+    new_mode: u32,
+    fill: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
     let Resolved {
         folder,
         name,
@@ -156,7 +184,7 @@ fn write_file(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Re
             && Ok(identity(older)) != fstat(io::stdout()).map(identity)
     });
     let create = |name: &OsStr, flags| {
-        let mode = Mode::from_raw_mode(older.map_or(0o666, |older| older.st_mode & 0o777));
+        let mode = Mode::from_raw_mode(older.map_or(new_mode, |older| older.st_mode & 0o777));
         let flags = flags | OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         openat(&folder, name, flags, mode).map(File::from)
     };

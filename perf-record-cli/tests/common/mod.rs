@@ -142,12 +142,7 @@ impl Folded {
     }
 
     pub fn view(dir: &Scratch, flags: &str) -> Self {
-        let mut viewer = Command::new(env!("CARGO_BIN_EXE_perf-view"));
-        let output = testkit::output(
-            at_home(&mut viewer, dir)
-                .args(["--format", "folded"])
-                .args(flags.split_whitespace()),
-        );
+        let output = testkit::output(&mut viewer(dir, &format!("--format folded {flags}")));
         let line = |line: &str| {
             line.rsplit_once(' ')
                 .map(|(stack, weight)| (format!("{stack};"), weight.parse().unwrap()))
@@ -200,4 +195,46 @@ impl Folded {
             self.viewer
         );
     }
+}
+
+/// The viewer with these space-separated flags.
+pub fn viewer(dir: &Scratch, flags: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_perf-view"));
+    at_home(&mut command, dir).args(flags.split_whitespace());
+    command
+}
+
+/// What it prints.
+#[track_caller]
+pub fn viewed(dir: &Scratch, flags: &str) -> String {
+    let output = testkit::output(&mut viewer(dir, flags));
+    succeeded(&output);
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The page as Chromium has it once its scripts have run.
+pub fn in_browser(dir: &Scratch, page: &str) -> String {
+    std::fs::write(dir.join("test.html"), page).unwrap();
+    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
+        --disable-sync --user-data-dir=browser --allow-file-access-from-files --dump-dom";
+    let mut chromium = Command::new("chromium");
+    at_home(&mut chromium, dir).args(
+        rustix::process::geteuid()
+            .is_root()
+            .then_some("--no-sandbox"),
+    );
+    let output = testkit::output(
+        chromium
+            .args(flags.split_whitespace())
+            .arg(format!("file://{}", dir.join("test.html").display())),
+    );
+    succeeded(&output);
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// A copy of `program` that `nobody` runs in `dir`, since that user may not reach the build directory.
+pub fn as_stranger(dir: &Scratch, program: &str) -> Command {
+    let mut command = Command::new(dir.install(program));
+    testkit::as_nobody(at_home(&mut command, dir));
+    command
 }

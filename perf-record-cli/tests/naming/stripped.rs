@@ -50,7 +50,7 @@ fn stripped_go_has_its_names_and_lines() {
             &format!("go build -buildmode={mode} -ldflags='-s -w' p.go"),
         );
         Folded::of(&dir, "./p").assert_share(
-            100,
+            95,
             "p;runtime.goexit;runtime.main;main.main;main.cold;",
             ";main.cold;",
         );

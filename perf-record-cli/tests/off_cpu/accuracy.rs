@@ -91,8 +91,10 @@ fn the_threshold_decides_which_waits_have_a_sample_each() {
             .filter(|it| it.waits_in(name) && it.frames[0] != "[preempted]")
             .count()
     };
-    assert_eq!(blocked_in("", "long_sleep"), 1);
-    assert!((1..10).contains(&blocked_in("", "short_sleeps")));
+    // A checkpoint can cut a wait in two.
+    assert!((1..=2).contains(&blocked_in("", "long_sleep")));
+    assert!((290..=300).contains(&blocked_in("", "short_sleeps")));
+    assert!((1..10).contains(&blocked_in("--off-cpu-thresh 500", "short_sleeps")));
     // A sleep can be over before the thread has left its CPU.
     assert!((290..=300).contains(&blocked_in("--off-cpu-thresh 0", "short_sleeps")));
 }

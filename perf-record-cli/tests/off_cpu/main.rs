@@ -8,4 +8,6 @@ mod hint;
 mod open_waits;
 mod recipe;
 mod support;
+mod time;
 mod trouble;
+mod wakers;

@@ -112,3 +112,14 @@ pub(crate) fn assert_near(what: &str, recorded: u64, measured: u64, percent: u64
         "{what}: {recorded} ns, but it measured {measured}"
     );
 }
+
+/// A directory on a disk, with the program as `causes`.
+pub(crate) fn with_causes() -> Scratch {
+    let dir = Scratch::public_in("/var/tmp").unwrap();
+    std::fs::write(dir.join("causes.c"), include_str!("causes.c")).unwrap();
+    let flags = "-O2 -g -w -fno-optimize-sibling-calls -pthread causes.c -o causes";
+    succeeded(&testkit::output(
+        Command::new("cc").current_dir(&dir).args(flags.split(' ')),
+    ));
+    dir
+}

@@ -9,8 +9,13 @@ use testkit::{ChildGuard, require};
 fn the_file_does_not_grow_with_the_switches() {
     require!(Perf, Root, Cc);
     let dir = built(FRAME_POINTERS);
-    record(&dir, "-g -e dummy ./waits ping 50000");
+    record(&dir, "-g -e dummy --off-cpu-thresh 500 ./waits ping 50000");
     assert!(size(&dir.join("perf.data")) < 100_000 * 2);
+    // By default it grows with time: there are some single waits, and sums for each slice.
+    let start = std::time::Instant::now();
+    record(&dir, "-g -e dummy ./waits ping 50000");
+    let most = 1000 + 3 * start.elapsed().as_millis() as usize / 2;
+    assert!(samples(dir.join("perf.data")).len() < most.min(50_000));
 }
 
 #[test]

@@ -22,20 +22,7 @@ fn zoom_search_and_hover_work_and_the_picture_stands_without_scripts() {
     record_evil_names(&dir);
     record(&dir, "--unwind -o shop.data ./shop 10");
     view(&dir, "shop.data perf.data -o flame.svg");
-    std::fs::write(dir.join("test.html"), include_str!("browser.html")).unwrap();
-    let page = run(
-        &dir,
-        &format!(
-            "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
-         --disable-sync --user-data-dir=browser --allow-file-access-from-files {} --dump-dom file://{}",
-            if rustix::process::geteuid().is_root() {
-                "--no-sandbox"
-            } else {
-                ""
-            },
-            dir.join("test.html").display()
-        ),
-    );
+    let page = crate::common::in_browser(&dir, include_str!("browser.html"));
     let lines = page
         .split_once("<pre id=\"seen\">")
         .unwrap()

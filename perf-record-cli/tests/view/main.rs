@@ -12,5 +12,6 @@ mod inputs;
 mod names;
 mod one_step;
 mod outputs;
+mod questions;
 mod support;
 mod trouble;

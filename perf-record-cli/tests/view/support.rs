@@ -1,5 +1,6 @@
 //! The test programs, and what the viewer and stock perf make of their recordings.
 
+pub(crate) use crate::common::viewer;
 use crate::common::{recorder, stderr, succeeded};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -53,16 +54,6 @@ pub(crate) fn record(dir: &Scratch, flags_and_command: &str) -> Vec<u8> {
 #[track_caller]
 pub(crate) fn has(program: &str) -> bool {
     testkit::program(program).is_some()
-}
-
-pub(crate) fn viewer(dir: &Scratch, flags: &str) -> Command {
-    let mut command = Command::new(VIEWER);
-    command
-        .current_dir(dir)
-        .env("HOME", dir.path())
-        .env_remove("PERF_BUILDID_DIR");
-    command.args(flags.split_whitespace());
-    command
 }
 
 /// What a run printed, which must have succeeded.

@@ -7,7 +7,7 @@
 mod changes;
 
 use crate::regions::{Contents, Recent, Region};
-use crate::space::ProcessSpace;
+use crate::space::{LastRuntime, ProcessSpace};
 use changes::{Change, Changes};
 use perf_data::record::{Kind, records};
 use perf_data::{Backing, Layouts, Mapping};
@@ -147,6 +147,7 @@ impl KnownCode {
             changes,
             time: 0,
             recent: Recent::default(),
+            runtime: LastRuntime::default(),
             has_missed: false,
         })
     }
@@ -162,6 +163,7 @@ pub struct KnownSpace {
     changes: Vec<Change>,
     time: u64,
     recent: Recent,
+    runtime: LastRuntime,
     /// Whether it has given an answer for lack of a better one.
     pub(crate) has_missed: bool,
 }
@@ -253,6 +255,10 @@ impl AddressSpace for KnownSpace {
             self.has_missed |= found.is_err();
             found.ok().flatten()
         })
+    }
+
+    fn aligns_generated_frames(&mut self) -> bool {
+        self.runtime.is_dotnet(&self.process.maps, self.time)
     }
 
     fn load_code(&mut self, _: u64) {

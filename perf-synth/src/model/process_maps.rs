@@ -61,6 +61,15 @@ impl ProcessMaps {
         Some(self.region_at(address, time)?.0.since)
     }
 
+    /// Since when the program that ran at `time` did.
+    pub fn program_began(&self, time: u64) -> u64 {
+        self.programs
+            .iter()
+            .map(|program| program.began)
+            .find(|&began| began <= time)
+            .unwrap_or(0)
+    }
+
     /// The code that the program which ran at `time` has mapped from files, as it last was.
     pub fn binaries(&self, time: u64) -> impl Iterator<Item = Mapping<'_>> {
         let program = self.programs.iter().find(|program| program.began <= time);

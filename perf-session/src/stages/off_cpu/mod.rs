@@ -2,6 +2,7 @@
 //! them into waits once the samples' watermark has passed them, and writes those as samples.
 
 mod clock;
+mod outsiders;
 mod sleepers;
 
 use crate::config::Config;
@@ -14,11 +15,12 @@ use crate::handover::requests::{Request, Requests};
 use crate::handover::time::{Moment, Watermark};
 use crate::prelude::Prelude;
 use clock::EventClock;
-use perf_data::{AttrFlags, CpuTime, Encoder, Event, Spent};
+use outsiders::Outsiders;
+use perf_data::{AttrFlags, CpuTime, Encoder, Event, SampleType, Spent};
 use perf_evsel::{CallGraph, OpenEvents};
 use perf_offcpu::{
     Change, Coverage, Extractor, MOST_PENDING, Thread, ThreadEvent, Totals, WaitEncoder,
-    WaitTracker,
+    WaitTracker, WakeEvents,
 };
 use rustc_hash::FxHashSet;
 use sleepers::SleeperSearch;
@@ -57,6 +59,7 @@ pub(crate) fn prepare(config: &mut Config) -> Result<(), Error> {
         return refuse("a clock that can be set; use -k monotonic");
     }
     (sampling.clock, sampling.off_cpu) = (Some(clock), true);
+    sampling.wakers = config.off_cpu.is_some_and(|it| it.wakers);
     config.request.default_to_clock();
     Ok(())
 }
@@ -111,6 +114,7 @@ pub(crate) struct Waits {
     pub(crate) extractor: Extractor,
     news: Arc<Mutex<News>>,
     encoder: WaitEncoder,
+    outsiders: Outsiders,
     interval: Duration,
     sums_closed: Moment,
     has_asked_for_pass: bool,
@@ -140,6 +144,22 @@ impl Waits {
             follows_new_threads: coverage.follows_new_threads,
         };
         let mut tracker = WaitTracker::new(covered, config.off_cpu?.threshold);
+        if config.off_cpu?.times_short_waits {
+            tracker.time_short_waits();
+        }
+        extractor.wakes = coverage.woken_offset.map(|woken_offset| WakeEvents {
+            by_tasks: event + 1,
+            by_any: event + 2,
+            attr: prelude.header.events[event + 2].attr,
+            woken_offset,
+            is_in_namespace: prelude.header.events[event]
+                .attr
+                .sample_type()
+                .contains(SampleType::RAW),
+        });
+        if extractor.wakes.is_some_and(|it| it.is_in_namespace) {
+            tracker.is_in_pid_namespace();
+        }
         let search = SleeperSearch {
             machine: prelude.machine.clone(),
             events: prelude.header.events.clone(),
@@ -162,7 +182,11 @@ impl Waits {
                 .for_each(|event| event.attr.set(AttrFlags::CONTEXT_SWITCH, false));
         }
         WaitEncoder::name_causes(&Encoder::new(&stored[0].attr), &mut prelude.machine_records);
-        let encoder = WaitEncoder::replacing(&mut stored[event]);
+        let mut encoder = WaitEncoder::replacing(&mut stored[event]);
+        if let (Some(_), [by_tasks, by_any, ..]) = (extractor.wakes, &mut stored[event + 1..]) {
+            encoder.store_wakers(by_tasks, by_any);
+        }
+        let outsiders = Outsiders::new(Encoder::new(&stored[0].attr));
         if extractor.times_runs {
             tracker.time_runs();
             // It tells readers that a file with no other such record is one in which nothing ran.
@@ -180,6 +204,7 @@ impl Waits {
             extractor,
             news: reporter.news.clone(),
             encoder,
+            outsiders,
             interval: config.checkpoint.unwrap_or(USUAL_WAIT_INTERVAL),
             sums_closed: context.now(),
             has_asked_for_pass: false,
@@ -236,12 +261,14 @@ impl Waits {
 
     pub(crate) fn close_sums(&mut self) {
         self.sums_closed = self.context.now();
+        self.tracker.enter_long_waits();
         self.tracker.close_sums();
     }
 
     /// For the end of a file: also accounts for the open waits, up to now.
     pub(crate) fn cut(&mut self) {
         self.tracker.cut();
+        self.outsiders.forget();
     }
 
     /// The most that the samples of a [`cut`](Self::cut) would take now.
@@ -252,6 +279,10 @@ impl Waits {
     pub(crate) fn take_samples(&mut self) -> Option<WaitSamples> {
         let (mut records, mut pids) = (Vec::new(), FxHashSet::default());
         for waited in self.tracker.take_waits() {
+            if let Some(waker) = &waited.waker {
+                self.outsiders.name(waker, &mut records);
+                pids.insert(waker.thread.pid);
+            }
             self.encoder.waited(&waited, &mut records);
             pids.insert(waited.thread.pid);
         }
