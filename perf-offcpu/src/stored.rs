@@ -27,7 +27,8 @@ impl Timing {
             true => 0,
             false => before(self.span.start) << FIELD_BITS | before(self.span.end),
         };
-        span | u64::from(self.goes_on) * GOES_ON | u64::from(self.is_continued) * IS_CONTINUED
+        let flag = |is_set: bool, bit: u64| if is_set { bit } else { 0 };
+        span | flag(self.goes_on, GOES_ON) | flag(self.is_continued, IS_CONTINUED)
     }
 
     /// Reads the `address` of such a sample.

@@ -195,15 +195,15 @@ impl Shape<'_> {
     }
 
     fn hide(&mut self, matches: &[bool]) {
+        // Without the frame that names a waker, its stack would pass for the waiter's.
+        let functions = &self.names.functions;
+        let is_shown = |line: &Line| {
+            !matches[line.function as usize]
+                || functions[line.function as usize].kind == FrameKind::Waker
+        };
         let mut is_hidden = Vec::new();
         for location in &mut self.names.locations {
-            let shown = Box::from_iter(
-                location
-                    .lines
-                    .iter()
-                    .copied()
-                    .filter(|line| !matches[line.function as usize]),
-            );
+            let shown = Box::from_iter(location.lines.iter().copied().filter(is_shown));
             is_hidden.push(shown.is_empty());
             if !shown.is_empty() {
                 location.lines = shown;

@@ -13,6 +13,8 @@ use rustc_hash::FxHashMap;
 
 /// What a sample of an event that is no clock stands for, if no thread has two.
 const USUAL_INTERVAL: u64 = 250_000;
+/// Stock perf's sums of waits have these, which only keep them last in the file.
+const MADE_UP_TIMES: u64 = u64::MAX << 32;
 
 /// What a thread did for some time.
 #[derive(Clone, Copy)]
@@ -76,6 +78,9 @@ impl Sink for ByThread {
         else {
             return;
         };
+        if time >= MADE_UP_TIMES {
+            return;
+        }
         let lane = self.0.entry((thread.pid, thread.tid)).or_default();
         let (start, end, goes_on) =
             wait.map_or((time, time, false), |it| (it.start, it.end, it.goes_on));
@@ -133,10 +138,14 @@ impl Timeline {
         let interval = usual_interval(threads.values(), |sample| {
             !events[sample.event as usize].is_wait
         });
-        let lane = |it: Collected| Lane {
-            thread: it.last.1,
-            is_idle: it.is_idle,
-            pieces: pieces(&profile, it.samples, interval),
+        let lane = |it: Collected| {
+            let pieces = pieces(&profile, it.samples, interval);
+            Lane {
+                thread: it.last.1,
+                // One that worked and then hung also waits nearly all the time.
+                is_idle: it.is_idle && hardly_ran(&pieces),
+                pieces,
+            }
         };
         let mut lanes = Vec::from_iter(threads.into_values().map(lane));
         lanes.sort_by_key(|lane| (lane.pieces[0].start, lane.thread.tid));
@@ -174,6 +183,16 @@ impl Timeline {
     pub(crate) fn seconds(&self, time: u64) -> f64 {
         time.saturating_sub(self.profile.origin.0) as f64 / 1e9
     }
+}
+
+fn hardly_ran(pieces: &[Piece]) -> bool {
+    let weight = |is_running: bool| -> u128 {
+        let chosen = pieces
+            .iter()
+            .filter(|it| (it.reason == Reason::None) == is_running);
+        chosen.map(|it| u128::from(it.weight)).sum()
+    };
+    weight(true) * 50 < weight(false)
 }
 
 fn usual_interval<'a>(
@@ -216,7 +235,11 @@ fn pieces(profile: &Profile, samples: Vec<Kept>, interval: u64) -> Vec<Piece> {
         );
         match pieces.last_mut() {
             Some(last) if open && event.is_wait && last.end == start => {
-                (last.end, last.weight) = (end, last.weight.saturating_add(weight))
+                (last.end, last.weight) = (end, last.weight.saturating_add(weight));
+                // Across a rotation, only the last part knows the waker.
+                if last.reason == profile.stacks.reason_of(stack) {
+                    last.leaf = leaf;
+                }
             }
             _ if event.is_wait => pieces.push(Piece {
                 start,

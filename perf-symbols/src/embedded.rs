@@ -2,17 +2,17 @@
 
 use object::{Object, ObjectSection};
 use perf_gotable::GoTable;
-use std::io::Cursor;
+use std::io::Read;
 
-const LARGEST_MINI: usize = 256 << 20;
+const LARGEST_MINI: u64 = 256 << 20;
 
 /// MiniDebugInfo: an ELF file with the symbols that `.dynsym` lacks.
 pub(crate) fn mini_debug_file(file: &object::File<'_>) -> Option<Vec<u8>> {
-    let mut packed = file.section_by_name(".gnu_debugdata")?.data().ok()?;
-    // It takes no memory until it is written to.
-    let mut room = Cursor::new(vec![0; LARGEST_MINI].into_boxed_slice());
-    lzma_rs::xz_decompress(&mut packed, &mut room).ok()?;
-    Some(room.get_ref()[..room.position() as usize].to_vec())
+    let packed = file.section_by_name(".gnu_debugdata")?.data().ok()?;
+    let mut mini = Vec::new();
+    let mut reader = lzma_rust2::XzReader::new(packed, false).take(LARGEST_MINI);
+    reader.read_to_end(&mut mini).ok()?;
+    (reader.limit() > 0).then_some(mini)
 }
 
 pub(crate) fn go_table<'a>(file: &object::File<'a>) -> Option<GoTable<&'a [u8]>> {

@@ -182,7 +182,7 @@ impl Unwinder {
             frame.registers.frame_pointer(),
             frame.registers.stack_pointer(),
         );
-        let is_go = matches!(advice, Advice::Go(_));
+        let is_go = matches!(advice, Advice::Go(GoRule { by_size: None, .. }));
         if matches!(advice, Advice::Go(_) | Advice::None)
             && let Some(rule) = signal_frame::rule(&frame.registers, frame.sample)
         {
@@ -352,7 +352,7 @@ impl Unwinder {
                 _ => {}
             }
         }
-        // Go's tables mark no root. Its chains end only there, unless the kernel cut them, and
+        // Without Go's table no root is known. Its chains end only there, unless the kernel cut them, and
         // the kernel's own frames count towards that.
         is_go && sample.chain.len() < KERNELS_MOST_FRAMES / 2
     }
@@ -367,7 +367,8 @@ fn leave_by_frame_pointer(
     // A chain of frame pointers ends in zero, but a lone zero could be anything.
     let has_come_by_one = frame.guessing.is_some() && frame.by_frame_pointer == frames.len();
     frame.by_frame_pointer = frames.len() + 1;
-    if frame.registers.frame_pointer() == Some(0) && has_come_by_one {
+    // Code that cannot be read may never have touched the zero that its thread began with.
+    if frame.registers.frame_pointer() == Some(0) && has_come_by_one && lack != End::Unreadable {
         return Err(End::Root);
     }
     frame.guessing.get_or_insert((frames.len(), lack));

@@ -66,6 +66,16 @@ fn wake_listener(
             "it takes no signals, as while it starts or with -Xrs",
         ));
     }
+    // A program that embeds a JVM may have taken the signal for itself.
+    let maps = std::fs::read(proc.path(format!("proc/{pid}/maps")))?;
+    if !maps
+        .split(|&byte| byte == b'\n')
+        .any(|line| line.ends_with(b"/libjli.so"))
+    {
+        return Err(io::Error::other(
+            "the java command did not start it, so a signal could end it",
+        ));
+    }
     let trigger = format!(".attach_pid{inner_pid}");
     openat(
         tmp,

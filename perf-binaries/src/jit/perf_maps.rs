@@ -302,7 +302,10 @@ impl Followed {
         else {
             return;
         };
-        if self.origin == Origin::User && open_map(tmp, self.inner_pid).is_err() {
+        if self.origin == Origin::User
+            && !self.asks_for_names
+            && open_map(tmp, self.inner_pid).is_err()
+        {
             self.origin = Origin::Asked;
         }
         match jvm::ask_for_map(&proc, pid, tmp, self.inner_pid) {

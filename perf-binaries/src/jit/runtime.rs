@@ -24,7 +24,14 @@ impl Runtime {
         let name = as_path(path).file_name()?.as_encoded_bytes();
         let name = name.strip_prefix(b"lib").unwrap_or(name);
         let end = name.iter().position(|byte| !byte.is_ascii_alphabetic());
-        Some(match &name[..end.unwrap_or(name.len())] {
+        let (stem, rest) = name.split_at(end.unwrap_or(name.len()));
+        // Only a version or `.so` may follow: `node_exporter` is another program.
+        if let [b'_' | b'-', next, ..] = rest
+            && next.is_ascii_alphabetic()
+        {
+            return None;
+        }
+        Some(match stem {
             b"node" | b"nodejs" => Self::Node,
             b"jvm" => Self::Jvm,
             b"python" => Self::Python,

@@ -69,9 +69,11 @@ pub(super) fn rows<'a>(view: &View<'a>, order: Order) -> Vec<Row<'a>> {
     // For each row, the last stack that held it, and its own and total weights. Those of waits have further keys.
     let (mut plain, mut of_waits) = (Vec::<(usize, [Weights; 2])>::new(), Vec::new());
     let (mut keys, mut lines, mut stack) = (Numbered::default(), Vec::new(), 0);
-    let sets_idle_apart = view
-        .stacks()
-        .any(|(key, _)| key.reason != Reason::None && key.reason != Reason::Cpu && !key.is_idle);
+    // A thread can be idle in only one of two runs, and must still have one row.
+    let sets_idle_apart = view.sides().count() == 1
+        && view.stacks().any(|(key, _)| {
+            key.reason != Reason::None && key.reason != Reason::Cpu && !key.is_idle
+        });
     for (side, is_base) in view.sides() {
         let (profile, numbers) = (side.profile, labels.of_functions(side.profile));
         let label = |line: &Line| numbers[line.function as usize];
@@ -123,7 +125,7 @@ pub(super) fn rows<'a>(view: &View<'a>, order: Order) -> Vec<Row<'a>> {
         .map(|(label, sums)| ((label, Reason::None, false, None), sums));
     let name = |label: u32| labels.list[label as usize].name;
     let row = |((label, reason, is_idle, waker), (_, [own, total])): (
-        (u32, _, _, Option<(u32, Option<u32>)>),
+        (u32, _, _, Option<WakerLabels>),
         (_, [Weights; 2]),
     )| Row {
         label: labels.list[label as usize],
@@ -157,3 +159,6 @@ pub(super) fn rows<'a>(view: &View<'a>, order: Order) -> Vec<Row<'a>> {
     });
     rows
 }
+
+/// Of the frame that names a waker, and of its function.
+type WakerLabels = (u32, Option<u32>);

@@ -16,6 +16,7 @@ const MISSED_SAMPLES: u64 = 4;
 const MOST_ALIKE: usize = 3;
 const MOST_CALLERS: usize = 16;
 const LONGEST_NAME: usize = 60;
+const LONGEST_UNSEEN: u64 = 100_000_000;
 
 struct Stall<'a> {
     lane: &'a Lane,
@@ -36,7 +37,9 @@ impl Timeline {
             .lanes
             .iter()
             .partition(|lane| lane.is_idle && has_others);
+        // Where waits are recorded, a short gap is time in the kernel. A long one is a pause or a loss.
         let has_waits = lanes.iter().any(|lane| lane.pieces.iter().any(is_blocked));
+        let gap = (MISSED_SAMPLES * self.interval).max(if has_waits { LONGEST_UNSEEN } else { 0 });
         let mut own_functions = FxHashMap::default();
         let mut own = |leaf| {
             *own_functions.entry(leaf).or_insert_with(|| {
@@ -49,9 +52,7 @@ impl Timeline {
         let mut alike = FxHashMap::<_, Vec<Stall<'_>>>::default();
         for lane in lanes {
             let goes_on = |a: &Piece, b: &Piece| {
-                !is_blocked(a)
-                    && !is_blocked(b)
-                    && (has_waits || b.start < a.end.saturating_add(MISSED_SAMPLES * self.interval))
+                !is_blocked(a) && !is_blocked(b) && b.start < a.end.saturating_add(gap)
             };
             let bursts = Vec::from_iter(
                 lane.pieces

@@ -64,6 +64,8 @@ impl Location {
     }
 }
 
+type LacksByPlace = Vec<Option<Lack>>;
+
 /// Also says why each place lacks a name, and what went wrong with downloads.
 pub(crate) fn find(
     stacks: &Stacks,
@@ -71,7 +73,7 @@ pub(crate) fn find(
     texts: &Numbered<Box<[u8]>>,
     locator: &Locator,
     options: &Options,
-) -> Result<(Names, Vec<Option<Lack>>, Vec<Caveat>), Error> {
+) -> Result<(Names, LacksByPlace, Vec<Caveat>), Error> {
     let (asked, done) = (places_by_binary(stacks, binaries), AtomicUsize::new(0));
     let namer = Namer::new(locator, options.names);
     let downloads = Downloads::new(options)?;

@@ -71,7 +71,7 @@ impl<'a> Filter<'a> {
             .min(span.end.saturating_sub(1));
         times.start = times.start.max(start);
         (
-            times.start..times.end.min(span.end),
+            times.start..times.end.min(span.end).max(times.start),
             self.share_of(weight, (start, span.end)),
         )
     }

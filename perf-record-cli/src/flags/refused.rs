@@ -28,7 +28,7 @@ pub(super) struct RefusedFlags {
     /// A copy of /proc/kcore serves AUX tracing, which is left to perf; kernel symbols need none
     #[arg(long)]
     kcore: bool,
-    /// Recording never uses the network; set DEBUGINFOD_URLS for perf report instead
+    /// Recording never uses the network; give --debuginfod to perf-view instead
     #[arg(long, value_name = "URLS", num_args = OPTIONAL, require_equals = true)]
     debuginfod: Option<OsString>,
 }

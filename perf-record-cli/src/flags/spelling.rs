@@ -17,6 +17,7 @@ const OWN: &[&str] = &[
     "convert",
     "fsync",
     "generate",
+    "jit",
     "json",
     "list-events",
     "mmap-window",
@@ -26,14 +27,25 @@ const OWN: &[&str] = &[
     "replay-rate",
     "replay-size",
     "single-file",
+    "stalls",
+    "timeline",
     "unwind",
     "version",
     "view",
+    "wakers",
     "writer",
 ];
 
 /// Flags that came after the first release. They take no abbreviation from an earlier one.
-const LATER: &[&str] = &["data-mmap", "latency", "sample-mem-info"];
+const LATER: &[&str] = &[
+    "data-mmap",
+    "jit",
+    "latency",
+    "sample-mem-info",
+    "stalls",
+    "timeline",
+    "wakers",
+];
 
 /// Flags that other tools have, and how the same is done here.
 const ELSEWHERE: &[(&[&str], &str)] = &[

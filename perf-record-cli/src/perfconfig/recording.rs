@@ -120,7 +120,7 @@ fn why_ignored(setting: &Setting) -> Option<String> {
     let key = &*setting.entry.key;
     if key == "record.debuginfod" && !setting.entry.value.is_empty() {
         return Some(format!(
-            "{setting} is ignored, since recording never uses the network; set DEBUGINFOD_URLS for perf report"
+            "{setting} is ignored, since recording never uses the network; give --debuginfod to perf-view"
         ));
     }
     let is_near = |known: &&&str| strsim::damerau_levenshtein(key, known) <= 2;

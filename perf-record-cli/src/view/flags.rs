@@ -264,6 +264,20 @@ impl Flags {
             Format::Tar if !self.diff.is_empty() || self.is_choosy() => {
                 "an archive holds whole recordings; give the flags that choose a part when you view it"
             }
+            Format::Tar
+                if !self.hide.is_empty()
+                    || self.callers.is_some()
+                    || self.source.is_some()
+                    || self.by.is_some() =>
+            {
+                "an archive holds whole recordings; give the flags that shape a view when you view it"
+            }
+            _ if self.invert
+                && (self.shows_time(format)
+                    || matches!(format, Format::Table | Format::Json | Format::Tar)) =>
+            {
+                "--invert turns a flame graph over; give -o with a name that ends in .svg"
+            }
             Format::Table | Format::Json => return Ok(()),
             _ if self.top.is_some() || self.sort.is_some() => {
                 "--top and --sort are only for the table; leave them out"

@@ -117,12 +117,11 @@ fn the_readme() {
 #[test]
 fn the_recipes() {
     require!(Perf, Root, Tracefs, Cc);
-    let [waits, signal, tracepoint, phase] = &blocks("docs/recipes.md", "sh")[..] else {
+    // The first two have tests with known answers beside those of waits.
+    let [_, _, signal, tracepoint, phase] = &blocks("docs/recipes.md", "sh")[..] else {
         panic!("each recipe needs its part in this test");
     };
     let dir = stage();
-    assert_has(&run(&dir, waits), "nanosleep");
-    run(&dir, "perf-view waits.data -o waits.svg");
 
     let server = ChildGuard::spawn(&mut testkit::workload("deep 1 600"));
     let signal = signal.replace(

@@ -42,7 +42,9 @@ fn the_recipe_for_an_idle_cpu_shows_the_lock_and_its_holder() {
     require!(Root, Tracefs, Cc);
     let printed = follow("when the CPU is idle?", "lock");
     assert!(
-        printed.contains("lock    causes  on_lock\n")
+        printed
+            .lines()
+            .any(|row| row.contains("%  lock ") && row.ends_with(" on_lock"))
             && printed.contains("on_lock [woken by causes] hold"),
         "{printed}"
     );

@@ -74,6 +74,10 @@ fn a_signal_a_child_a_timer_a_disk_and_an_outsider_are_named_and_no_bystander_is
     stacks
         .lines
         .retain(|(stack, _)| !stack.ends_with("[runnable];") && !stack.ends_with("[preempted];"));
+    // The child's own nap is under `on_child` too.
+    stacks
+        .lines
+        .retain(|(stack, _)| !stack.trim_start_matches(';').starts_with("leaver"));
     let us = std::fs::read_to_string("/proc/self/comm").unwrap();
     for (waiter, waker) in [
         ("on_input", format!("[woken by {}];", us.trim())),

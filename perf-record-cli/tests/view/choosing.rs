@@ -96,7 +96,7 @@ fn a_span_counts_from_the_first_sample_of_all_files() {
             + total(&folded(&dir, "late early --time 30ms-")),
         total(&folded(&dir, "late early"))
     );
-    assert!(refusal(&dir, "early --time 1h-", 255).contains("times count from the first sample"));
+    assert!(refusal(&dir, "early --time 1h-", 255).contains("times count from its start"));
     record(&dir, "--no-timestamp ./shop 1");
     assert!(refusal(&dir, "--time 0-1", 255).contains("no times"));
 }

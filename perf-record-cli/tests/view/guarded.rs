@@ -286,7 +286,7 @@ fn fifos_and_sparse_files_hold_nothing_up_and_fill_no_cache() {
         &dir,
         "$R -e task-clock -o perf.data sh -c 'truncate -s 900M /tmp/perf-$$.map; exec ./jit map' >pid
          $V; rm /tmp/perf-$(cat pid).map
-         $R -e task-clock -o perf.data -k 1 ./jit dump; truncate -s 200G jit-*.dump; $V",
+         $R -e task-clock -o perf.data -N -k 1 ./jit dump; truncate -s 200G jit-*.dump; $V",
     );
     assert!(said.contains(".map is not kept: it is sparse"), "{said}");
     assert!(said.contains(".dump: it is larger than 16 GiB"), "{said}");

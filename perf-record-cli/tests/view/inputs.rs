@@ -167,8 +167,11 @@ fn recorder_and_viewer_give_one_share_of_whole_stacks() {
         compile(&dir, SHOP, "-o shop");
         compile(
             &dir,
-            SHOP,
-            "-fomit-frame-pointer -fno-asynchronous-unwind-tables -g0 -o blind",
+            &format!(
+                "#define main shop\n{SHOP}\n#undef main
+                 int main(int count, char **words) {{ volatile char more_than_a_copy[100000] = {{0}}; return shop(count, words) + more_than_a_copy[0]; }}"
+            ),
+            "-fomit-frame-pointer -o blind",
         );
         let record = |words: &str, script: &[&str]| {
             let mut command = crate::common::recorder(&dir, words);

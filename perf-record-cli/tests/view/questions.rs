@@ -114,12 +114,12 @@ fn focus_hiding_and_inversion_move_weight_as_they_say() {
         Folded::view(&dir, "--invert").weight("parse;read_body;main;"),
         stacks.weight(";main;read_body;parse;")
     );
-    let message = refusal(&dir, "--focus Pasre", 1);
+    let message = refusal(&dir, "--focus Pasre", 255);
     assert!(
         message.contains("no function matches") && message.contains("are parse"),
         "{message}"
     );
-    assert!(refusal(&dir, "--hide operator[]", 2).contains(r"'operator\[\]'"));
+    assert!(refusal(&dir, "--hide operator[]", 129).contains(r"'operator\[\]'"));
 }
 
 #[test]
@@ -269,7 +269,7 @@ fn an_archive_is_never_unpacked_by_its_own_paths_and_damage_is_told() {
     run(&dir, "truncate -s 9000 whole.tar");
     run(&dir, "tar -cf other.tar q.cc");
     assert!(
-        refusal(&dir, "whole.tar", 1).contains("cut short")
-            && refusal(&dir, "other.tar", 1).contains("no recording")
+        refusal(&dir, "whole.tar", 255).contains("cut short")
+            && refusal(&dir, "other.tar", 255).contains("no recording")
     );
 }

@@ -120,20 +120,25 @@ fn a_recording_of_root_gets_a_cure_that_works() {
         let dir = built();
         record(&dir, &format!("{flags} ./shop 2"));
         let installed = dir.install(VIEWER);
-        let as_nobody = || {
+        let as_nobody = |files: &[&str]| {
             testkit::output(testkit::as_nobody(
                 Command::new(&installed)
+                    .args(files)
                     .current_dir(&dir)
                     .env("HOME", "/none"),
             ))
         };
-        let message = stderr(&as_nobody());
+        let message = stderr(&as_nobody(&[]));
         assert!(
             message.contains("perf.data belongs to root; run sudo perf-view"),
             "{message}"
         );
-        run(&dir, message.split_once("yours: sudo ").unwrap().1);
-        let output = as_nobody();
+        let cure = message.split_once("its names: ").unwrap().1;
+        run(
+            &dir,
+            &cure.replace("sudo perf-view", VIEWER).replace("sudo ", ""),
+        );
+        let output = as_nobody(&["perf.data.tar"]);
         succeeded(&output);
         assert!(String::from_utf8_lossy(&output.stdout).contains("compress_logs"));
     }
@@ -186,9 +191,9 @@ fn a_terminal_gets_progress_after_a_second_and_rows_that_fit() {
     let screen = terminal.screen().contents();
     assert!(screen.starts_with("copy0 and 199 more: "), "{screen}");
     assert!(
-        screen.lines().any(|line| line.len() == 70
+        screen.lines().any(|line| line.chars().count() == 70
             && line.contains("compress_all")
-            && line.contains("..")
+            && line.contains('…')
             && line.ends_with("the_logs")),
         "{screen}"
     );

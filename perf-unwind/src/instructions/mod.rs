@@ -81,7 +81,7 @@ pub(crate) fn read(
                 Reading::NoReturnAddress
             });
         };
-        if arch == Arch::X86_64 && x86::starts_threads(text.around(offset)?) {
+        if arch == Arch::X86_64 && callee.is_none() && x86::starts_threads(text.around(offset)?) {
             return Ok(Reading::Root);
         }
         start.leap(callee);

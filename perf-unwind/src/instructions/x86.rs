@@ -163,6 +163,9 @@ pub(super) fn call_before(before: &[u8], offset: u64) -> Option<Flow> {
         .then_some(Flow::Call(None))
 }
 
+/// The number of the system call that ends a thread.
+const EXIT: u8 = 60;
+
 /// A C library's `clone` clears the frame pointer, calls the thread's function, and ends the thread.
 pub(super) fn starts_threads((before, after): (&[u8], &[u8])) -> bool {
     before
@@ -170,7 +173,11 @@ pub(super) fn starts_threads((before, after): (&[u8], &[u8])) -> bool {
         .rev()
         .take(12)
         .any(|it| it == CLEAR_FRAME_POINTER)
-        && after.windows(2).take(12).any(|it| it == SYSCALL)
+        && after
+            .windows(2)
+            .take(12)
+            .position(|it| it == SYSCALL)
+            .is_some_and(|call| after[..call].contains(&EXIT))
 }
 
 /// Whether it jumps through a pointer at once, as an entry of the PLT does.
