@@ -35,7 +35,8 @@ fn the_time_at_a_lock_goes_to_who_held_it_on_one_cpu_across_cpus_and_in_a_pid_na
         );
         let table = viewed(&dir, "--wakers");
         assert!(
-            table.contains("lock    causes  on_lock [woken by causes] hold_rarely"),
+            table.lines().any(|row| row.contains("%  lock ")
+                && row.ends_with(" on_lock [woken by causes] hold_rarely")),
             "{table}"
         );
         let waits = sum(&samples(dir.join("perf.data")), |it| it.is_wait);

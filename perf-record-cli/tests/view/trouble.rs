@@ -134,10 +134,12 @@ fn a_recording_of_root_gets_a_cure_that_works() {
             "{message}"
         );
         let cure = message.split_once("its names: ").unwrap().1;
-        run(
-            &dir,
-            &cure.replace("sudo perf-view", VIEWER).replace("sudo ", ""),
-        );
+        for step in cure.split(" && ") {
+            run(
+                &dir,
+                &step.replace("sudo perf-view", VIEWER).replace("sudo ", ""),
+            );
+        }
         let output = as_nobody(&["perf.data.tar"]);
         succeeded(&output);
         assert!(String::from_utf8_lossy(&output.stdout).contains("compress_logs"));
