@@ -1,6 +1,5 @@
 //! A regular expression for the names of functions.
 
-use crate::names::Names;
 use regex_lite::Regex;
 use std::str::FromStr;
 
@@ -30,16 +29,12 @@ impl Pattern {
     }
 
     /// For each function, whether it matches.
-    pub(crate) fn matches(&self, names: &Names) -> Vec<bool> {
-        names
-            .functions
-            .iter()
-            .map(|function| self.0.is_match(&function.name))
-            .collect()
+    pub(crate) fn matches<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<bool> {
+        names.map(|name| self.0.is_match(name)).collect()
     }
 
     /// The names that were most likely meant.
-    pub(crate) fn nearest(&self, names: &Names) -> Vec<String> {
+    pub(crate) fn nearest<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<String> {
         let wanted = self
             .text()
             .trim()
@@ -53,12 +48,7 @@ impl Pattern {
                 .fold(0.0, f64::max);
             best.max(f64::from(u8::from(name.contains(&wanted))))
         };
-        let mut ranked = Vec::from_iter(
-            names
-                .functions
-                .iter()
-                .map(|it| (likeness(&it.name), &*it.name)),
-        );
+        let mut ranked = Vec::from_iter(names.map(|name| (likeness(name), name)));
         ranked.sort_by(|a, b| {
             b.0.total_cmp(&a.0)
                 .then((a.1.len(), a.1).cmp(&(b.1.len(), b.1)))

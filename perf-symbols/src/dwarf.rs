@@ -3,6 +3,7 @@
 use crate::demangle::Demangler;
 use crate::found::SourceFrame;
 use crate::scopes::Scopes;
+use crate::sections::{Slice, endian, section};
 use crate::split::SplitUnits;
 use addr2line::{LookupContinuation, LookupResult};
 use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
@@ -14,8 +15,6 @@ use std::sync::Arc;
 
 /// Deeper inlining is left out, from the inside.
 const MOST_INLINED: usize = 256;
-/// A compressed section that claims more is left out.
-const LARGEST_INFLATED: u64 = 4 << 30;
 
 /// The others tell of variables and types, and are the larger part.
 const NEEDED: [SectionId; 10] = [
@@ -31,30 +30,14 @@ const NEEDED: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
-pub(crate) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
-
 pub(crate) struct Sections<'a> {
     sections: DwarfSections<Cow<'a, [u8]>>,
     endian: RunTimeEndian,
 }
 
-pub(crate) fn endian(file: &object::File<'_>) -> RunTimeEndian {
-    if file.is_little_endian() {
-        RunTimeEndian::Little
-    } else {
-        RunTimeEndian::Big
-    }
-}
-
 pub(crate) fn is_in(file: &object::File<'_>) -> bool {
     file.section_by_name(".debug_info")
         .is_some_and(|section| section.size() > 0)
-}
-
-/// Inflated, if it is compressed.
-pub(crate) fn section<'a>(file: &object::File<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
-    let data = file.section_by_name(name)?.compressed_data().ok()?;
-    (data.uncompressed_size <= LARGEST_INFLATED).then(|| data.decompress().ok())?
 }
 
 impl<'a> Sections<'a> {

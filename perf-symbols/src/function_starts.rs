@@ -23,7 +23,10 @@ impl<'a> FunctionStarts<'a> {
         let bases = BaseAddresses::default()
             .set_eh_frame_hdr(index.address())
             .set_eh_frame(frames.address());
-        let (endian, address_size) = (crate::dwarf::endian(file), if file.is_64() { 8 } else { 4 });
+        let (endian, address_size) = (
+            crate::sections::endian(file),
+            if file.is_64() { 8 } else { 4 },
+        );
         let index = EhFrameHdr::new(index.data().ok()?, endian)
             .parse(&bases, address_size)
             .ok()?;

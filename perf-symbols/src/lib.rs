@@ -13,6 +13,7 @@ mod namer;
 mod perf_map;
 mod plt;
 mod scopes;
+mod sections;
 mod sources;
 mod split;
 mod symbols;

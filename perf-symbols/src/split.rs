@@ -1,7 +1,7 @@
 //! Debug information that lies in further files: what dwz has moved out, and split DWARF.
 
-use crate::dwarf::{Slice, endian, section};
 use crate::image::Image;
+use crate::sections::{Slice, endian, section};
 use addr2line::SplitDwarfLoad;
 use gimli::{Dwarf, DwarfPackage, EndianSlice, Reader, SectionId};
 use object::{Object, ObjectSection};
