@@ -182,7 +182,7 @@ impl Unwinder {
             frame.registers.frame_pointer(),
             frame.registers.stack_pointer(),
         );
-        let is_go = matches!(advice, Advice::Go(GoRule { by_size: None, .. }));
+        let is_go = matches!(advice, Advice::Go(_));
         if matches!(advice, Advice::Go(_) | Advice::None)
             && let Some(rule) = signal_frame::rule(&frame.registers, frame.sample)
         {
@@ -324,7 +324,7 @@ impl Unwinder {
         space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
     ) -> bool {
-        let (arch, mut is_go) = (sample.registers.arch, false);
+        let (arch, mut is_go_without_table) = (sample.registers.arch, false);
         let mut last = None;
         for &pointer in sample.chain_from(frame).unwrap_or_default() {
             // A recursion comes back to the same rule.
@@ -338,7 +338,7 @@ impl Unwinder {
                 return false;
             };
             frames.push(address);
-            is_go = matches!(advice, Advice::Go(_));
+            is_go_without_table = matches!(advice, Advice::Go(GoRule { by_size: None, .. }));
             match advice {
                 Advice::Rule(rule) if rule.is_outermost() => return true,
                 // What the kernel read next is no return address, or skips a frame.
@@ -354,7 +354,7 @@ impl Unwinder {
         }
         // Without Go's table no root is known. Its chains end only there, unless the kernel cut them, and
         // the kernel's own frames count towards that.
-        is_go && sample.chain.len() < KERNELS_MOST_FRAMES / 2
+        is_go_without_table && sample.chain.len() < KERNELS_MOST_FRAMES / 2
     }
 }
 

@@ -1,6 +1,6 @@
 //! Go, Python and Java.
 
-use crate::common::{Folded, prepared};
+use crate::common::{Folded, prepared, recorder, succeeded};
 use testkit::{program, require};
 
 const GO: &str = r#"package main
@@ -37,6 +37,22 @@ fn go_is_whole_through_its_assembly_code_and_has_nothing_above_mstart() {
     stacks.assert_share(100, "p;runtime.mstart", ";runtime.mstart");
     // With frame pointers in the C code, as the warning advises.
     stacks.assert_share(98, ";main.main;*;spin;", ";spin;");
+}
+
+#[test]
+fn a_chain_of_go_that_the_kernel_has_cut_is_not_whole() {
+    require!(PerfEvents);
+    let Some(_) = program("go") else { return };
+    // The copy holds some 30 of its 100 frames.
+    let source = "package main\n//go:noinline\nfunc deep(n int) (sum int) {\n var pad [128]int
+        if n > 0 { pad[n%128] = deep(n - 1); return pad[n*7%128] }
+        for i := 0; i < 300000000; i++ { sum += i * i }\n return\n}\nfunc main() { deep(100) }";
+    let dir = prepared(&[("p.go", source)], "go build p.go");
+    for (most, root) in [(50, "p;[callers unknown];"), (127, "p;runtime.goexit")] {
+        let words = format!("-o perf.data --unwind -e task-clock/max-stack={most}/ ./p");
+        succeeded(&testkit::output(&mut recorder(&dir, &words)));
+        Folded::view(&dir, "").assert_share(90, root, ";main.deep;");
+    }
 }
 
 #[test]
