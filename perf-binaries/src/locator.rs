@@ -149,10 +149,13 @@ impl Locator {
     pub fn locate(&self, id: BuildId, path: &[u8]) -> Located {
         let located = self.search(id, path, None);
         match &located.image {
-            Some(Elf::File(file)) => self.archives.keep(of_build(id, 0), as_path(path), file),
+            Some(Elf::File(file)) => {
+                self.archives
+                    .keep(of_build(id, Part::Binary), as_path(path), file)
+            }
             Some(Elf::Vdso(image)) => {
                 self.archives
-                    .keep_bytes(of_build(id, 0), as_path(path), image)
+                    .keep_bytes(of_build(id, Part::Binary), as_path(path), image)
             }
             None => {}
         }
@@ -163,7 +166,7 @@ impl Locator {
             .filter(|it| located.image.is_none() || !elf::contents(it).code)
         {
             self.archives.keep(
-                of_build(id, 1),
+                of_build(id, Part::DebugFile),
                 &as_path(path).with_added_extension("debug"),
                 debug_file,
             );
@@ -221,14 +224,17 @@ impl Locator {
     /// The cache's copy of `/proc/kallsyms` for the kernel `id`.
     pub fn kernel_symbols(&self, id: BuildId) -> Option<File> {
         self.archives
-            .answer(of_build(id, 2))
+            .answer(of_build(id, Part::KernelSymbols))
             .or_else(|| self.cached(id, KALLSYMS_LEAF).next())
     }
 
     /// Says that `list` has named the kernel `id`, wherever it is from.
     pub fn note_kernel_symbols(&self, id: BuildId, list: &[u8]) {
-        self.archives
-            .keep_bytes(of_build(id, 2), Path::new(KALLSYMS_LEAF), list);
+        self.archives.keep_bytes(
+            of_build(id, Part::KernelSymbols),
+            Path::new(KALLSYMS_LEAF),
+            list,
+        );
     }
 
     /// Has the binary at `path` kept in the cache, unless it lacks the `expected` id. Returns its id.
@@ -251,7 +257,7 @@ impl Locator {
         let mut files: Vec<_> = given
             .flat_map(|it| outside::open_following(&it.path))
             .collect();
-        files.extend(self.archives.answer(of_build(id, 0)));
+        files.extend(self.archives.answer(of_build(id, Part::Binary)));
         // The mapped file is in memory already, and the queue lets go of one only once the cache has it.
         files.extend(live.and_then(|mapping| mapped::open_mapped(&self.root, mapping)));
         files.extend(self.queue.as_ref().and_then(|queue| queue.open_held(id)));
@@ -276,10 +282,13 @@ impl Locator {
             self.choosers().clone(),
         );
         let beside = beside.inspect(|(path, file)| self.note(file, path));
-        let mut debug_files = (self.archives.answer(of_build(id, 1)).into_iter())
-            .chain(self.cached(id, DEBUG_LEAF))
-            .chain(beside.map(|(_, file)| file))
-            .chain(self.downloaded(id, "debuginfo"));
+        let mut debug_files = (self
+            .archives
+            .answer(of_build(id, Part::DebugFile))
+            .into_iter())
+        .chain(self.cached(id, DEBUG_LEAF))
+        .chain(beside.map(|(_, file)| file))
+        .chain(self.downloaded(id, "debuginfo"));
         let own = image.as_ref().and_then(outside::inode);
         files.extend(
             debug_files.find(|file| outside::inode(file) != own && search.proof.holds_for(file)),
@@ -360,7 +369,14 @@ impl Locator {
     }
 }
 
-/// For its binary (0), its debug file (1), or a kernel's symbols (2).
-fn of_build(id: BuildId, which: u8) -> Question {
-    Question::new("build", &[id.as_bytes(), &[which]])
+/// Archives hold hashes of these numbers.
+#[derive(Clone, Copy)]
+enum Part {
+    Binary = 0,
+    DebugFile = 1,
+    KernelSymbols = 2,
+}
+
+fn of_build(id: BuildId, part: Part) -> Question {
+    Question::new("build", &[id.as_bytes(), &[part as u8]])
 }

@@ -110,6 +110,9 @@ fn from_kernel(record: Record<'_>) -> bool {
 }
 
 impl Layouts {
+    /// Times from here on only keep a record last in its file. See [`real_time`](Self::real_time).
+    pub const FIRST_MADE_UP_TIME: u64 = u64::MAX << 32;
+
     /// The layouts of these events.
     pub fn new(events: &[Event]) -> Self {
         let owners = events.iter().enumerate();
@@ -229,9 +232,8 @@ impl Layouts {
     /// perf does with its sums of short waits.
     #[inline]
     pub fn real_time(&self, record: Record<'_>) -> Option<u64> {
-        const FIRST_MADE_UP: u64 = u64::MAX << 32;
         self.time(record)
-            .filter(|time| (1..FIRST_MADE_UP).contains(time))
+            .filter(|time| (1..Self::FIRST_MADE_UP_TIME).contains(time))
     }
 
     /// The call chain in a sample, if it has one.

@@ -12,7 +12,7 @@ use crate::stacks::{Key, Stacks, Sum};
 use perf_binaries::Locator;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// The distinct stacks of one or more recordings, with names and weights.
 ///
@@ -33,8 +33,10 @@ pub struct Profile {
     pub(crate) lost: u64,
     /// When records were lost, and how many.
     pub(crate) losses: Vec<(u64, u64)>,
-    /// What spans of time count from, on the recordings' clock, and its date.
-    pub(crate) origin: (u64, Option<SystemTime>),
+    /// What spans of time count from, on the recordings' clock.
+    pub(crate) origin: u64,
+    /// The same since 1970, or zero if that is not known.
+    pub(crate) date: Duration,
     pub(crate) grouping: Grouping,
     pub(crate) is_inverted: bool,
     pub(crate) has_wakers: bool,

@@ -57,11 +57,11 @@ impl Shape<'_> {
     pub(crate) fn choose(&mut self, options: &Options) -> Vec<Caveat> {
         let mut unmatched = Vec::new();
         let mut matches = |pattern: &Pattern, names: &Names| {
-            let matches = pattern.matches(names.functions.iter().map(|it| &*it.name));
+            let matches = pattern.matches(names.of_functions());
             if !matches.contains(&true) {
                 unmatched.push(Caveat::NoMatch {
                     pattern: pattern.text().into(),
-                    nearest: pattern.nearest(names.functions.iter().map(|it| &*it.name)),
+                    nearest: pattern.nearest(names.of_functions()),
                 });
             }
             matches

@@ -48,20 +48,24 @@ pub(crate) fn share(part: u64, whole: u64) -> f64 {
 
 /// Template arguments go first, from the innermost. Then the middle does, since a method's own name is at the end.
 pub(crate) fn shortened(name: &str, most: usize) -> String {
-    let mut shorter = [usize::MAX, 2, 1, 0]
-        .into_iter()
-        .map(|depth| with_arguments_to(depth, name));
-    shorter
-        .find(|it| it.chars().count() <= most)
-        .unwrap_or_else(|| {
-            let text = Vec::from_iter(with_arguments_to(0, name).chars());
-            let end = text.len() - most / 2;
-            text[..most.saturating_sub(1) / 2]
-                .iter()
-                .chain(&['…'])
-                .chain(&text[end..])
-                .collect()
-        })
+    let fits = |text: &str| text.chars().count() <= most;
+    let mut text = name.to_owned();
+    for depth in [2, 1, 0] {
+        if fits(&text) {
+            return text;
+        }
+        text = with_arguments_to(depth, name);
+    }
+    if fits(&text) {
+        return text;
+    }
+    let text = Vec::from_iter(text.chars());
+    let (start, end) = (most.saturating_sub(1) / 2, text.len() - most / 2);
+    text[..start]
+        .iter()
+        .chain(&['…'])
+        .chain(&text[end..])
+        .collect()
 }
 
 /// Those nested more deeply become `<…>`. Rust's `<T as Trait>` holds no arguments, and `operator<` none.

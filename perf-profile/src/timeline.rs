@@ -9,12 +9,11 @@ use crate::sink::{Sample, Sink, StackId, Thread};
 use crate::source::Source;
 use crate::trie::NO_NODE;
 use crate::view::Choice;
+use perf_data::Layouts;
 use rustc_hash::FxHashMap;
 
 /// What a sample of an event that is no clock stands for, if no thread has two.
 const USUAL_INTERVAL: u64 = 250_000;
-/// Stock perf's sums of waits have these, which only keep them last in the file.
-const MADE_UP_TIMES: u64 = u64::MAX << 32;
 
 /// What a thread did for some time.
 #[derive(Clone, Copy)]
@@ -64,6 +63,16 @@ struct Collected {
     samples: Vec<Kept>,
 }
 
+impl Collected {
+    /// `seen` is a time, and the thread as it was named then.
+    fn note(&mut self, seen: (u64, Thread), is_idle: bool) {
+        if seen.0 >= self.last.0 {
+            self.last = seen;
+        }
+        self.is_idle |= is_idle;
+    }
+}
+
 impl Sink for ByThread {
     fn take(&mut self, sample: &Sample) {
         let &Sample {
@@ -78,18 +87,13 @@ impl Sink for ByThread {
         else {
             return;
         };
-        if time >= MADE_UP_TIMES {
+        if time >= Layouts::FIRST_MADE_UP_TIME {
             return;
         }
         let lane = self.0.entry((thread.pid, thread.tid)).or_default();
         let (start, end, goes_on) =
             wait.map_or((time, time, false), |it| (it.start, it.end, it.goes_on));
-        lane.last = if time >= lane.last.0 {
-            (time, thread)
-        } else {
-            lane.last
-        };
-        lane.is_idle |= wait.is_some_and(|it| it.is_idle);
+        lane.note((time, thread), wait.is_some_and(|it| it.is_idle));
         lane.samples.push(Kept {
             start,
             end,
@@ -114,12 +118,7 @@ impl Timeline {
         let mut threads = FxHashMap::<_, Collected>::default();
         for (ids, mut more) in sinks.into_iter().flat_map(|sink| sink.0) {
             let lane = threads.entry(ids).or_default();
-            lane.last = if more.last.0 >= lane.last.0 {
-                more.last
-            } else {
-                lane.last
-            };
-            lane.is_idle |= more.is_idle;
+            lane.note(more.last, more.is_idle);
             more.samples.retain(|it| {
                 counts[it.event as usize] && profile.stacks.leaf_of(it.stack) != NO_NODE
             });
@@ -181,7 +180,7 @@ impl Timeline {
 
     /// In seconds, as spans of time are given.
     pub(crate) fn seconds(&self, time: u64) -> f64 {
-        time.saturating_sub(self.profile.origin.0) as f64 / 1e9
+        time.saturating_sub(self.profile.origin) as f64 / 1e9
     }
 }
 

@@ -7,16 +7,11 @@ use gimli::{Dwarf, DwarfPackage, EndianSlice, Reader, SectionId};
 use object::{Object, ObjectSection};
 use perf_binaries::Locator;
 use perf_data::BuildId;
+use perf_procfs::text::as_path;
 use std::borrow::Cow;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use typed_arena::Arena;
-
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
 
 /// The name of the other file, and the checksum that both have.
 fn supplement<'a>(file: &object::File<'a>) -> Option<(&'a [u8], &'a [u8])> {

@@ -120,11 +120,8 @@ impl PerfMaps {
         mapping: &Mapping<'_>,
         time: u64,
     ) -> Option<PerfMap> {
-        if let Some((naming, runtime)) = self
-            .common
-            .naming
-            .as_ref()
-            .zip(Runtime::of_binary(mapping.path))
+        if let Some(naming) = &self.common.naming
+            && let Some(runtime) = Runtime::of_binary(mapping.path)
         {
             naming.note_binary(mapping.pid, runtime);
         }

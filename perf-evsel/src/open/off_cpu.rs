@@ -58,7 +58,7 @@ impl OpenEvents {
     }
 
     fn woken_offset(&self) -> Option<usize> {
-        self.listed().find(|planned| planned.cpus.is_empty())?;
+        self.listed().find(|planned| planned.watches_all_wakes())?;
         let format =
             std::fs::read_to_string(self.tracefs()?.join("events/sched/sched_waking/format"))
                 .ok()?;
@@ -79,7 +79,10 @@ impl OpenEvents {
             start_disabled,
             ..
         } = &self.plan;
-        let Some(event) = events.iter().position(|planned| planned.cpus.is_empty()) else {
+        let Some(event) = events
+            .iter()
+            .position(|planned| planned.watches_all_wakes())
+        else {
             return Ok(());
         };
         let mut attr = events[event].event.attr;

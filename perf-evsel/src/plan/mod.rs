@@ -64,6 +64,11 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
+    /// That event is opened on whole CPUs whatever the target is, so it has none of the target's.
+    pub(crate) fn watches_all_wakes(&self) -> bool {
+        self.cpus.is_empty()
+    }
+
     /// Whether its samples carry running totals, as with `:S`. Readers subtract those by id.
     pub(crate) fn reads_counters(&self) -> bool {
         self.event.attr.sample_type().contains(SampleType::READ)

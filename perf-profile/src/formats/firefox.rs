@@ -48,15 +48,10 @@ fn table(len: usize, mut columns: Value, constant: &[(&str, Value)]) -> Value {
 impl Timeline {
     /// Writes it for the Firefox Profiler and Perfetto. Samples are weighted in milliseconds, and a wait has one at each end.
     pub fn write_firefox_profile(&self, out: impl Write) -> io::Result<()> {
-        let start = self
-            .profile
-            .origin
-            .1
-            .and_then(|date| date.duration_since(std::time::UNIX_EPOCH).ok());
         let meta = json!({
             "categories": CATEGORIES.map(|(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] })),
             "interval": self.interval as f64 / 1e6,
-            "startTime": start.unwrap_or_default().as_secs_f64() * 1e3,
+            "startTime": self.profile.date.as_secs_f64() * 1e3,
             "product": self.profile.title,
             "processType": 0,
             "version": 24,
@@ -129,7 +124,7 @@ impl Timeline {
             }
         }
         samples.sort_by_key(|sample| sample.0);
-        let milliseconds = |time: u64| (time.saturating_sub(profile.origin.0) / 1000) as f64 / 1e3;
+        let milliseconds = |time: u64| (time.saturating_sub(profile.origin) / 1000) as f64 / 1e3;
         // These are the bulk, and are not worth a tree of values.
         write!(
             out,

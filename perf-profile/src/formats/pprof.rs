@@ -89,11 +89,7 @@ impl Profile {
         message.period = views
             .first()
             .map_or(0, |view| (view.total() / view.samples().max(1)) as i64);
-        let start = self
-            .origin
-            .1
-            .and_then(|date| date.duration_since(std::time::UNIX_EPOCH).ok());
-        message.time_nanos = start.map_or(0, |since| since.as_nanos() as i64);
+        message.time_nanos = self.date.as_nanos() as i64;
         message.default_sample_type = views.first().map_or(0, |view| strings.of(&view.name));
         message.duration_nanos = self
             .duration

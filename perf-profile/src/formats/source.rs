@@ -100,7 +100,7 @@ fn listings<'a>(
     let mut listings = BTreeMap::<_, Listing>::new();
     for (side, is_base) in view.sides() {
         let Profile { names, stacks, .. } = side.profile;
-        let matches = pattern.matches(names.functions.iter().map(|it| &*it.name));
+        let matches = pattern.matches(names.of_functions());
         for (key, weight) in side.stacks() {
             let (mut own, total, mut seen) = (
                 Weights::of(key, weight, is_base),

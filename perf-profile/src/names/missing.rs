@@ -11,6 +11,14 @@ use std::collections::BTreeMap;
 /// Of the samples, in percent.
 const LARGE_SHARE: u64 = 10;
 
+/// The runtime that has generated `code`, if it can be told to name that.
+fn runtime_to_ask(code: &Code) -> Option<Runtime> {
+    match *code {
+        Code::Generated(_, runtime) => runtime.filter(|&it| it != Runtime::LuaJit),
+        _ => None,
+    }
+}
+
 /// For each runtime under whose unnamed code, or in whose interpreter, a large share of the samples are.
 pub(crate) fn of_runtimes(
     stacks: &Stacks,
@@ -20,9 +28,7 @@ pub(crate) fn of_runtimes(
 ) -> Vec<Caveat> {
     let python_is_named = names.functions.iter().any(|it| it.is_python());
     let runtime = |(index, place): (usize, &Place)| match binaries[place.binary as usize].code {
-        Code::Generated(_, runtime) => {
-            runtime.filter(|&it| lacks[index].is_some() && it != Runtime::LuaJit)
-        }
+        ref code @ Code::Generated(..) => runtime_to_ask(code).filter(|_| lacks[index].is_some()),
         _ => {
             let function = names.at(index);
             (&*function.name == "_PyEval_EvalFrameDefault" && !python_is_named)
@@ -68,7 +74,7 @@ pub(crate) fn caveat(
     }
     let mut frames: BTreeMap<Lack, BTreeMap<&str, u64>> = BTreeMap::new();
     for ((place, lack), samples) in stacks.places.iter().zip(lacks).zip(samples_through) {
-        let has_runtime = matches!(binaries[place.binary as usize].code, Code::Generated(_, Some(runtime)) if runtime != Runtime::LuaJit);
+        let has_runtime = runtime_to_ask(&binaries[place.binary as usize].code).is_some();
         if let Some(lack) = lack.filter(|_| !has_runtime && samples > 0) {
             let label = &binaries[place.binary as usize].label;
             *frames.entry(lack).or_default().entry(label).or_default() += samples;

@@ -154,6 +154,10 @@ impl Names {
         &self.functions[line.function as usize]
     }
 
+    pub(crate) fn of_functions(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter().map(|function| &*function.name)
+    }
+
     /// The function that a place is in, after inlining.
     pub(crate) fn at(&self, place: usize) -> &Function {
         self.function(self.locations[place].outermost())

@@ -223,7 +223,15 @@ impl Profile {
         }));
         let mut profile = Self {
             losses,
-            origin: (origin, date.map(|clock| clock.date_at(origin))),
+            origin,
+            date: date
+                .and_then(|clock| {
+                    clock
+                        .date_at(origin)
+                        .duration_since(std::time::UNIX_EPOCH)
+                        .ok()
+                })
+                .unwrap_or_default(),
             grouping: options.grouping,
             is_inverted: options.invert,
             has_wakers,

@@ -76,7 +76,9 @@ fn stalls_are_listed_with_a_start_that_time_takes_and_idle_threads_are_set_apart
     let (busy, idle) = table.split_once("Idle threads").expect(&table);
     assert!(
         busy.contains("hiccup")
-            && !busy.contains("other   causes  idle")
+            && !busy
+                .lines()
+                .any(|row| row.contains("%  other ") && row.ends_with(" idle"))
             && idle.contains("  idle\n"),
         "{table}"
     );
