@@ -117,13 +117,16 @@ impl Binary {
         })
     }
 
+    pub(crate) fn is_entry(&self, offset: u64) -> bool {
+        address_of(&self.segments, offset) == Some(self.stubs.entry)
+    }
+
     /// What the instructions say of a frame that goes on at `offset`.
     pub(crate) fn reading_at(&self, offset: u64, is_interrupted: bool) -> Result<Reading, Unread> {
-        let is_entry = address_of(&self.segments, offset) == Some(self.stubs.entry);
         Ok(
             match instructions::read(self.arch, &self.text, offset, is_interrupted)? {
                 // It looks like one, and pointers to it lie about.
-                Reading::Landing if is_entry => Reading::NoReturnAddress,
+                Reading::Landing if self.is_entry(offset) => Reading::NoReturnAddress,
                 reading => reading,
             },
         )

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+mod birth;
 mod elf;
 mod end;
 mod error;

@@ -1,6 +1,7 @@
 //! The walk from a sample's frame to the outermost.
 
 use crate::binary::Advice;
+use crate::birth;
 use crate::end::End;
 use crate::frame::{Frame, LARGEST_FRAME};
 use crate::go::GoRule;
@@ -56,6 +57,10 @@ impl Unwinder {
         if !sample.has_stack() {
             frames.extend(sample.registers.get(PC));
             return End::NoStack;
+        }
+        if birth::is_newborn(&sample.registers, space) {
+            frames.extend(sample.registers.get(PC));
+            return End::Root;
         }
         let end = self.walk(sample, space, frames, NONE);
         let sure = frames.len();

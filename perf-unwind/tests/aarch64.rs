@@ -169,3 +169,13 @@ fn the_kernels_chain_goes_on_where_the_copy_ends_also_in_a_recursion() {
         (End::CopyEnded, frames[..3].into())
     );
 }
+
+#[test]
+fn a_new_thread_has_no_callers_and_its_parent_has() {
+    let after_clone = |result| {
+        let registers = at(LEAF + 4, 0, START + 8).with(8, 220).with(1, STACK);
+        walk(registers.with(0, result), 64, &[], &[])
+    };
+    assert_eq!(after_clone(0), (End::Root, vec![LEAF + 4]));
+    assert_eq!(after_clone(4711), (End::Root, vec![LEAF + 4, START + 7]));
+}
