@@ -35,8 +35,10 @@ fn fell_behind(run: &GuestRun, name: &str) -> bool {
 #[test]
 fn a_burst_beyond_the_buffer_is_kept_and_the_exit_does_not_wait_for_the_disk() {
     require!(Cc, Guest);
-    let script = "burst default 1000 perf-record -m 32M --buffer-size 32M
-        burst directory 1000 perf-record -m 32M --buffer-size 32M --threads
+    // The burst is twice the buffer. In a directory, each CPU's writer finds out by itself that the
+    // disk is slow, and up to 20 MB wait meanwhile.
+    let script = "burst default 2000 perf-record -m 32M --buffer-size 64M
+        burst directory 2000 env HOP=1 perf-record -m 32M --buffer-size 64M --threads
         burst direct 500 perf-record --buffer-size 8M --writer=direct";
     let run = on_a_slow_disk(Guest::new().memory_mib(2048), 4_000_000, script);
     assert!(
@@ -47,7 +49,7 @@ fn a_burst_beyond_the_buffer_is_kept_and_the_exit_does_not_wait_for_the_disk() {
         let messages = text(&run, &format!("{name}.messages"));
         assert_eq!(
             number_before("samples)", &messages),
-            Some(1000),
+            Some(2000),
             "{messages}"
         );
         let unwritten: u64 = text(&run, &format!("{name}.unwritten")).parse().unwrap();

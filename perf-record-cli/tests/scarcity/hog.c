@@ -1,5 +1,8 @@
 // hog FIRST_MB CALLS LATER_MB [GO]: takes memory, calls getppid from a deep stack, and takes more.
 // It starts two seconds after the file GO appears, and ends by writing its clock to the file "done".
+// With HOP in its environment, it moves between two CPUs after every 100 calls.
+#define _GNU_SOURCE
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +28,9 @@ int main(int argc, char **argv) {
     memset((char *)stack, 1, sizeof stack);
     take(atol(argv[1]));
     for (long call = atol(argv[2]); call > 0; call--) {
+        unsigned long cpus = 1 << call / 100 % 2;
+        if (call % 100 == 0 && getenv("HOP") && sched_setaffinity(0, sizeof cpus, (void *)&cpus))
+            return 1;
         syscall(SYS_getppid);
         // An emulated recorder is slow, and it is not the ring that is tested.
         usleep(1500);

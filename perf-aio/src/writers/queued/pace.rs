@@ -66,7 +66,7 @@ impl Pace {
         let mut rates = Vec::from(self.rates.clone());
         rates.sort_by(f64::total_cmp);
         let rate = rates[rates.len() / 2];
-        if rates.len() >= JUDGED.0 && (self.lag > MOST_LAG || rate < SLOWEST_RATE) {
+        if self.lag > MOST_LAG || (rates.len() >= JUDGED.0 && rate < SLOWEST_RATE) {
             self.spill = Some(Spill {
                 began: ended,
                 rate,
@@ -111,6 +111,11 @@ mod tests {
     fn a_slow_disk_gets_no_more_however_little_is_written() {
         let write_ms = |batch| if batch == 0 { 1 } else { 70 };
         assert_eq!(direct_writes(500, write_ms), [0, 1, 2]);
+    }
+
+    #[test]
+    fn one_write_that_outlasts_the_lag_is_enough() {
+        assert_eq!(direct_writes(25, |_| 250), [0]);
     }
 
     #[test]
