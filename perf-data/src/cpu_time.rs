@@ -10,6 +10,9 @@ pub const WAITS_EVENT: &str = "offcpu-time";
 /// The name of the event whose samples are those who ended the waits.
 pub const WAKERS_EVENT: &str = "waker-time";
 
+/// Of a tracepoint's `common_flags`: a hard interrupt, a soft one, or one that cannot be masked.
+pub const IN_INTERRUPT: u8 = 0x58;
+
 /// Whose time it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spent {

@@ -27,7 +27,7 @@ pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
 pub use build_id::{BuildId, BuildIdEntry};
 pub use call_chain::CallChain;
 pub use cpu_list::{CpuList, ParseCpuListError};
-pub use cpu_time::{CpuTime, Spent, WAITS_EVENT, WAKERS_EVENT};
+pub use cpu_time::{CpuTime, IN_INTERRUPT, Spent, WAITS_EVENT, WAKERS_EVENT};
 pub use encode::{Encoder, IdIndexEntry, Sample, TimeConv};
 pub use escaped::Escaped;
 pub use features::{CpuPlace, CpuTopology, Feature, Features, NumaNode};

@@ -2,12 +2,11 @@
 
 use crate::event::{Cause, Change, Stack, Stacks, Stop, Thread, ThreadEvent, Waker, WakerKind};
 use perf_data::record::{Kind, Record, records};
-use perf_data::{Attr, CallChain, Comm, Layouts, Mapping, SampleFields, Switch, Task};
+use perf_data::{
+    Attr, CallChain, Comm, IN_INTERRUPT, Layouts, Mapping, SampleFields, Switch, Task,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
-
-/// Of `common_flags`: a hard interrupt, a soft one, or one that cannot be masked.
-const IN_INTERRUPT: u8 = 0x58;
 
 /// The events that sample `sched:sched_waking`.
 #[derive(Clone, Copy, Debug)]

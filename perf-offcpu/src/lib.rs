@@ -4,6 +4,7 @@
 mod event;
 mod extract;
 mod ledger;
+mod namespace;
 mod runs;
 mod samples;
 mod stored;

@@ -1,6 +1,7 @@
 //! Joins each thread's leaving a CPU with its return, which may be in another CPU's ring.
 
 use super::ledger::{Ending, Ledger, Totals, Wait, Waited, sample_len};
+use super::namespace::NamespaceIds;
 use super::runs::Runs;
 use crate::event::{Cause, Change, Stack, Stop, Thread, ThreadEvent, Waker};
 use perf_data::CpuTime;
@@ -66,8 +67,7 @@ pub struct WaitTracker {
     waits: FxHashMap<u32, Wait>,
     next_stacks: FxHashMap<u32, Stack>,
     exited: FxHashSet<u32>,
-    /// In a pid namespace: by their ids outside it, the threads that have left their CPUs.
-    inner_ids: Option<FxHashMap<u32, u32>>,
+    namespace: Option<NamespaceIds>,
     /// When the sums are closed next, if they are by slices.
     slice_end: Option<u64>,
     exit_order: VecDeque<u32>,
@@ -91,7 +91,7 @@ impl WaitTracker {
             waits: FxHashMap::default(),
             next_stacks: FxHashMap::default(),
             exited: FxHashSet::default(),
-            inner_ids: None,
+            namespace: None,
             slice_end: None,
             exit_order: VecDeque::new(),
         }
@@ -109,7 +109,7 @@ impl WaitTracker {
 
     /// Says that wake-ups name threads only as [`Change::KnownAs`] does.
     pub fn is_in_pid_namespace(&mut self) {
-        self.inner_ids.get_or_insert_default();
+        self.namespace.get_or_insert_default();
     }
 
     /// The waits that are ready.
@@ -179,9 +179,9 @@ impl WaitTracker {
     /// From now on the thread waits only for a CPU. A wake-up that comes before its thread has left the CPU is passed over.
     fn wake(&mut self, outer_id: u32, waker: Arc<Waker>, time: u64) -> Option<()> {
         let tid = self
-            .inner_ids
-            .as_mut()
-            .map_or(Some(outer_id), |ids| ids.remove(&outer_id))?;
+            .namespace
+            .as_ref()
+            .map_or(Some(outer_id), |ids| ids.inner(outer_id))?;
         let wait = self
             .waits
             .get_mut(&tid)
@@ -210,11 +210,13 @@ impl WaitTracker {
         self.end_slice_before(time);
         self.follow_runs(thread, &change, time);
         match change {
-            Change::KnownAs(outer_id) => drop(
-                self.inner_ids
-                    .as_mut()
-                    .map(|ids| ids.insert(outer_id, thread.tid)),
-            ),
+            Change::KnownAs(outer_id) => {
+                if let Some(ids) = &mut self.namespace
+                    && !self.exited.contains(&thread.tid)
+                {
+                    ids.learn(thread.tid, outer_id);
+                }
+            }
             Change::Woken(waker) => drop(self.wake(thread.tid, waker, time)),
             Change::SeenRunning => {}
             Change::Sampled(stack) => drop(self.next_stacks.insert(thread.tid, stack)),
@@ -268,6 +270,10 @@ impl WaitTracker {
             Change::Mapped => self.ledger.close(thread.siblings(), time),
             Change::SamplingSwitched { on } => {
                 self.enter_open_waits(time);
+                // What follows a pause does not continue the last sample, which may be of another wait.
+                if on && !self.is_sampling {
+                    self.waits.values_mut().for_each(|wait| wait.began = time);
+                }
                 self.is_sampling = on;
                 self.wants_look |= !on;
             }
@@ -418,8 +424,8 @@ impl WaitTracker {
         self.next_stacks.remove(&tid);
         self.exited.insert(tid);
         // Its id outside can go to a thread that is not ours.
-        if let Some(ids) = &mut self.inner_ids {
-            ids.retain(|_, inner| *inner != tid);
+        if let Some(ids) = &mut self.namespace {
+            ids.forget(tid);
         }
         self.exit_order.push_back(tid);
         if self.exit_order.len() > MOST_EXITED

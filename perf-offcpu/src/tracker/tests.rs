@@ -280,3 +280,51 @@ fn a_late_look_starts_no_wait_for_a_thread_that_has_run_since() {
     tracker.push([7, 8].map(|tid| at(30, tid, Change::FoundAsleep { cpu: 0 })));
     assert_eq!(cut_at(1000, &mut tracker), [(8, 990, 1000)]);
 }
+
+#[test]
+fn a_wait_that_began_in_a_pause_does_not_continue_the_one_before() {
+    let switched = |time, on| at(time, 0, Change::SamplingSwitched { on });
+    let events = [
+        at(100, 7, left(None)),
+        switched(300, false),
+        at(400, 7, Change::Resumed),
+        at(500, 7, left(None)),
+        switched(1000, true),
+        at(1500, 7, Change::Resumed),
+    ];
+    let mut tracker = joined(WHOLE, events);
+    tracker.advance(2000);
+    let parts = tracker.ledger.ready.iter().map(|it| &it.timing);
+    assert_eq!(
+        Vec::from_iter(parts.map(|it| (it.span.clone(), it.is_continued))),
+        [(100..300, false), (1000..1500, false)]
+    );
+}
+
+#[test]
+fn the_outer_id_of_a_dead_thread_wakes_nobody() {
+    let woken = |time, outer| {
+        let waker = Waker {
+            kind: crate::WakerKind::Outside,
+            thread: Thread::default(),
+            stack: Stack::default(),
+        };
+        at(time, outer, Change::Woken(waker.into()))
+    };
+    let events = [
+        at(100, 7, Change::KnownAs(70)),
+        at(200, 7, Change::Exited),
+        at(201, 7, Change::KnownAs(70)),
+        at(300, 7, Change::Born),
+        at(301, 7, Change::Resumed),
+        at(400, 7, Change::KnownAs(71)),
+        at(400, 7, left(None)),
+        woken(700, 70),
+        woken(900, 71),
+    ];
+    let mut tracker = joined(WHOLE, events);
+    tracker.is_in_pid_namespace();
+    tracker.advance(2000);
+    let ended = tracker.ledger.ready.iter().filter(|it| it.waker.is_some());
+    assert_eq!(Vec::from_iter(ended.map(|it| it.time)), [900]);
+}

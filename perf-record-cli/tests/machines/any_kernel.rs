@@ -300,3 +300,27 @@ pub(crate) fn power_cut(machine: &Machine) {
         );
     }
 }
+
+/// These kernels also give the event of the woken thread a sample, with the registers of the waker.
+pub(crate) fn a_waker_outside_has_no_user_stack(machine: &Machine) {
+    let run = run(
+        &machine.guest,
+        r#"
+        feed='for each in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; echo; done'
+        cp /bin/sh /tmp/sh
+        /tmp/sh -c "$feed" | perf-record --wakers --unwind -o outside cat >/dev/null
+        perf-record --wakers --unwind -o inside sh -c "/tmp/sh -c '$feed' | cat >/dev/null""#,
+    );
+    let has_user_frames = |name| {
+        let printed = script(&run, name, &["-F", "event,ip"]);
+        let wakers = printed.split("\n\n").filter(|it| it.contains("waker-time"));
+        let is_user = |word: &str| u64::from_str_radix(word, 16).is_ok_and(|ip| ip >> 63 == 0);
+        Vec::from_iter(wakers.map(|it| it.split_whitespace().any(is_user)))
+    };
+    let outside = has_user_frames("outside");
+    assert!(
+        !outside.is_empty() && !outside.contains(&true),
+        "{outside:?}"
+    );
+    assert!(has_user_frames("inside").contains(&true));
+}

@@ -33,8 +33,8 @@ macro_rules! on {
 
 on!(x86_5_10: X86_64 V5_10, any_kernel::{exact_counts, losses_and_attaching});
 on!(x86_5_10_further: X86_64 V5_10, #[ignore = "not in the quick set"] any_kernel::{ordinary_user, probes_modules_and_cgroups, cpus_that_come_and_go});
-on!(x86_6_1: X86_64 V6_1, #[ignore = "not in the quick set"] any_kernel::{exact_counts, losses_and_attaching, ordinary_user, probes_modules_and_cgroups, cpus_that_come_and_go, power_cut});
-on!(x86_6_12: X86_64 V6_12, any_kernel::{exact_counts, losses_and_attaching, ordinary_user, probes_modules_and_cgroups, cpus_that_come_and_go, power_cut});
+on!(x86_6_1: X86_64 V6_1, #[ignore = "not in the quick set"] any_kernel::{exact_counts, a_waker_outside_has_no_user_stack, losses_and_attaching, ordinary_user, probes_modules_and_cgroups, cpus_that_come_and_go, power_cut});
+on!(x86_6_12: X86_64 V6_12, any_kernel::{exact_counts, a_waker_outside_has_no_user_stack, losses_and_attaching, ordinary_user, probes_modules_and_cgroups, cpus_that_come_and_go, power_cut});
 
 on!(arm_16k: Aarch64 V6_12Pages16K, arm::{counters, whole_stacks, large_pages});
 on!(arm_5_10: Aarch64 V5_10, #[ignore = "not in the quick set"] arm::{counters, whole_stacks});
