@@ -25,9 +25,10 @@ fi
 n=0
 for cc in cc "aarch64-linux-gnu-gcc -mbranch-protection=standard"; do
     command -v "${cc%% *}" >/dev/null || continue
-    debug_frame="-g1 -fno-asynchronous-unwind-tables -fno-unwind-tables"
+    no_tables="-fno-asynchronous-unwind-tables -fno-unwind-tables"
+    debug_frame="-g1 $no_tables"
     # The last has the section by which Go is known.
-    for flags in -s "-s -Wl,--no-eh-frame-hdr" "$debug_frame -gz" "$debug_frame" "$debug_frame -DGO"; do
+    for flags in -s "-s $no_tables" "-s -Wl,--no-eh-frame-hdr" "$debug_frame -gz" "$debug_frame" "$debug_frame -DGO"; do
         n=$((n + 1))
         # shellcheck disable=SC2086
         $cc -O1 $flags "$small" -o "$scratch/p" "$scratch/p.c"

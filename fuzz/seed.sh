@@ -28,6 +28,12 @@ printf 'mem:0x1000/8:w,imc/reads/\n0-1/0:2-3/2' >"$corpus/events/others"
 
 mkdir -p "$corpus/profile"
 cp "$corpus"/reader/file-* "$corpus"/reader/pipe-* "$corpus/profile"
+"$recorder" -q -N --wakers -F 99 -o "$scratch/waits" sh -c 'sleep 0.02 | cat'
+mv "$scratch/waits" "$corpus/profile"
+# With the kernel's list, it would be larger than an input may be.
+"$recorder" -q -N -e page-faults/period=20/u -o "$scratch/file" true
+"$(dirname "$recorder")/perf-view" -q "$scratch/file" -o "$scratch/all.tar"
+tar -xf "$scratch/all.tar" -C "$scratch" && tar -tf "$scratch/all.tar" | head -n 2 | tar -cf "$corpus/profile/archive" -C "$scratch" -T -
 printf 'ffffffff81000000 T _text\nffffffff81000020 t _ZN1a1bIiEEvv\nffffffff81000040 t c\t[d]\n' >"$corpus/profile/kallsyms"
 printf '1000 20 _RNvCs1234_7mycrate3foo\n1010 40 b c\n' >"$corpus/profile/map"
 { printf 'DTiJ\1\0\0\0\50'; head -c 35 /dev/zero; printf '\72'; head -c 28 /dev/zero; printf '\20\0\0\0\0\0\0\40'; head -c 15 /dev/zero; printf 'f\0'; } >"$corpus/profile/jitdump"

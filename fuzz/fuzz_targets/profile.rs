@@ -1,11 +1,11 @@
-//! A recording through to all four outputs, and the files that give it names.
+//! A recording or an archive through to all outputs, and the files that give it names.
 #![no_main]
 
 use perf_data::{
     Attr, AttrFlags, BuildId, Encoder, Event, Features, FileId, Header, Mapping, Recording, Sample,
     SampleType,
 };
-use perf_profile::{Choice, Options, Profile, Source, Table};
+use perf_profile::{Archive, Archives, Choice, Options, Profile, Source, Table, Timeline};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -17,15 +17,28 @@ const PROGRAM: u64 = 0x100_0000;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let scratch = tempfile::tempdir().unwrap();
     let path = scratch.path().join("perf.data");
-    match bytes.starts_with(b"PERFILE2") {
+    let is_tar = bytes.get(257..262) == Some(b"ustar");
+    match is_tar || bytes.starts_with(b"PERFILE2") {
         true => fs::write(&path, bytes).unwrap(),
         false => record_with_names_from(bytes, &path),
     }
+    let mut archives = Archives::default();
+    let sources = match Archive::open(&path) {
+        Ok(None) => vec![Source::open(path).unwrap()],
+        Ok(Some(archive)) => {
+            let sources = Source::all_in(&archive, &path).unwrap_or_default();
+            archives.read.push(archive.into());
+            sources
+        }
+        Err(_) => return,
+    };
     let options = Options::new()
+        .archives(archives)
+        .wakers(true)
         .source_lines(true)
         .thread_ids(true)
         .cache(Some(scratch.path().into()));
-    let Ok(profile) = Profile::read(&[Source::open(path).unwrap()], &options) else {
+    let Ok(profile) = Profile::read(&sources, &options) else {
         return;
     };
     let (views, main) = (profile.views(), profile.view(Choice::Main).unwrap());
@@ -37,6 +50,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     main.write_flame_graph(&mut text).unwrap();
     main.write_folded(&mut folded).unwrap();
     profile.write_pprof(&views, std::io::sink()).unwrap();
+    if let Ok(timeline) = Timeline::read(&sources, &options, Choice::Main) {
+        timeline.write_stalls(20, &mut text).unwrap();
+        timeline.write_lanes(&mut text).unwrap();
+        timeline.write_firefox_profile(std::io::sink()).unwrap();
+    }
     assert!(
         !String::from_utf8(text)
             .unwrap()

@@ -37,6 +37,7 @@ pub struct Options {
     pub(crate) interpreter: bool,
     pub(crate) debuginfod: bool,
     pub(crate) wakers: bool,
+    pub(crate) focus_on_wakers: bool,
     pub(crate) grouping: Grouping,
     pub(crate) focus: Vec<Pattern>,
     pub(crate) hidden: Vec<Pattern>,
@@ -65,6 +66,7 @@ impl Default for Options {
             interpreter: false,
             debuginfod: false,
             wakers: false,
+            focus_on_wakers: true,
             grouping: Grouping::Function,
             focus: Vec::new(),
             hidden: Vec::new(),
@@ -132,6 +134,14 @@ impl Options {
     /// Whether the stack of a wait goes on with who ended it, in a recording that tells.
     pub fn wakers(self, wakers: bool) -> Self {
         Self { wakers, ..self }
+    }
+
+    /// Whether a match among the waker's frames puts a wait in [focus](Self::focus), as it does by default.
+    pub fn focus_on_wakers(self, focus_on_wakers: bool) -> Self {
+        Self {
+            focus_on_wakers,
+            ..self
+        }
     }
 
     /// What frames stand for. Patterns still match the names of functions.

@@ -67,10 +67,10 @@ impl Shape<'_> {
             matches
         };
         for pattern in &options.focus {
-            self.focus(&matches(pattern, self.names));
+            self.focus(&matches(pattern, self.names), options.focus_on_wakers);
         }
         if let Some(pattern) = &options.callers {
-            self.end_at(&matches(pattern, self.names));
+            self.end_at(&matches(pattern, self.names), options.focus_on_wakers);
         }
         for pattern in &options.hidden {
             self.hide(&matches(pattern, self.names));
@@ -164,20 +164,26 @@ impl Shape<'_> {
     }
 
     /// Returns for each node whether its stack is kept.
-    fn focus(&mut self, matches: &[bool]) -> Vec<bool> {
+    fn focus(&mut self, matches: &[bool], on_wakers: bool) -> Vec<bool> {
         let has_match = self
             .names
             .locations
             .iter()
             .map(|it| it.lines.iter().any(|line| matches[line.function as usize]));
-        let passes = self.stacks.passes_through(&Vec::from_iter(has_match));
+        let has_match = Vec::from_iter(has_match);
+        let ends_search = self.by_place(|it| !on_wakers && it.kind == FrameKind::Waker);
+        // The first match, or the end of the search, settles it for all callees.
+        let verdicts = self.stacks.inherited(None, |place, outer| {
+            outer.or((has_match[place] || ends_search[place]).then_some(!ends_search[place]))
+        });
+        let passes = Vec::from_iter(verdicts.into_iter().map(|it| it == Some(true)));
         self.stacks.keep_only(&passes);
         passes
     }
 
     /// At the outermost match, so that a recursion leads straight out.
-    fn end_at(&mut self, matches: &[bool]) {
-        let passes = self.focus(matches);
+    fn end_at(&mut self, matches: &[bool], on_wakers: bool) {
+        let passes = self.focus(matches, on_wakers);
         let is_callee = Vec::from_iter(
             self.stacks
                 .nodes

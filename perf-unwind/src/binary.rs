@@ -169,7 +169,9 @@ impl Binary {
             return Ok(Advice::Rule(rule));
         }
         let rule = look_in(&self.debug_frame, address)?;
-        if self.is_go {
+        // What Go's table does not have is C, whose zero in the frame pointer is no root.
+        let is_listed = |table: &GoTable<_>| table.function_at(address).is_some();
+        if self.is_go && self.go_table.as_ref().is_none_or(is_listed) {
             return Ok(self.go_advice(address, rule));
         }
         if let Some(rule) = rule.or_else(|| self.stubs.rule_at(address)) {

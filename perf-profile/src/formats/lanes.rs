@@ -12,6 +12,7 @@ use quick_xml::Writer;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::io::{self, Write};
+use std::iter::from_fn;
 
 const HEADER_HEIGHT: usize = 112;
 const LANE_HEIGHT: usize = 14;
@@ -65,7 +66,7 @@ impl Timeline {
         let cut = |columns: u64| {
             let mut left = most_boxes;
             let fitting = lanes.iter().map(|lane| {
-                Some(stretches(lane, (start, len), columns))
+                Some(stretches(&lane.pieces, (start, len), columns))
                     .filter(|it| left.checked_sub(it.len()).map(|rest| left = rest).is_some())
             });
             Some((columns, fitting.collect::<Option<Vec<_>>>()?))
@@ -219,101 +220,120 @@ impl Timeline {
     }
 }
 
-fn stretches(lane: &Lane, (start, len): (u64, u64), columns: u64) -> Vec<Stretch> {
-    let scale = columns as f64 / len as f64;
-    let (mut all, mut shared) = (Vec::<Stretch>::new(), SharedColumn::default());
-    for &Piece {
-        start: from,
-        end: until,
-        weight,
-        leaf,
-        reason,
-    } in &lane.pieces
-    {
-        let [from, until] = [from, until].map(|time| (time - start) as f64 * scale);
-        let (first, last) = (
-            (from as u64).min(columns - 1),
-            (until as u64).min(columns - 1),
-        );
-        let density = (weight as f64 * scale / (until - from)).min(1.0);
-        // A piece has some of its first and its last column, and all of those between.
-        shared.add(
-            &mut all,
-            first,
-            density * (until.min(first as f64 + 1.0) - from),
-            (reason, leaf),
-        );
-        if last > first && density > 0.5 {
-            shared.finish(&mut all);
-            join(
-                &mut all,
+/// How much a piece has of each of some columns. Sums overlap each other, and the samples between their waits.
+struct Share {
+    stretch: Stretch,
+    of_each: f64,
+}
+
+impl Share {
+    /// Running, runnable or blocked.
+    fn state(&self) -> usize {
+        match self.stretch.reason {
+            Reason::None => 0,
+            Reason::Cpu => 1,
+            _ => 2,
+        }
+    }
+}
+
+/// By their first columns.
+fn shares(pieces: &[Piece], (start, len): (u64, u64), columns: u64) -> Vec<Share> {
+    let (scale, mut all) = (columns as f64 / len as f64, Vec::new());
+    for piece in pieces {
+        let [from, until] = [piece.start, piece.end].map(|time| (time - start) as f64 * scale);
+        let [first, last] = [from, until].map(|column| (column as u64).min(columns - 1));
+        let density = (piece.weight as f64 * scale / (until - from)).min(1.0);
+        let mut add = |first, end, part: f64| {
+            let Piece { reason, leaf, .. } = *piece;
+            let (stretch, of_each) = (
                 Stretch {
-                    first: first + 1,
-                    end: last,
+                    first,
+                    end,
                     reason,
                     leaf,
                 },
+                density * part,
             );
-            shared.add(
-                &mut all,
-                last,
-                density * (until - last as f64),
-                (reason, leaf),
-            );
+            all.extend((first < end).then_some(Share { stretch, of_each }));
+        };
+        // It has some of its first and its last column, and all of those between.
+        add(first, first + 1, until.min(first as f64 + 1.0) - from);
+        if last > first {
+            add(first + 1, last, 1.0);
+            add(last, last + 1, until - last as f64);
         }
     }
-    shared.finish(&mut all);
+    all.sort_by_key(|it| it.stretch.first);
     all
 }
 
-/// A column that several pieces have a part of: for running, runnable and blocked, how much, and the last of them.
-#[derive(Default)]
-struct SharedColumn {
-    column: u64,
-    parts: [Option<(f64, (Reason, u32))>; 3],
-}
-
-impl SharedColumn {
-    fn add(&mut self, all: &mut Vec<Stretch>, column: u64, part: f64, piece: (Reason, u32)) {
-        if column > self.column {
-            self.finish(all);
-            self.column = column;
+fn stretches(pieces: &[Piece], span: (u64, u64), columns: u64) -> Vec<Stretch> {
+    let mut coming = shares(pieces, span, columns).into_iter().peekable();
+    let (mut all, mut present, mut first) = (Vec::new(), Vec::<Share>::new(), 0);
+    loop {
+        present.retain(|it| it.stretch.end > first);
+        present.extend(from_fn(|| coming.next_if(|it| it.stretch.first <= first)));
+        let ends = present.iter().map(|it| it.stretch.end);
+        let Some(end) = ends.chain(coming.peek().map(|it| it.stretch.first)).min() else {
+            return all;
+        };
+        let mut by_state = [0.0; 3];
+        for it in &present {
+            by_state[it.state()] += it.of_each;
         }
-        let state = &mut self.parts[[Reason::None, Reason::Cpu]
-            .iter()
-            .position(|it| *it == piece.0)
-            .unwrap_or(2)];
-        *state = Some((state.map_or(0.0, |(sum, _)| sum) + part, piece));
-    }
-
-    fn finish(&mut self, all: &mut Vec<Stretch>) {
-        let largest = std::mem::take(&mut self.parts)
-            .into_iter()
-            .flatten()
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        if let Some((_, (reason, leaf))) = largest {
+        let heaviest = present.iter().max_by(|a, b| {
+            f64::total_cmp(&by_state[a.state()], &by_state[b.state()])
+                .then(a.of_each.total_cmp(&b.of_each))
+        });
+        if let Some(it) = heaviest {
             join(
-                all,
+                &mut all,
                 Stretch {
-                    first: self.column,
-                    end: self.column + 1,
-                    reason,
-                    leaf,
+                    first,
+                    end,
+                    ..it.stretch
                 },
             );
         }
+        first = end;
     }
 }
 
-fn join(all: &mut Vec<Stretch>, mut next: Stretch) {
-    next.first = next.first.max(all.last().map_or(0, |last| last.end));
+fn join(all: &mut Vec<Stretch>, next: Stretch) {
     match all.last_mut() {
-        _ if next.first >= next.end => {}
         Some(last)
             if (last.end, last.reason, last.leaf) == (next.first, next.reason, next.leaf) =>
         {
             last.end = next.end
         }
         _ => all.push(next),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_that_overlap_are_drawn_as_the_state_with_most_of_their_time() {
+        let piece = |start, end, weight, reason, leaf| Piece {
+            start,
+            end,
+            weight,
+            leaf,
+            reason,
+        };
+        let pieces = [
+            piece(0, 1000, 350, Reason::Cpu, 1),
+            piece(0, 1000, 300, Reason::Lock, 2),
+            piece(0, 1000, 250, Reason::Peer, 3),
+            piece(500, 600, 100, Reason::None, 4),
+        ];
+        let drawn = stretches(&pieces, (0, 1000), 100);
+        assert_eq!(
+            Vec::from_iter(drawn.iter().map(|it| (it.first, it.end, it.leaf))),
+            [(0, 50, 2), (50, 60, 4), (60, 100, 2)]
+        );
     }
 }

@@ -278,6 +278,9 @@ impl Flags {
             {
                 "--invert turns a flame graph over; give -o with a name that ends in .svg"
             }
+            Format::Table if self.sort.is_some() && (self.stalls || self.callers.is_some()) => {
+                "stalls and callers always come heaviest first; leave out --sort"
+            }
             Format::Table | Format::Json => return Ok(()),
             _ if self.top.is_some() || self.sort.is_some() => {
                 "--top and --sort are only for the table; leave them out"

@@ -301,6 +301,7 @@ fn options(flags: &Flags, format: Format) -> Options {
                     && flags.diff.is_empty(),
         )
         .wakers(flags.wakers || flags.stalls || flags.timeline)
+        .focus_on_wakers(flags.wakers)
         .invert(flags.invert)
         .pids(flags.pid.clone())
         .tids(flags.tid.clone())

@@ -107,6 +107,9 @@ fn a_signal_a_child_a_timer_a_disk_and_an_outsider_are_named_and_no_bystander_is
         );
     }
     assert!(!table.contains("schedule"), "{table}");
+    // Stalls name their wakers, but only `--wakers` has a pattern choose by them.
+    let stalls = |flags| viewed(&dir, &format!("--stalls --focus signalling {flags}"));
+    assert!(stalls("--wakers").contains("on_condition") && !stalls("").contains("on_condition"));
 }
 
 #[test]

@@ -86,14 +86,14 @@ pub(crate) fn read(
         }
         start.leap(callee);
     }
-    let guess = match to_returns(code, start, DEEPEST_PROOF)? {
+    let (guess, is_endless) = match to_returns(code, start, DEEPEST_PROOF)? {
         Returns::Agree(rule) => return Ok(Reading::Returns(rule)),
         Returns::Differ => return Ok(Reading::Unclear),
-        Returns::None { guess } => guess,
+        Returns::None { guess, is_endless } => (guess, is_endless),
     };
     Ok(
         match (from_entry(&mut Code::new(arch, text), offset)?, guess) {
-            (Some(rule), None) => Reading::Endless(rule),
+            (Some(rule), None) if is_endless => Reading::Endless(rule),
             (Some(rule), _) | (None, Some(rule)) => Reading::Returns(rule),
             (None, None) => Reading::Unclear,
         },
@@ -106,14 +106,18 @@ enum Returns {
     /// With the rule that holds if an unclear jump is a tail call.
     None {
         guess: Option<Rule>,
+        /// Every path was followed to its end.
+        is_endless: bool,
     },
 }
 
 fn to_returns(code: &mut Code<'_>, start: Path, depth: u32) -> Result<Returns, Unread> {
     let at_start = start.machine.stack_pointer();
     let (mut paths, mut guess, mut first) = (Paths::new(start, None), None, None::<Rule>);
+    let mut has_unclear_jump = false;
     while let Some((path, flow)) = paths.next(code)? {
         let cfa = path.machine.cfa_on_leaving();
+        has_unclear_jump |= flow == Flow::Unclear;
         let is_sure = match flow {
             // Paths through more calls are less sure than the one that was found.
             Flow::Call(_) | Flow::Switch if first.is_some() => continue,
@@ -153,7 +157,8 @@ fn to_returns(code: &mut Code<'_>, start: Path, depth: u32) -> Result<Returns, U
             _ => {}
         }
     }
-    Ok(first.map_or(Returns::None { guess }, Returns::Agree))
+    let is_endless = code.left > 0 && !has_unclear_jump;
+    Ok(first.map_or(Returns::None { guess, is_endless }, Returns::Agree))
 }
 
 /// Which shows that a jump is a tail call. At calls, the stack pointer is a multiple of 16.
