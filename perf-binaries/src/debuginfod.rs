@@ -8,8 +8,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 const CLIENT: &str = "debuginfod-find";
+/// After a failure that took this long, nothing more is asked.
+const STALL: Duration = Duration::from_millis(900);
 /// Unless the user has set them: seconds without progress, seconds for a file, and further tries.
 const LIMITS: [(&str, &str); 3] = [
     ("DEBUGINFOD_TIMEOUT", "10"),
@@ -45,7 +48,7 @@ pub enum DownloadError {
     /// The client does not run.
     #[error("cannot run {CLIENT}: {0}; install the debuginfod package")]
     NoClient(io::Error),
-    /// The servers stall or cannot be reached, and are not asked again.
+    /// The servers refuse, stall or cannot be reached.
     #[error(
         "the debuginfod servers do not answer ({0}); check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT"
     )]
@@ -98,6 +101,7 @@ impl Debuginfod {
                 .into_iter()
                 .filter(|(name, _)| env::var_os(name).is_none()),
         );
+        let start = Instant::now();
         let output = client.output().map_err(DownloadError::NoClient)?;
         let said = String::from_utf8_lossy(&output.stderr);
         match outside::open_regular(&path) {
@@ -110,7 +114,9 @@ impl Debuginfod {
             }
             Err(_) if said.contains("No such file") => Ok(false),
             Err(_) => {
-                self.has_given_up.store(true, Relaxed);
+                // A server that refuses one file at once may have the next.
+                self.has_given_up
+                    .fetch_or(start.elapsed() >= STALL, Relaxed);
                 Err(DownloadError::NoAnswer(
                     perf_data::Escaped::new(said.trim().as_bytes()).to_string(),
                 ))

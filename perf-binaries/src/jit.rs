@@ -14,7 +14,7 @@ mod perf_maps;
 mod processes;
 mod runtime;
 
-pub use naming::JitNaming;
+pub use naming::{JitNaming, JitSetting};
 pub use perf_maps::{PerfMap, PerfMaps};
 pub use processes::{Process, Processes};
 pub use runtime::Runtime;

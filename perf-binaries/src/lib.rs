@@ -21,7 +21,7 @@ pub use debuginfod::{Debuginfod, DownloadError};
 pub use elf::{build_id_in_notes, is_made_up};
 pub use identifier::{Identifier, Identity, LastFiles, Stored};
 pub use jit::{
-    JitNaming, PerfMap, PerfMapKey, PerfMaps, Process, Processes, Runtime, is_jitdump,
+    JitNaming, JitSetting, PerfMap, PerfMapKey, PerfMaps, Process, Processes, Runtime, is_jitdump,
     perf_map_path,
 };
 pub use locator::{BadFile, Elf, Located, Locator};

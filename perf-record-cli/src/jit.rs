@@ -2,7 +2,7 @@
 
 use crate::console::Console;
 use crate::flags::Flags;
-use perf_binaries::{JitNaming, Runtime};
+use perf_binaries::{JitNaming, JitSetting, Runtime};
 use perf_data::Escaped;
 use std::env;
 use std::ffi::OsString;
@@ -64,8 +64,8 @@ const SWITCHES: [Switch; 4] = [
 #[derive(Default)]
 pub(crate) struct Told {
     pub(crate) variables: Vec<(OsString, OsString)>,
-    /// Those that would have written no names without that.
-    pub(crate) runtimes: Vec<Runtime>,
+    /// Those without which their runtimes would have written no names.
+    pub(crate) settings: Vec<JitSetting>,
 }
 
 pub(crate) fn tell(command: &[OsString], console: &Console) -> Told {
@@ -80,7 +80,17 @@ pub(crate) fn tell(command: &[OsString], console: &Console) -> Told {
             .chain(&own)
             .flat_map(|it| it.as_encoded_bytes().split(u8::is_ascii_whitespace));
         if !words.into_iter().any(JitNaming::asks_for_names) {
-            told.runtimes.push(switch.runtime);
+            let Switch {
+                runtime,
+                variable,
+                value,
+                ..
+            } = *switch;
+            told.settings.push(JitSetting {
+                runtime,
+                variable,
+                value,
+            });
         }
         let value = Vec::from_iter([switch.value.into()].into_iter().chain(own)).join(" ".as_ref());
         let beside = switch

@@ -177,7 +177,7 @@ pub(crate) fn run(prepared: Prepared) -> anyhow::Result<ExitCode> {
     let hold = || Workload::hold_with(&flags.command, &told.variables, place.is_stdout);
     let mut workload = (!flags.command.is_empty()).then(hold).transpose()?;
     if let Some((naming, workload)) = jit_naming.as_ref().zip(workload.as_ref()) {
-        naming.launch(workload.pid(), told.runtimes);
+        naming.launch(workload.pid(), told.settings);
     }
     perf_session::prepare_for_threads()?;
     let handle = session.handle();

@@ -48,7 +48,9 @@ impl Jitdump {
                 (&mut body)
                     .take(LONGEST_NAME as u64)
                     .read_until(0, &mut name)?;
-                name.pop_if(|last| *last == 0);
+                if name.pop_if(|last| *last == 0).is_none() && name.len() < LONGEST_NAME {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
                 let name = number(name.into());
                 by_index.insert(index, name);
                 self.symbols.push(TimedSymbol {
@@ -92,4 +94,29 @@ fn words<const N: usize>(input: &mut impl Read) -> io::Result<[u64; N]> {
     let mut bytes = [[0; 8]; N];
     input.read_exact(bytes.as_flattened_mut())?;
     Ok(bytes.map(u64::from_ne_bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wherever_a_dump_is_cut_no_name_is() {
+        let header = [MAGIC, 1, 40, 0, 0, 0, 0, 0, 0, 0, LOAD, 56 + 7 + 4, 0, 0];
+        let dump = [
+            header.map(u32::to_ne_bytes).as_flattened(),
+            &[1; 40],
+            b"grinds\0code",
+        ]
+        .concat();
+        for len in 0..=dump.len() {
+            let mut names = Vec::new();
+            let _ = Jitdump::default().read(&dump[..len], |name| {
+                names.push(name);
+                0
+            });
+            let whole: &[u8] = if len + 4 < dump.len() { b"" } else { b"grinds" };
+            assert_eq!(names.concat(), whole, "{len}");
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use crate::outside::{descriptor_path, handle_in};
 use perf_procfs::Procfs;
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -35,7 +36,11 @@ pub(super) fn ask_for_map(proc: &Procfs, pid: u32, tmp: &File, inner_pid: u32) -
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(REQUEST)?;
     let mut answer = Vec::new();
-    stream.take(4096).read_to_end(&mut answer)?;
+    match stream.take(4096).read_to_end(&mut answer) {
+        // A large one goes on writing, and can be asked again.
+        Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+        read => read?,
+    };
     match answer.starts_with(b"0\n") {
         true => Ok(()),
         false => Err(io::Error::other("it refuses, as one before Java 17 does")),
@@ -77,12 +82,17 @@ fn wake_listener(
         ));
     }
     let trigger = format!(".attach_pid{inner_pid}");
-    openat(
+    let made = openat(
         tmp,
         &trigger,
         OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC,
         Mode::RUSR,
-    )?;
+    );
+    // One that another tool has left serves too.
+    let is_ours = match made {
+        Err(Errno::EXIST) => false,
+        made => made.map(|_| true)?,
+    };
     let (sent, start) = (pidfd_send_signal(&process, Signal::QUIT), Instant::now());
     let tries = std::iter::repeat_with(|| {
         std::thread::sleep(Duration::from_millis(10));
@@ -92,7 +102,9 @@ fn wake_listener(
         .take_while(|_| sent.is_ok() && start.elapsed() < PATIENCE)
         .flatten()
         .next();
-    unlinkat(tmp, &trigger, AtFlags::empty())?;
+    if is_ours {
+        unlinkat(tmp, &trigger, AtFlags::empty())?;
+    }
     sent?;
     stream
         .ok_or_else(|| io::Error::other("it does not answer, as with -XX:+DisableAttachMechanism"))

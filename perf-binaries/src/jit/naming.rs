@@ -24,9 +24,37 @@ struct Leftover {
     writer: Option<(u32, Duration)>,
 }
 
+/// What has a runtime name its code.
+#[derive(Clone, Copy, Debug)]
+pub struct JitSetting {
+    /// Which one.
+    pub runtime: Runtime,
+    /// A variable of the environment.
+    pub variable: &'static str,
+    /// How its value starts.
+    pub value: &'static str,
+}
+
+impl JitSetting {
+    /// A script in between may have set the variable anew, or added a wish of its own.
+    fn is_overruled_in(&self, environment: &[u8]) -> bool {
+        let theirs = environment.split(|&byte| byte == 0).find_map(|entry| {
+            entry
+                .strip_prefix(self.variable.as_bytes())?
+                .strip_prefix(b"=")
+        });
+        let mut words = Vec::from_iter(theirs.unwrap_or_default().split(u8::is_ascii_whitespace));
+        let has_ours = self.value.split(' ').all(|ours| {
+            let place = words.iter().position(|&word| word == ours.as_bytes());
+            place.map(|place| words.swap_remove(place)).is_some()
+        });
+        !has_ours || words.into_iter().any(JitNaming::asks_for_names)
+    }
+}
+
 #[derive(Debug, Default)]
 struct State {
-    told: Vec<Runtime>,
+    told: Vec<JitSetting>,
     launched: HashSet<u32>,
     runtimes: HashMap<u32, Runtime>,
     leftovers: HashMap<PathBuf, Leftover>,
@@ -38,8 +66,8 @@ struct State {
 pub struct JitNaming(Arc<Mutex<State>>);
 
 impl JitNaming {
-    /// Says that the environment of the process `pid` has these runtimes name their code.
-    pub fn launch(&self, pid: u32, told: Vec<Runtime>) {
+    /// Says that the environment of the process `pid` has these settings.
+    pub fn launch(&self, pid: u32, told: Vec<JitSetting>) {
         let mut state = self.state();
         state.told = told;
         state.launched.insert(pid);
@@ -115,13 +143,21 @@ impl JitNaming {
         self.state().runtimes.get(&pid).copied()
     }
 
-    pub(super) fn has_told(&self, pid: u32) -> bool {
+    /// The runtimes that would write for someone else in a process with this environment.
+    pub(super) fn overruled_in(&self, environment: &[u8]) -> Vec<Runtime> {
+        let told = &self.state().told;
+        let overruled = told.iter().filter(|it| it.is_overruled_in(environment));
+        overruled.map(|it| it.runtime).collect()
+    }
+
+    pub(super) fn has_told(&self, pid: u32, overruled: &[Runtime]) -> bool {
         let state = self.state();
         state.launched.contains(&pid)
             && state
                 .runtimes
                 .get(&pid)
-                .is_some_and(|it| state.told.contains(it))
+                .filter(|it| !overruled.contains(it))
+                .is_some_and(|&runtime| state.told.iter().any(|it| it.runtime == runtime))
     }
 
     /// `path` counts only while it leads to `file`, which it does not in a container.

@@ -70,6 +70,8 @@ struct Followed {
     origin: Origin,
     /// By its own command line.
     asks_for_names: bool,
+    /// The runtimes whose setting is not ours in its environment.
+    overruled: Vec<Runtime>,
     /// Its user when it was last seen, who is the one that can have written its map.
     uid: Option<u32>,
 }
@@ -152,14 +154,19 @@ impl PerfMaps {
                 return None;
             }
             let mut process = Followed::new(files, pid, time);
-            let words = self.common.naming.as_ref().and_then(|_| {
-                std::fs::read(Procfs::at(&files.locator.root).path(format!("proc/{pid}/cmdline")))
-                    .ok()
-            });
-            process.asks_for_names = words
-                .unwrap_or_default()
-                .split(|&byte| byte == 0)
-                .any(JitNaming::asks_for_names);
+            if let Some(naming) = &self.common.naming {
+                let read =
+                    |name| std::fs::read(files.locator.root.join(format!("proc/{pid}/{name}")));
+                let [words, environment] =
+                    ["cmdline", "environ"].map(|it| read(it).unwrap_or_default());
+                process.asks_for_names = words
+                    .split(|&byte| byte == 0)
+                    .any(JitNaming::asks_for_names);
+                // That of a process which has ended is empty.
+                if !environment.is_empty() {
+                    process.overruled = naming.overruled_in(&environment);
+                }
+            }
             self.followed.insert(pid, process);
         }
         let process = self.followed.get_mut(&pid)?;
@@ -264,6 +271,7 @@ impl Followed {
             copied: [None; 2],
             origin: Origin::User,
             asks_for_names: false,
+            overruled: Vec::new(),
             uid: None,
         }
     }
@@ -274,7 +282,7 @@ impl Followed {
             && common
                 .naming
                 .as_ref()
-                .is_some_and(|it| it.has_told(self.listed.pid))
+                .is_some_and(|it| it.has_told(self.listed.pid, &self.overruled))
         {
             self.origin = Origin::Told;
         }

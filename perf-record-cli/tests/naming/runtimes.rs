@@ -118,6 +118,17 @@ fn node_names_its_code_and_keeps_the_users_options_and_files() {
             .unwrap(),
     );
     std::fs::remove_file(&left[0]).unwrap();
+    for (in_script, is_left) in [
+        ("--perf-basic-prof", true),
+        ("$NODE_OPTIONS --perf-basic-prof", true),
+        ("$NODE_OPTIONS --title=mine", false),
+    ] {
+        let script = format!("NODE_OPTIONS=\"{in_script}\" node p.js 500");
+        let output = testkit::output(recorder(&dir, "--jit sh -c").arg(script));
+        let left = files_of(str::from_utf8(&output.stdout).unwrap().trim());
+        left.iter().for_each(|it| std::fs::remove_file(it).unwrap());
+        assert_eq!(!left.is_empty(), is_left, "{in_script}");
+    }
 
     let running = Running::start(&dir, "node p.js");
     let advice = Folded::of(&dir, &format!("--jit -p {} sleep 0.1", running.1)).recorder;
@@ -158,13 +169,19 @@ fn a_jvm_names_its_code_and_a_running_one_is_asked_unless_that_could_kill_it() {
     let Some(_) = program("javac") else { return };
     let dir = prepared(&[("P.java", JAVA)], "javac P.java");
     assert_named(&dir, JAVA_COMMAND, "Java");
-    for (flag, can_be_asked) in [
-        ("-Xint -Xmixed", true),
-        ("-Xrs -XX:+DisableAttachMechanism", false),
+    for (flag, has_stale_request, can_be_asked) in [
+        ("-Xint -Xmixed", false, true),
+        ("-Xint -Xmixed", true, true),
+        ("-Xrs -XX:+DisableAttachMechanism", false, false),
     ] {
         let mut running =
             Running::start(&dir, &JAVA_COMMAND.replace("java", &format!("java {flag}")));
+        let request = format!("/tmp/.attach_pid{}", running.1);
+        if has_stale_request {
+            std::fs::write(&request, "").unwrap();
+        }
         let stacks = Folded::of(&dir, &format!("--jit -p {} sleep 0.3", running.1));
+        assert_eq!(std::fs::remove_file(request).is_ok(), has_stale_request);
         let _ = std::fs::remove_file(format!("/tmp/.java_pid{}", running.1));
         assert_eq!(
             (
