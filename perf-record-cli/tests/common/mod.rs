@@ -99,15 +99,6 @@ pub fn size(path: &Path) -> u64 {
     }
 }
 
-/// A flag for rings that outlast a host's pause of one virtual CPU, for stack copies that must all
-/// be kept. Only root may lock that much.
-pub(crate) fn roomy_rings() -> &'static str {
-    match rustix::process::geteuid().is_root() {
-        true => "-m 16M",
-        false => "",
-    }
-}
-
 /// A directory with these files, in which `script` has run.
 pub fn prepared(files: &[(&str, &str)], script: &str) -> Scratch {
     let dir = Scratch::public();

@@ -98,13 +98,16 @@ fn perf_lock_and_timechart_read_theirs() {
     require!(Perf, Root, Tracefs, Cc);
     let _turn = whole_machine();
     let dir = Scratch::new();
-    let contended = "lock record -o perf.data -N perf bench sched messaging -p -g 2 -l 200";
-    // Whether a lock is contended is up to chance.
-    assert!((0..10).any(|_| {
-        succeeded(&output(&mut shim(&dir, contended)));
-        let report = perf_in(&dir, "lock report -t -F contended");
-        (report.stdout + &report.stderr).contains("sched-messaging")
-    }));
+    // A terminal's reader sleeps with a mutex held, so the second one must wait for that.
+    let script = r#"cp /bin/cat contender; exec 3</dev/ptmx
+        ./contender <&3 & first=$!; ./contender <&3 & second=$!
+        for pid in $first $second; do until grep -q 'contender) S' /proc/$pid/stat; do sleep 0.01; done; done
+        kill $first $second; wait"#;
+    succeeded(&output(
+        shim(&dir, "lock record -o perf.data -N sh -c").arg(script),
+    ));
+    let report = perf_in(&dir, "lock report -t -F contended");
+    assert_has(&(report.stdout + &report.stderr), "contender");
 
     let dir = recorded("timechart record --", "split 20");
     assert!(perf_in(&dir, "timechart -o chart.svg").status.success());

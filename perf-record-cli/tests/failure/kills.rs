@@ -105,8 +105,8 @@ fn a_killed_trickle_holds_everything_older_than_a_second() {
     variants.extend(["--threads", "--threads -z", "--mmap-flush=128K"].map(String::from));
     let cases: Vec<_> = variants.iter().zip(0..).collect();
     in_parallel(cases.len(), &cases, |(flags, seed)| {
-        // A machine that stalls the recorder for half a second earns it another try.
-        assert!((0..3).any(|_| age_of_oldest_missing_call(flags, *seed).as_secs() < 1));
+        let age = age_of_oldest_missing_call(flags, *seed);
+        assert!(age.as_secs() < 1, "{flags}: {age:?}");
     });
 }
 

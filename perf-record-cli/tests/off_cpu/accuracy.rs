@@ -13,7 +13,7 @@ fn stolen_nanoseconds() -> u64 {
 #[test]
 fn each_function_and_each_thread_has_its_time() {
     require!(Perf, Root, Cc);
-    for (build, flags) in [(FRAME_POINTERS, "-g"), (NO_FRAME_POINTERS, "-m 32M")] {
+    for (build, flags) in [(FRAME_POINTERS, "-g"), (NO_FRAME_POINTERS, "")] {
         let dir = built(build);
         let stolen_before = stolen_nanoseconds();
         let (measured, messages) = record(&dir, &format!("{flags} -e task-clock ./waits all"));
@@ -22,7 +22,11 @@ fn each_function_and_each_thread_has_its_time() {
         let assert_near = |what: &str, recorded: u64, name: &str, percent| {
             let expected = measured[name];
             println!("{what}: {recorded} of {expected} ns, {stolen} stolen");
-            let recorded = less_switching(recorded, &measured, name);
+            // Only a disk's waits can be shorter than the 2 ms for which 5% is promised.
+            let recorded = match name {
+                "on_disk" => less_switching(recorded, &measured, name),
+                _ => recorded,
+            };
             let excused = expected.saturating_sub(recorded).min(stolen);
             assert_near(what, recorded + excused, expected, percent);
         };
@@ -120,7 +124,6 @@ fn it_combines_with_the_other_options() {
         let samples: Vec<_> = files.iter().flat_map(samples).collect();
         for name in ["long_sleep", "short_sleeps"] {
             let recorded = sum(&samples, |it| it.waits_in(name) && it.comm == "waits");
-            let recorded = less_switching(recorded, &measured, name);
             assert_near(&format!("{flags}: {name}"), recorded, measured[name], 5);
         }
         let script = testkit::script(&files[0], &["--show-switch-events", "-F", "event"]);
@@ -162,7 +165,7 @@ fn whole_cpus_leave_out_the_idle_task_and_the_recorder() {
             let recorded = sum(&samples, |it| it.waits_in(name) && is_of(it, "program"));
             assert_near(
                 &target,
-                less_switching(recorded, &measured, name),
+                recorded,
                 if has_it { measured[name] } else { 0 },
                 5,
             );

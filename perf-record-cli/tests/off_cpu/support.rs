@@ -92,7 +92,7 @@ pub(crate) fn sum(samples: &[Sample], counts: impl Fn(&Sample) -> bool) -> u64 {
 }
 
 /// The kernel's work for the recording at each switch is part of our wait, but the program counts it
-/// as running. It takes up to 30 µs where timers are slow to set, as in some virtual machines.
+/// as running. It takes up to 40 µs where timers are slow to set, as in some virtual machines.
 pub(crate) fn less_switching(recorded: u64, measured: &BTreeMap<String, u64>, name: &str) -> u64 {
     const MOST_NANOSECONDS_EACH: u64 = 40_000;
     let excess = recorded.saturating_sub(measured[name]);

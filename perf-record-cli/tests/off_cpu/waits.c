@@ -109,7 +109,7 @@ static void *rival(void *unused) {
 }
 
 MEASURED(long_sleep, nap(600000))
-MEASURED(short_sleeps, for (int i = 0; i < 300; i++) nap(700))
+MEASURED(short_sleeps, for (int i = 0; i < 300; i++) nap(2000))
 MEASURED(on_lock, take(&first))
 MEASURED(on_pipe, for (char i = 0, byte; i < 20; i++) call(SYS_read, ends[0], (long)&byte, 1))
 MEASURED(on_child, call(SYS_wait4, -1, 0, 0))

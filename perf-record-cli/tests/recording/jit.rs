@@ -182,11 +182,7 @@ fn short_chains_by_frame_pointers_get_a_hint_whose_advice_works() {
     ));
     assert!(has_hint(record(&dir, "-g", &["./a.out"])));
     assert!(!has_hint(record(&dir, "--call-graph fp,2", &["./a.out"])));
-    let unwound = record(
-        &dir,
-        &format!("-g --unwind {}", crate::common::roomy_rings()),
-        &["./a.out"],
-    );
+    let unwound = record(&dir, "-g --unwind", &["./a.out"]);
     assert!(
         unwound.contains("stacks are whole") && !unwound.contains("warning"),
         "{unwound}"

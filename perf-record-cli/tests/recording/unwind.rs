@@ -52,8 +52,7 @@ pub(crate) fn build(script: &str) -> Scratch {
 }
 
 fn record(dir: &Scratch, flags_and_command: &str) -> String {
-    let rings = crate::common::roomy_rings();
-    let flags = format!("--unwind -e cpu-clock:u -F 2000 {rings} {flags_and_command}");
+    let flags = format!("--unwind -e cpu-clock:u -F 2000 {flags_and_command}");
     succeeded(&testkit::output(&mut recorder(dir, &flags)))
 }
 

@@ -14,9 +14,8 @@ const TWO_BUILDS: &str = "$cc -DROOM=200 -o p; $cc -DROOM=904 -o q";
 
 fn record(build_script: &str, script: &str) -> (Scratch, String) {
     let dir = build(&format!("{CC}; {build_script}"));
-    let rings = crate::common::roomy_rings();
-    let flags = format!("--unwind --call-graph dwarf,16384 -e cpu-clock:u -F 5000 {rings} sh -ec");
-    let messages = succeeded(&testkit::output(recorder(&dir, &flags).arg(script)));
+    let flags = "--unwind --call-graph dwarf,16384 -e cpu-clock:u -F 5000 sh -ec";
+    let messages = succeeded(&testkit::output(recorder(&dir, flags).arg(script)));
     (dir, messages)
 }
 

@@ -49,7 +49,7 @@ fn running_time_is_true_whatever_the_event() {
     compile(&dir, NAPPER, "-o napper");
     let cycles = "-e syscalls:sys_enter_getppid/name=cycles,freq=1000/";
     for (flags, frame) in [(cycles, ";main;"), ("-e page-faults -z", ";[running];")] {
-        let printed = record(&dir, &format!("--off-cpu -m 32M {flags} ./napper"));
+        let printed = record(&dir, &format!("--off-cpu {flags} ./napper"));
         let printed = String::from_utf8(printed).unwrap();
         let (lived, ran) = printed.split_once(' ').unwrap();
         assert_within_a_tenth(

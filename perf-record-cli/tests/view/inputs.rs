@@ -122,11 +122,7 @@ fn a_killed_recording_is_shown_up_to_its_checkpoint() {
 fn the_files_of_a_rotation_merge_and_each_counts_once() {
     testkit::require!(Perf, PerfEvents, Cc);
     let dir = built();
-    let rings = crate::common::roomy_rings();
-    record(
-        &dir,
-        &format!("--unwind {rings} --switch-output=100K ./shop 40"),
-    );
+    record(&dir, "--unwind --switch-output=100K ./shop 40");
     let files = rotated_files(&dir);
     assert!(files.len() > 1);
     let names = files
