@@ -46,8 +46,14 @@ impl Pace {
         };
         let elapsed = now - spill.began;
         let caught_up = spill.rate * elapsed.as_secs_f64() > spill.bytes as f64;
-        if spill.rate >= SLOWEST_RATE && elapsed > SHORTEST_SPILL && caught_up {
-            *self = Self::default();
+        let is_judged = self.rates.len() >= JUDGED.0;
+        if (spill.rate >= SLOWEST_RATE || !is_judged) && elapsed > SHORTEST_SPILL && caught_up {
+            // A slow start may have been one stall, which the next writes will tell.
+            let rates = self.rates.drain(..).filter(|_| !is_judged).collect();
+            *self = Self {
+                rates,
+                ..Self::default()
+            };
             return false;
         }
         spill.bytes += len as u64;
@@ -116,6 +122,13 @@ mod tests {
     #[test]
     fn one_write_that_outlasts_the_lag_is_enough() {
         assert_eq!(direct_writes(25, |_| 250), [0]);
+    }
+
+    #[test]
+    fn a_slow_first_write_is_no_verdict() {
+        let direct = direct_writes(500, |batch| if batch == 0 { 250 } else { 2 });
+        assert_eq!(direct, Vec::from_iter([0].into_iter().chain(3..1000)));
+        assert_eq!(direct_writes(500, |_| 250), [0, 3, 6]);
     }
 
     #[test]
