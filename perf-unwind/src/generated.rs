@@ -1,18 +1,42 @@
 //! What a stack alone tells of generated code that keeps no frame pointer.
 
+use crate::binary::Binary;
 use crate::frame::Frame;
-use crate::instructions::{self, Call};
+use crate::instructions;
 use crate::registers::{Arch, PC};
 use crate::rule::Rule;
 use crate::space::{AddressSpace, Code, with_text};
+use crate::text::Unread;
+use rustc_hash::FxHashMap;
 
 /// How much of the stack is searched for a frame that the frame pointer leaves out.
 const LONGEST_SEARCH: u64 = 4096;
+
+/// Which return addresses in CPython a trampoline can have, by the binary's id and the offset.
+#[derive(Default)]
+pub(crate) struct TrampolineCallers(FxHashMap<(u64, u64), bool>);
+
+impl TrampolineCallers {
+    const MOST: usize = 4096;
+
+    fn has(&mut self, binary: &Binary, offset: u64) -> Result<bool, Unread> {
+        if let Some(&known) = self.0.get(&(binary.id, offset)) {
+            return Ok(known);
+        }
+        if self.0.len() == Self::MOST {
+            self.0.clear();
+        }
+        let is_one = instructions::follows_call_by_pointer(binary.arch, &binary.text, offset)?;
+        self.0.insert((binary.id, offset), is_one);
+        Ok(is_one)
+    }
+}
 
 impl Frame<'_> {
     /// CPython calls each Python function through a copy of a few instructions, whose frame is one word.
     pub(crate) fn python_trampoline(
         &self,
+        callers: &mut TrampolineCallers,
         space: &mut (impl AddressSpace + ?Sized),
     ) -> Option<Rule> {
         let (arch, stack) = (self.registers.arch, self.registers.stack_pointer()?);
@@ -25,11 +49,7 @@ impl Frame<'_> {
         let is_from_python = with_text(
             space,
             self.sample.word(stack.wrapping_add(pushed))?,
-            |binary, offset| {
-                Ok(binary.is_cpython
-                    && instructions::call_before(arch, &binary.text, offset)?
-                        == Some(Call::Indirect))
-            },
+            |binary, offset| Ok(binary.is_cpython && callers.has(binary, offset)?),
         );
         is_from_python?.then(|| Rule::frameless(arch, pushed as i32))
     }

@@ -4,6 +4,7 @@ use crate::binary::Advice;
 use crate::birth;
 use crate::end::End;
 use crate::frame::{Frame, LARGEST_FRAME};
+use crate::generated::TrampolineCallers;
 use crate::go::GoRule;
 use crate::instructions::{self, Reading};
 use crate::plain_rule::PlainRule;
@@ -24,6 +25,7 @@ const KERNELS_MOST_FRAMES: usize = 127;
 #[derive(Default)]
 pub struct Unwinder {
     rules: RuleCache,
+    trampoline_callers: TrampolineCallers,
 }
 
 /// What a walk has reason to doubt. Both are places in the list of frames.
@@ -248,7 +250,8 @@ impl Unwinder {
             callee
                 .is_none_or(|it| matches!(it, Code::Binary(binary, _) if binary.is_cpython))
                 .then_some(())?;
-            return Some((frame.follow(&frame.python_trampoline(space)?), false));
+            let rule = frame.python_trampoline(&mut self.trampoline_callers, space)?;
+            return Some((frame.follow(&rule), false));
         }
         let number = with_text(space, address, |binary, offset| match binary.arch == arch {
             true => self
@@ -391,10 +394,10 @@ fn leave_by_frame_pointer(
 fn lacks_call(arch: Arch, return_address: u64, space: &mut (impl AddressSpace + ?Sized)) -> bool {
     let inside = return_address.wrapping_sub(1);
     let call = |binary: &crate::binary::Binary, offset: u64| {
-        instructions::call_before(arch, &binary.text, offset.wrapping_add(1))
+        instructions::follows_call(arch, &binary.text, offset.wrapping_add(1))
     };
     !matches!(space.code_at(inside), Code::Generated)
-        && with_text(space, inside, call).flatten().is_none()
+        && with_text(space, inside, call) != Some(true)
 }
 
 #[inline(always)]

@@ -58,13 +58,14 @@ fn a_chain_of_go_that_the_kernel_has_cut_is_not_whole() {
 #[test]
 fn pythons_trampolines_are_no_obstacle() {
     require!(PerfEvents);
-    let Some(python) = program("python3.13") else {
+    let Some((older, newer)) = program("python3.12").zip(program("python3.13")) else {
         return;
     };
     let source = "import os\ndef grind(n):\n    t = 0\n    for i in range(n): t += i * i\ndef serve():\n    for _ in range(30): grind(200000)\n\
         serve()\nopen('pid', 'w').write(str(os.getpid()))";
     let dir = prepared(&[("p.py", source)], "true");
-    for mode in ["perf", "perf_jit"] {
+    // The older one gets to a module's trampoline by a tail call.
+    for (python, mode) in [(&older, "perf"), (&newer, "perf"), (&newer, "perf_jit")] {
         let stacks = Folded::of(&dir, &format!("-k 1 {} -X {mode} p.py", python.display()));
         let pid = std::fs::read_to_string(dir.join("pid")).unwrap();
         let _ = [

@@ -39,13 +39,6 @@ pub(crate) enum Reading {
     Unclear,
 }
 
-/// What a return address follows.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Call {
-    Direct,
-    Indirect,
-}
-
 fn flow_before(arch: Arch, text: &Text, offset: u64) -> Result<Option<Flow>, Unread> {
     let (before, _) = text.around(offset)?;
     Ok(match arch {
@@ -54,15 +47,32 @@ fn flow_before(arch: Arch, text: &Text, offset: u64) -> Result<Option<Flow>, Unr
     })
 }
 
-pub(crate) fn call_before(arch: Arch, text: &Text, offset: u64) -> Result<Option<Call>, Unread> {
-    let kind = |flow| {
-        if flow == Flow::Call(None) {
-            Call::Indirect
-        } else {
-            Call::Direct
-        }
+pub(crate) fn follows_call(arch: Arch, text: &Text, offset: u64) -> Result<bool, Unread> {
+    Ok(flow_before(arch, text, offset)?.is_some())
+}
+
+/// Whether the call before `offset` can lead to code outside the binary: by a pointer, or to a function that ends in a jump by one.
+pub(crate) fn follows_call_by_pointer(
+    arch: Arch,
+    text: &Text,
+    offset: u64,
+) -> Result<bool, Unread> {
+    let entry = match flow_before(arch, text, offset)? {
+        Some(Flow::Call(Some(entry))) => Path::new(arch, entry),
+        call => return Ok(call.is_some()),
     };
-    Ok(flow_before(arch, text, offset)?.map(kind))
+    let (code, at_entry) = (&mut Code::new(arch, text), entry.machine.stack_pointer());
+    let mut paths = Paths::new(entry, None);
+    while let Some((path, flow)) = paths.next(code)? {
+        match flow {
+            Flow::Call(callee) => paths.resume(path, callee),
+            Flow::Unclear | Flow::Switch if path.machine.stack_pointer() == at_entry => {
+                return Ok(true);
+            }
+            _ => {}
+        }
+    }
+    Ok(false)
 }
 
 /// For a frame that goes on at `offset`: after a call, unless it `is_interrupted`.
