@@ -137,10 +137,17 @@ fn is_switch(jump: &Instruction, before: &[u8]) -> bool {
         (last.mnemonic(), last.len(), last.op0_register())
             == (Mnemonic::Add, 3, jump.op0_register())
     };
+    // As an interpreter does with a table of labels.
+    let loads = |code: &[u8; 8]| {
+        let last = decode(code, 0);
+        (last.mnemonic(), last.len(), last.op0_register())
+            == (Mnemonic::Mov, 8, jump.op0_register())
+            && (last.memory_base(), last.memory_index_scale()) == (Register::None, 8)
+    };
     jump.segment_prefix() == Register::DS
         || match jump.op0_kind() {
             OpKind::Memory => jump.memory_base() == Register::None,
-            _ => before.last_chunk().is_some_and(adds),
+            _ => before.last_chunk().is_some_and(adds) || before.last_chunk().is_some_and(loads),
         }
 }
 
