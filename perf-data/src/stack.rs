@@ -94,6 +94,7 @@ impl StackLayout {
             register_mask: self.registers,
             stack: start..start + used.min(size) as usize,
             after_stack: position(rest),
+            asked: self.asked,
         })
     }
 

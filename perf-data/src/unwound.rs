@@ -39,6 +39,7 @@ pub struct StackSample<'a> {
     /// The bytes that really are stack.
     pub(crate) stack: Range<usize>,
     pub(crate) after_stack: usize,
+    pub(crate) asked: u32,
 }
 
 impl<'a> StackSample<'a> {
@@ -68,6 +69,11 @@ impl<'a> StackSample<'a> {
     /// The copy, from the stack pointer upwards.
     pub fn stack(&self) -> &'a [u8] {
         &self.record.bytes()[self.stack.clone()]
+    }
+
+    /// How many bytes of it the event asks for.
+    pub fn asked_len(&self) -> usize {
+        self.asked as usize
     }
 
     /// The user frames that the kernel found by frame pointers.

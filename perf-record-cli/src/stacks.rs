@@ -113,6 +113,9 @@ fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
     match early.end {
         End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
         End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),
+        End::AbsentPage => format!(
+            "end in {path}, at a page of the stack that was not in use, where the kernel's copy stops; build it with -fstack-clash-protection"
+        ),
         End::HugeFrame => format!("end in {path}, at a frame that is larger than any copy; build it with -fno-omit-frame-pointer"),
         End::OtherStack => format!(
             "end in {path}, where they go on in another stack, which the kernel does not copy; \

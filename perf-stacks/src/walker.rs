@@ -6,6 +6,10 @@ use crate::space::{ProcessSpace, runtime_of};
 use perf_data::{Mapping, Reach, StackSample};
 use perf_synth::ProcessMaps;
 use perf_unwind::{AddressSpace, Arch, End, Registers, Sample, Unwinder};
+use std::ops::Range;
+
+/// The rest of a record can take this much from the largest copy.
+const SHORTER_TO_FIT: usize = 4096;
 
 /// Unwinds samples on one thread, and counts how each walk ends.
 pub struct Walker {
@@ -14,6 +18,7 @@ pub struct Walker {
     chain: Vec<u64>,
     frames: Vec<u64>,
     reach: Reach,
+    uncopied: Option<Range<u64>>,
     counts: StackCounts,
 }
 
@@ -26,6 +31,7 @@ impl Walker {
             chain: Vec::new(),
             frames: Vec::new(),
             reach: Reach::Unknown,
+            uncopied: None,
             counts: StackCounts::default(),
         }
     }
@@ -68,7 +74,7 @@ impl Walker {
     }
 
     fn keep_chain(&mut self, sample: &StackSample<'_>) {
-        self.reach = Reach::Unknown;
+        (self.reach, self.uncopied) = (Reach::Unknown, None);
         self.frames.clear();
         self.frames.extend(sample.user_chain());
     }
@@ -81,11 +87,20 @@ impl Walker {
         self.chain.clear();
         self.chain.extend(sample.user_chain());
         let (mask, values) = sample.registers();
-        let sample = Sample::new(Registers::from_sample(arch, mask, values), sample.stack());
-        let sample = sample.with_frame_pointer_chain(&self.chain);
+        let registers = Registers::from_sample(arch, mask, values);
+        let (copied, asked) = (sample.stack().len(), sample.asked_len());
+        let sample = Sample::new(registers, sample.stack()).with_frame_pointer_chain(&self.chain);
         let end = self.unwinder.unwind(&sample, space, &mut self.frames);
+        let is_early =
+            matches!(end, End::CopyEnded | End::NoStack) && copied + SHORTER_TO_FIT < asked;
+        let start = registers.stack_pointer().filter(|_| is_early);
+        self.uncopied =
+            start.map(|it| it.wrapping_add(copied as u64)..it.wrapping_add(asked as u64));
         self.reach = reach_of(end);
-        Some(end)
+        Some(match end {
+            End::CopyEnded if is_early => End::AbsentPage,
+            end => end,
+        })
     }
 
     fn count<'a>(
@@ -115,6 +130,11 @@ impl Walker {
     /// That of the last [`user_frames`](Self::user_frames).
     pub fn reach(&self) -> Reach {
         self.reach
+    }
+
+    /// The rest of the stack that was to be copied, if the last walk needed it and the kernel stopped early.
+    pub fn uncopied(&self) -> Option<Range<u64>> {
+        self.uncopied.clone()
     }
 
     /// Those frames again, with their reach.

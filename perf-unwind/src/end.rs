@@ -10,6 +10,9 @@ pub enum End {
     NoStack,
     /// The stack goes on beyond the copy.
     CopyEnded,
+    /// The same, for a copy that has stopped early at a page which is not in memory. Only the
+    /// walk's caller can tell that, from how much it had asked for.
+    AbsentPage,
     /// The last frame alone is larger than any copy that the kernel makes.
     HugeFrame,
     /// It goes on in another stack: that of a goroutine, or the one that a signal interrupted.

@@ -194,7 +194,8 @@ impl Registers {
     }
 
     #[inline]
-    pub(crate) fn stack_pointer(&self) -> Option<u64> {
+    /// Where the stack is.
+    pub fn stack_pointer(&self) -> Option<u64> {
         self.get(self.arch.stack_pointer())
     }
 

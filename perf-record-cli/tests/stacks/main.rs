@@ -7,3 +7,4 @@ mod common;
 mod assembly;
 mod oracle;
 mod runtimes;
+mod unused_pages;

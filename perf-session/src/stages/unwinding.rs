@@ -3,6 +3,7 @@
 
 use crate::handover::chunk::Chunk;
 use crate::handover::ring::Ring;
+use crate::system::stack_pages::StackPages;
 use perf_data::record::Record;
 use perf_data::{AttrFlags, Event, Layouts, SampleType};
 use perf_evsel::{IdAliases, Role};
@@ -23,6 +24,7 @@ pub(crate) struct InRings {
     /// Those of all lanes: a thread's code can have been mapped on any CPU.
     rings: Vec<Box<dyn Lookahead>>,
     aliases: IdAliases,
+    pages: StackPages,
     /// No worker takes this lock.
     counts: Mutex<StackCounts>,
 }
@@ -44,6 +46,7 @@ impl InRings {
             code: KnownCode::default(),
             aliases,
             keeps_registers,
+            pages: StackPages::default(),
             rings: rings
                 .map(|ring| ring.reader.lookahead())
                 .collect::<Option<_>>()?,
@@ -62,6 +65,16 @@ impl InRings {
             });
         }
         has_all
+    }
+
+    /// Where the copy in `record` has stopped early, has the thread's next ones go on.
+    #[inline]
+    pub(crate) fn mend_stack(&self, walker: &Walker, layouts: &Layouts, record: Record<'_>) {
+        if let Some(uncopied) = walker.uncopied()
+            && let Some((_, tid)) = layouts.thread(record)
+        {
+            self.pages.bring_in(tid, uncopied);
+        }
     }
 
     pub(crate) fn add_counts(&self, counts: StackCounts) {
@@ -154,6 +167,9 @@ impl ChunkUnwinder {
             let space = spaces.entry(pid).or_insert_with(|| new_space(&no_maps));
             let time = layouts.time(record).unwrap_or(newest);
             self.walker.user_frames(&sample, time, space);
+            if let Some(in_rings) = in_rings {
+                in_rings.mend_stack(&self.walker, layouts, record);
+            }
             sample.write_unwound(self.walker.last(), *keeps_registers, &mut self.rewritten);
         }
         if done > 0 {

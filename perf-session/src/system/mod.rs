@@ -3,4 +3,5 @@
 pub(crate) mod affinity;
 pub(crate) mod clone3;
 pub(crate) mod panics;
+pub(crate) mod stack_pages;
 pub(crate) mod wall_clock;

@@ -55,6 +55,7 @@ impl RingWalker {
         let space = self.spaces.entry(pid).or_insert_with(|| code.space_of(pid));
         self.walker
             .known_frames(&sample, layouts.time(record)?, space.as_mut())?;
+        self.shared.mend_stack(&self.walker, layouts, record);
         self.unwound.clear();
         sample.write_unwound(self.walker.last(), *keeps_registers, &mut self.unwound);
         records(&self.unwound).next()
