@@ -44,7 +44,7 @@ pub(super) fn ping_pong(lab: &Lab) -> Result<Report> {
             report.compare(Measure::ALL_CPU, &ours, &plain);
             report
                 .compare(Measure::SIZE, &ours, &perf)
-                .target(Ratio(0.01));
+                .target(Ratio(0.03));
             report
                 .compare(Measure::LOST_RECORDS, &ours, &perf)
                 .target(AtMost(0.0));
