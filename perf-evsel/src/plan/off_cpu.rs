@@ -102,8 +102,7 @@ impl Configurer<'_> {
             ..by_tasks.clone()
         };
         // The task that an interrupt has stopped is a bystander, and its stack is not worth copying.
-        by_tasks.event.filter =
-            Some(format!("!(common_flags & {:#x})", perf_data::IN_INTERRUPT).into());
+        by_tasks.event.filter = Some(format!("!(common_flags & {:#x})", perf_data::IN_INTERRUPT));
         let Selected {
             name, attr, cgroup, ..
         } = &mut by_any.event;
