@@ -15,7 +15,8 @@ impl NamespaceIds {
     }
 
     pub(super) fn learn(&mut self, inner: u32, outer: u32) {
-        if let Some(former) = self.by_inner.insert(inner, outer) {
+        // Each of a thread's switches tells the same again.
+        if let Some(former) = self.by_inner.insert(inner, outer).filter(|&it| it != outer) {
             self.by_outer.remove(&former);
         }
         self.by_outer.insert(outer, inner);

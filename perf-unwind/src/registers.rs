@@ -193,8 +193,8 @@ impl Registers {
         self.known &= mask | 1 << VECTOR_LENGTH;
     }
 
-    #[inline]
     /// Where the stack is.
+    #[inline]
     pub fn stack_pointer(&self) -> Option<u64> {
         self.get(self.arch.stack_pointer())
     }

@@ -155,8 +155,8 @@ impl PerfMaps {
             }
             let mut process = Followed::new(files, pid, time);
             if let Some(naming) = &self.common.naming {
-                let read =
-                    |name| std::fs::read(files.locator.root.join(format!("proc/{pid}/{name}")));
+                let proc = Procfs::at(&files.locator.root);
+                let read = |name| std::fs::read(proc.path(format!("proc/{pid}/{name}")));
                 let [words, environment] =
                     ["cmdline", "environ"].map(|it| read(it).unwrap_or_default());
                 process.asks_for_names = words

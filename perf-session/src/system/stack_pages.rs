@@ -25,7 +25,7 @@ pub(crate) struct StackPages {
 }
 
 impl StackPages {
-    /// Never waits.
+    /// Never waits for the other process.
     #[cold]
     pub(crate) fn bring_in(&self, tid: u32, addresses: Range<u64>) {
         let key = (tid, addresses.start >> 12);
