@@ -13,6 +13,7 @@ mod naming;
 mod perf_maps;
 mod processes;
 mod runtime;
+mod unwritten;
 
 pub use naming::{JitNaming, JitSetting};
 pub use perf_maps::{PerfMap, PerfMaps};
@@ -162,9 +163,12 @@ impl Identifier {
             .or_else(question, as_path(mapping.path), || {
                 let copy = self.listed_for(process, &jitdump_name(process.pid));
                 let copy = copy.and_then(|id| self.locator.cached(id, JITDUMP_LEAF).next());
+                let len = |file: &File| file.metadata().map_or(0, |it| it.len());
                 match (self.original_jitdump(process, mapping, beside), copy) {
                     // In a container, another process can have had the same path.
                     (Ok(file), Some(copy)) if !crate::mapped::fits(&file, mapping.file) => Ok(copy),
+                    // The copy can have what the process had not yet written.
+                    (Ok(file), Some(copy)) if len(&copy) > len(&file) => Ok(copy),
                     (file, copy) => file.or_else(|cause| copy.ok_or(cause)),
                 }
             })

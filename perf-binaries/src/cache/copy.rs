@@ -4,7 +4,7 @@
 //! is only the last resort, when there is no time or no space for a copy.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -46,6 +46,8 @@ pub(crate) struct Original {
     path: PathBuf,
     /// Its length when it was identified.
     pub(super) len: u64,
+    /// What a file that grows will have next.
+    sequel: Vec<u8>,
 }
 
 impl Original {
@@ -55,6 +57,19 @@ impl Original {
             held: Some(file),
             roots,
             path: path.into(),
+            sequel: Vec::new(),
+        }
+    }
+
+    /// Its first `len` bytes and then `sequel`.
+    pub(crate) fn continued(self, len: u64, sequel: Vec<u8>) -> Self {
+        match len <= self.len {
+            true => Self {
+                len,
+                sequel,
+                ..self
+            },
+            false => self,
         }
     }
 
@@ -125,15 +140,20 @@ impl Original {
         (folder, leaf): (&Folder, &str),
         allowance: &dyn Allowance,
     ) -> io::Result<Kept> {
-        let Some(file) = self.held else {
+        let Some(file) = &self.held else {
             return Ok(Kept::Gone);
         };
+        let add_from = |mut kept: &File, start: u64| {
+            extend(kept, file, start..self.len, allowance)?;
+            let had = start.saturating_sub(self.len) as usize;
+            kept.write_all(self.sequel.get(had..).unwrap_or_default())
+        };
         let kept = folder.open_to_append(leaf);
-        match kept.and_then(|kept| Ok((common_len(&kept, &file)?, kept))) {
-            Ok((Some(len), kept)) => extend(&kept, &file, len..self.len, allowance)?,
+        match kept.and_then(|kept| Ok((common_len(&kept, file)?, kept))) {
+            Ok((Some(len), kept)) => add_from(&kept, len)?,
             _ => {
                 let staged = folder.stage()?;
-                extend(staged.file(), &file, 0..self.len, allowance)?;
+                add_from(staged.file(), 0)?;
                 staged.persist(leaf)?;
             }
         }

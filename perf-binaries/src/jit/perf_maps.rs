@@ -15,6 +15,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
+use super::unwritten::Unwritten;
 use super::{
     FOREIGN_MAP, JitNaming, Lifetime, MEASURED_SLACK, MOST_MAP_BYTES, Runtime, STALE_MAP,
     is_jitdump, jitdump_name, jvm, open_map, perf_map_path,
@@ -67,6 +68,8 @@ struct Followed {
     dump: Option<(File, PathBuf)>,
     /// Of the map and the dump.
     copied: [Option<Version>; 2],
+    /// For the dump's next copy; and the length of the last copy that had such an end.
+    unwritten: (Option<Unwritten>, u64),
     origin: Origin,
     /// By its own command line.
     asks_for_names: bool,
@@ -207,6 +210,7 @@ impl PerfMaps {
                 false => {
                     process.settle_origin(&self.common);
                     process.ask_jvm(files, &mut self.common);
+                    process.find_unwritten(files);
                     process.look(files, &mut self.common)
                 }
             });
@@ -269,6 +273,7 @@ impl Followed {
             map: None,
             dump: None,
             copied: [None; 2],
+            unwritten: (None, 0),
             origin: Origin::User,
             asks_for_names: false,
             overruled: Vec::new(),
@@ -320,6 +325,17 @@ impl Followed {
                 .0
                 .push(pid),
             _ => {}
+        }
+    }
+
+    fn find_unwritten(&mut self, files: &Identifier) {
+        let (proc, (next, last_len)) = (Procfs::at(&files.locator.root), &mut self.unwritten);
+        let found =
+            (self.dump.as_ref()).and_then(|(dump, _)| Unwritten::of(dump, &proc, self.listed.pid));
+        if let Some(len) = found.as_ref().map(|it| it.offset + it.bytes.len() as u64)
+            && len != *last_len
+        {
+            (*next, *last_len, self.copied[1]) = (found, len, None);
         }
     }
 
@@ -380,7 +396,12 @@ impl Followed {
             };
             match changed(file, &path, (copied, most_bytes)) {
                 Ok(None) => {}
-                Ok(Some(source)) => queue.push(id, &name, Job::JitFile(source, leaf)),
+                Ok(Some(mut source)) => {
+                    if let Some(end) = self.unwritten.0.take_if(|_| leaf == JITDUMP_LEAF) {
+                        source = source.continued(end.offset, end.bytes);
+                    }
+                    queue.push(id, &name, Job::JitFile(source, leaf));
+                }
                 Err(cause) => {
                     common.refused.get_or_insert_with(|| {
                         format!("{} is not kept: {cause}", Escaped::path(&path))

@@ -225,3 +225,20 @@ fn a_jitdump_in_a_container_is_kept() {
     let dir = prepared(&[("p.js", NODE), ("run", script)], "mkdir box");
     Folded::of(&dir, "-k 1 unshare -pf --mount-proc sh -e run").assert_share(50, "grind", "node;");
 }
+
+#[test]
+fn what_a_running_jit_has_not_yet_written_to_its_dump_is_named() {
+    require!(Root, Cc);
+    let dir = prepared(
+        &[("jit.c", include_str!("../view/jit.c"))],
+        "cc -w jit.c -o jit",
+    );
+    let running = Running::start(&dir, "./jit hold");
+    let dump = dir.join(&format!("jit-{}.dump", running.1));
+    // The second finds a copy in the cache that is longer than the file.
+    for _ in 0..2 {
+        let stacks = Folded::of(&dir, &format!("-k 1 -p {} sleep 0.2", running.1));
+        stacks.assert_share(95, ";first;", ";");
+        assert_eq!((&*stacks.viewer, dump.metadata().unwrap().len()), ("", 40));
+    }
+}
