@@ -1,6 +1,7 @@
 /* The least that unwinding can cost: bare_walk -F HZ -- COMMAND...
    It takes 32 KiB stack copies, follows the frame pointers of each where it lies, and writes nothing.
-   That touches the memory which any unwinder must touch. */
+   That touches the memory which any unwinder must touch.
+   -DRING_MIB=32 gives it the recorder's rings, and -DCHAIN=1 has the kernel follow frame pointers too, as for --unwind. */
 #define _GNU_SOURCE
 #include <linux/perf_event.h>
 #include <poll.h>
@@ -19,7 +20,13 @@
 #else
 #define REGISTERS (1 << 29 | 1ul << 31)
 #endif
-#define RING_BYTES (4 << 20)
+#ifndef RING_MIB
+#define RING_MIB 4
+#endif
+#ifndef CHAIN
+#define CHAIN 0
+#endif
+#define RING_BYTES (RING_MIB << 20)
 #define WORD(index) ring[(index) % (RING_BYTES / 8)]
 
 static unsigned long samples, frames;
@@ -65,7 +72,7 @@ int main(int argc, char **argv) {
         .freq = 1, .sample_freq = atol(argv[2]), .sample_regs_user = REGISTERS, .sample_stack_user = 32 << 10,
         .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
                        PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .exclude_callchain_user = 1, .exclude_kernel = geteuid() != 0, .exclude_callchain_kernel = geteuid() != 0,
+        .exclude_callchain_user = !CHAIN, .exclude_kernel = geteuid() != 0, .exclude_callchain_kernel = geteuid() != 0,
         .disabled = 1, .enable_on_exec = 1, .inherit = 1};
     struct pollfd watched[cpus + 1];
     void *rings[cpus];

@@ -22,8 +22,6 @@ pub(crate) struct Frame<'a> {
     pub(crate) guessing: Option<(usize, End)>,
     /// How many frames there are with the last one that such a guess led to.
     pub(crate) by_frame_pointer: usize,
-    /// The copy is in the CPU's cache up to here.
-    fetched: u64,
 }
 
 impl<'a> Frame<'a> {
@@ -34,18 +32,6 @@ impl<'a> Frame<'a> {
             is_interrupted: true,
             guessing: None,
             by_frame_pointer: 0,
-            fetched: 0,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn read_ahead(&mut self) {
-        if let Some(reached) = self
-            .registers
-            .stack_pointer()
-            .filter(|&it| it >= self.fetched)
-        {
-            self.fetched = self.sample.read_ahead(reached);
         }
     }
 

@@ -40,10 +40,7 @@ impl PlainRule {
             offset,
             stack_pointer: arch.stack_pointer(),
             kept: arch.kept_across_calls(),
-            restored: (rule.recoveries.iter())
-                .fold(1 << arch.stack_pointer(), |all, (number, _)| {
-                    all | 1 << number
-                }),
+            restored: (rule.recoveries.iter()).fold(0, |all, (number, _)| all | 1 << number),
             saved,
             saved_len: rule.recoveries.len() as u8,
             deepest: saved
@@ -52,17 +49,66 @@ impl PlainRule {
         })
     }
 
+    /// Leaves up to `most` frames of a recursion, each called by one of the same size at the same address, and
+    /// says how many. The rule must have led here. Since it knows where they would be, no read waits for another.
+    pub(crate) fn leave_recursion(
+        &self,
+        registers: &mut Registers,
+        sample: &Sample<'_>,
+        most: usize,
+    ) -> Option<usize> {
+        let index_of = |register| {
+            let mut saved = self.saved[..self.saved_len.into()].iter();
+            let &(_, depth) = saved.rfind(|&&(number, _)| number == register)?;
+            Some(usize::from(self.deepest - depth))
+        };
+        let (pc, pc_index, base_index) = (registers.get(PC)?, index_of(PC)?, index_of(self.base));
+        (base_index.is_some() != (self.base == self.stack_pointer)).then_some(())?;
+        let (floor, base) = (
+            registers.get(self.stack_pointer)?,
+            registers.get(self.base)?,
+        );
+        let size = self.saved_words((floor, base), sample)?.0 - floor;
+        let at = |frame: usize| {
+            let distance = size.wrapping_mul(frame as u64);
+            (floor.wrapping_add(distance), base.wrapping_add(distance))
+        };
+        let has_like_caller = |&frame: &usize| {
+            self.saved_words(at(frame), sample)
+                .is_some_and(|(_, words)| {
+                    let word = |index: usize| u64::from_le_bytes(words[index]);
+                    word(pc_index) == pc && base_index.is_none_or(|it| word(it) == at(frame + 1).1)
+                })
+        };
+        let count = (0..most).take_while(has_like_caller).count();
+        // The last of them restores all that the others would have.
+        let (floor, base) = at(count.checked_sub(1)?);
+        registers.set(self.stack_pointer, Some(floor));
+        registers.set(self.base, Some(base));
+        self.apply(registers, sample).map(|()| count)
+    }
+
+    /// The CFA and the words below it, from the stack pointer and the base register.
+    #[inline(always)]
+    fn saved_words<'a>(
+        &self,
+        (floor, base): (u64, u64),
+        sample: &Sample<'a>,
+    ) -> Option<(u64, &'a [[u8; 8]])> {
+        let cfa = base.wrapping_add_signed(self.offset.into());
+        let start = cfa.checked_sub(8 * u64::from(self.deepest))?;
+        (floor <= start).then_some(())?;
+        Some((cfa, sample.words(start, self.deepest.into())?))
+    }
+
     /// Does what [`Rule::apply`] would, or nothing unless all is within the frame and the copy.
     #[inline(always)]
     pub(crate) fn apply(&self, registers: &mut Registers, sample: &Sample<'_>) -> Option<()> {
-        let cfa = registers
-            .get(self.base)?
-            .wrapping_add_signed(self.offset.into());
-        let start = cfa.checked_sub(8 * u64::from(self.deepest))?;
-        registers
-            .get(self.stack_pointer)
-            .filter(|&floor| floor <= start)?;
-        let words = sample.words(start, self.deepest.into())?;
+        let from = (
+            registers.get(self.stack_pointer)?,
+            registers.get(self.base)?,
+        );
+        let (cfa, words) = self.saved_words(from, sample)?;
         let saved = self.saved[..self.saved_len.into()].iter();
         let saved = saved.map(|&(number, depth)| {
             (
@@ -71,10 +117,8 @@ impl PlainRule {
             )
         });
         registers.forget_all_but(self.kept);
-        registers.set_all(
-            self.restored,
-            std::iter::once((self.stack_pointer, cfa)).chain(saved),
-        );
+        registers.set(self.stack_pointer, Some(cfa));
+        registers.set_all(self.restored, saved);
         Some(())
     }
 }

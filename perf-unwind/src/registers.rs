@@ -182,9 +182,11 @@ impl Registers {
     }
 
     /// `mask` has a bit for each of them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_all(&mut self, mask: u64, values: impl Iterator<Item = (u8, u64)>) {
-        values.for_each(|(number, value)| self.values[usize::from(number)] = value);
+        for (number, value) in values {
+            self.values[usize::from(number)] = value;
+        }
         self.known |= mask;
     }
 

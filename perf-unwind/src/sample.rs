@@ -2,10 +2,6 @@
 
 use crate::registers::Registers;
 
-const CACHE_LINE: usize = 64;
-/// How much of the copy is fetched at once.
-const READ_AHEAD: usize = 2048;
-
 /// A thread's registers, and a copy of its stack from the stack pointer upwards.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
@@ -35,22 +31,6 @@ impl<'a> Sample<'a> {
 
     pub(crate) fn has_stack(&self) -> bool {
         !self.stack.is_empty()
-    }
-
-    /// Has the CPU fetch the next cache lines from `address` side by side, where a walk would wait
-    /// for one after another. Returns the address from which that is worth doing again.
-    pub(crate) fn read_ahead(&self, address: u64) -> u64 {
-        let rest = self
-            .stack
-            .get(address.wrapping_sub(self.stack_start) as usize..)
-            .unwrap_or_default();
-        let next = &rest[..rest.len().min(READ_AHEAD)];
-        std::hint::black_box(
-            next.iter()
-                .step_by(CACHE_LINE)
-                .fold(0, |all, byte| all | byte),
-        );
-        address.saturating_add(READ_AHEAD as u64 * 3 / 4)
     }
 
     #[inline]

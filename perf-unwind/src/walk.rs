@@ -147,7 +147,6 @@ impl Unwinder {
         space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
     ) -> Result<(), End> {
-        frame.read_ahead();
         let arch = frame.registers.arch;
         let mut pc = unsigned(arch, frame.registers.get(PC).ok_or(End::BadTable)?, space);
         if may_be_return_probe(pc) && !frame.is_interrupted {
@@ -176,12 +175,10 @@ impl Unwinder {
         {
             frame.is_interrupted = false;
             // A recursion comes back to the same rule.
-            while frame.registers.get(PC) == Some(address.wrapping_add(1))
-                && frames.len() < MOST_FRAMES.min(doubts.table)
-                && plain.apply(&mut frame.registers, frame.sample).is_some()
-            {
-                frames.push(address);
-                frame.read_ahead();
+            if frame.registers.get(PC) == Some(address.wrapping_add(1)) {
+                let most = MOST_FRAMES.min(doubts.table).saturating_sub(frames.len());
+                let count = plain.leave_recursion(&mut frame.registers, frame.sample, most);
+                frames.resize(frames.len() + count.unwrap_or(0), address);
             }
             return Ok(());
         }

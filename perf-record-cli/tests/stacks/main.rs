@@ -6,5 +6,6 @@ mod common;
 
 mod assembly;
 mod oracle;
+mod recursion;
 mod runtimes;
 mod unused_pages;
