@@ -3,6 +3,7 @@
 use super::rows::{Waiting, waker_text};
 use super::summary;
 use crate::names::Line;
+use crate::options::Grouping;
 use crate::reason::Reason;
 use crate::text::{duration, shortened};
 use crate::timeline::{Lane, Piece, Timeline};
@@ -91,11 +92,12 @@ impl Timeline {
             stalls.append(&mut group);
         }
         stalls.sort_by_key(longest_first);
+        let is_by_process = profile.grouping == Grouping::Process;
         writeln!(
             out,
             "{}\n\n    Start     Length  State    {:24}  Function",
             summary::of_profile(profile),
-            "Thread"
+            if is_by_process { "Process" } else { "Thread" }
         )?;
         for Stall { lane, piece, parts } in stalls.iter().take(rows) {
             let lines = self.lines(piece.leaf);
@@ -117,11 +119,14 @@ impl Timeline {
                 } else {
                     piece.reason.word()
                 },
-                format!(
-                    "{} {}",
-                    profile.thread_name(lane.thread),
-                    lane.thread.tid as i32
-                ),
+                match is_by_process {
+                    true => profile.root_name(lane.thread),
+                    false => format!(
+                        "{} {}",
+                        profile.thread_name(lane.thread),
+                        lane.thread.tid as i32
+                    ),
+                },
                 self.common_function(waiter, parts)
                     .map(name)
                     .unwrap_or_default(),

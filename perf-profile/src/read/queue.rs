@@ -160,7 +160,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                 .or_else(later)
                 .filter(|_| self.filter.wants_wakers());
             wait = Some(self.survey.waits.describe(
-                ids.1,
+                ids,
                 &timing,
                 span,
                 self.survey.time_covered().unwrap_or_default(),

@@ -85,6 +85,22 @@ fn stalls_are_listed_with_a_start_that_time_takes_and_idle_threads_are_set_apart
 }
 
 #[test]
+fn idle_threads_of_a_process_that_starts_late_are_no_stalls() {
+    require!(Root, Cc);
+    let dir = with_causes();
+    std::fs::write(dir.join("late"), "sleep 0.5; ./causes idle server; :").unwrap();
+    record(&dir, "sh late");
+    let table = viewed(&dir, "--stalls --by process");
+    assert!(table.contains("Left out: 30 threads"), "{table}");
+    let has_row =
+        |process, end| (table.lines()).any(|row| row.contains(process) && row.ends_with(end));
+    assert!(
+        has_row("timer    sleep (pid ", "") && has_row("causes (pid ", "hiccup"),
+        "{table}"
+    );
+}
+
+#[test]
 fn the_timeline_has_a_lane_for_each_thread_and_hovers_and_zooms() {
     require!(Root, Cc);
     let Some(_) = program("chromium") else { return };

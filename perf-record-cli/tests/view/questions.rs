@@ -119,6 +119,11 @@ fn focus_hiding_and_inversion_move_weight_as_they_say() {
         message.contains("no function matches") && message.contains("are parse"),
         "{message}"
     );
+    for ordered in ["--callers parse", "--stalls"] {
+        assert!(
+            refusal(&dir, &format!("{ordered} --sort total"), 129).contains("leave out --sort")
+        );
+    }
     assert!(refusal(&dir, "--hide operator[]", 129).contains(r"'operator\[\]'"));
 }
 
