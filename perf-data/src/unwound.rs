@@ -8,6 +8,8 @@ use crate::{Attr, AttrFlags, SampleType as S};
 use std::ops::Range;
 
 const REGISTERS_ABI_64: u64 = 2;
+const CPU_MODE: u16 = 7;
+const USER_MODE: u16 = 2;
 
 impl Attr {
     /// Makes it describe samples that went through [`StackSample::write_unwound`], if it copies stacks.
@@ -55,6 +57,11 @@ impl<'a> StackSample<'a> {
     /// Whether they are those of a 64-bit process.
     pub fn is_64_bit(&self) -> bool {
         self.abi() == REGISTERS_ABI_64
+    }
+
+    /// Whether it was taken in the program's own code, and not in the kernel.
+    pub fn is_in_user_space(&self) -> bool {
+        self.record.misc() & CPU_MODE == USER_MODE
     }
 
     /// The event's `sample_regs_user`, and a value for each of its bits.

@@ -89,10 +89,12 @@ impl Walker {
         let (mask, values) = sample.registers();
         let registers = Registers::from_sample(arch, mask, values);
         let (copied, asked) = (sample.stack().len(), sample.asked_len());
+        let is_in_user_space = sample.is_in_user_space();
         let sample = Sample::new(registers, sample.stack()).with_frame_pointer_chain(&self.chain);
         let end = self.unwinder.unwind(&sample, space, &mut self.frames);
-        let is_early =
-            matches!(end, End::CopyEnded | End::NoStack) && copied + SHORTER_TO_FIT < asked;
+        // In the kernel, a thread has no stack because of an exec or its exit.
+        let needs_more = end == End::CopyEnded || end == End::NoStack && is_in_user_space;
+        let is_early = needs_more && copied + SHORTER_TO_FIT < asked;
         let start = registers.stack_pointer().filter(|_| is_early);
         self.uncopied =
             start.map(|it| it.wrapping_add(copied as u64)..it.wrapping_add(asked as u64));

@@ -48,18 +48,21 @@ impl StackPages {
 }
 
 fn serve(requests: Receiver<Request>) {
-    let (mut discarded, mut refused) = (vec![0; LARGEST_COPY], None);
+    let (mut discarded, mut refused) = (vec![0; LARGEST_COPY], FxHashSet::default());
     for (tid, addresses) in requests {
         let len = addresses
             .end
             .saturating_sub(addresses.start)
             .min(LARGEST_COPY as u64);
         // A security module may log each refusal.
-        if refused != Some(tid)
+        if !refused.contains(&tid)
             && read(tid, addresses.start, &mut discarded[..len as usize])
                 .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied)
         {
-            refused = Some(tid);
+            if refused.len() == MOST_REMEMBERED {
+                refused.clear();
+            }
+            refused.insert(tid);
         }
     }
 }
