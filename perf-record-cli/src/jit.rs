@@ -8,9 +8,7 @@ use std::env;
 use std::ffi::OsString;
 
 struct Switch {
-    runtime: Runtime,
-    variable: &'static str,
-    value: &'static str,
+    setting: JitSetting,
     /// Whether the user's value follows ours, and so wins. Otherwise it is left as it is.
     is_list: bool,
     /// A variable by which the user has chosen another way to the same end.
@@ -21,34 +19,42 @@ struct Switch {
 
 const SWITCHES: [Switch; 4] = [
     Switch {
-        runtime: Runtime::Node,
-        variable: "NODE_OPTIONS",
-        value: "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
+        setting: JitSetting {
+            runtime: Runtime::Node,
+            variable: "NODE_OPTIONS",
+            value: "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
+        },
         is_list: true,
         rival: None,
         beside: &[],
     },
     Switch {
-        runtime: Runtime::Jvm,
-        variable: "JAVA_TOOL_OPTIONS",
-        // Without the first, the last would stop a JVM before 17.
-        value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+        setting: JitSetting {
+            runtime: Runtime::Jvm,
+            variable: "JAVA_TOOL_OPTIONS",
+            // Without the first, the last would stop a JVM before 17.
+            value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+        },
         is_list: true,
         rival: None,
         beside: &[],
     },
     Switch {
-        runtime: Runtime::Python,
-        variable: "PYTHONPERFSUPPORT",
-        value: "1",
+        setting: JitSetting {
+            runtime: Runtime::Python,
+            variable: "PYTHONPERFSUPPORT",
+            value: "1",
+        },
         is_list: false,
         rival: Some("PYTHON_PERF_JIT_SUPPORT"),
         beside: &[],
     },
     Switch {
-        runtime: Runtime::DotNet,
-        variable: "DOTNET_PerfMapEnabled",
-        value: "2",
+        setting: JitSetting {
+            runtime: Runtime::DotNet,
+            variable: "DOTNET_PerfMapEnabled",
+            value: "2",
+        },
         is_list: false,
         rival: Some("COMPlus_PerfMapEnabled"),
         beside: &[
@@ -71,7 +77,8 @@ pub(crate) struct Told {
 pub(crate) fn tell(command: &[OsString], console: &Console) -> Told {
     let mut told = Told::default();
     for switch in &SWITCHES {
-        let own = env::var_os(switch.variable).filter(|it| !it.is_empty());
+        let setting = switch.setting;
+        let own = env::var_os(setting.variable).filter(|it| !it.is_empty());
         if own.is_some() && !switch.is_list || switch.rival.and_then(env::var_os).is_some() {
             continue;
         }
@@ -80,31 +87,22 @@ pub(crate) fn tell(command: &[OsString], console: &Console) -> Told {
             .chain(&own)
             .flat_map(|it| it.as_encoded_bytes().split(u8::is_ascii_whitespace));
         if !words.into_iter().any(JitNaming::asks_for_names) {
-            let Switch {
-                runtime,
-                variable,
-                value,
-                ..
-            } = *switch;
-            told.settings.push(JitSetting {
-                runtime,
-                variable,
-                value,
-            });
+            told.settings.push(setting);
         }
-        let value = Vec::from_iter([switch.value.into()].into_iter().chain(own)).join(" ".as_ref());
+        let value =
+            Vec::from_iter([setting.value.into()].into_iter().chain(own)).join(" ".as_ref());
         let beside = switch
             .beside
             .iter()
             .copied()
             .filter(|(name, _)| env::var_os(name).is_none());
-        for (name, value) in [(switch.variable, value)]
+        for (name, value) in [(setting.variable, value)]
             .into_iter()
             .chain(beside.map(|(name, value)| (name, value.into())))
         {
             console.detail(format!(
                 "for {}: {name}={}",
-                switch.runtime,
+                setting.runtime,
                 Escaped::new(value.as_encoded_bytes())
             ));
             told.variables.push((name.into(), value));
@@ -137,12 +135,17 @@ pub(crate) fn advise_on_running(flags: &Flags, console: &Console) {
             .find_map(Runtime::of_binary)
             .filter(|&it| it != Runtime::Jvm && !has_names);
         if let Some(Switch {
-            runtime,
-            variable,
-            value,
+            setting:
+                JitSetting {
+                    runtime,
+                    variable,
+                    value,
+                },
             beside,
             ..
-        }) = SWITCHES.iter().find(|it| Some(it.runtime) == runtime)
+        }) = SWITCHES
+            .iter()
+            .find(|it| Some(it.setting.runtime) == runtime)
         {
             let more = String::from_iter(
                 beside
