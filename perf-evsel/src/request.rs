@@ -139,6 +139,8 @@ pub struct StackOptions {
     /// The recorder unwinds the stack copies itself (`--unwind`). Samples then have all registers
     /// and the kernel's chain of frame pointers too, but no data addresses.
     pub unwind: bool,
+    /// Stack copies get the largest size instead of the call graph's, if the rings can grow to match.
+    pub grows_copies: bool,
     /// Only the kernel's part of call stacks (`--kernel-callchains`).
     pub kernel_callchains: bool,
     /// Only the user part of call stacks (`--user-callchains`).

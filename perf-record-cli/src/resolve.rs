@@ -162,7 +162,7 @@ fn sampling(line: &CommandLine) -> Result<Sampling, Usage> {
     // Each Python call takes over 500 bytes of stack.
     if samples.jit && sampling.call_graph.is_none() && (samples.unwind || events.off_cpu) {
         sampling.call_graph = Some(CallGraph::Dwarf {
-            stack_bytes: crate::stacks::LARGEST_STACK,
+            stack_bytes: CallGraph::LARGEST_COPY,
         });
     }
     sampling.fields.period = line.given.state("period");

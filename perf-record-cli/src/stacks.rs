@@ -7,9 +7,6 @@ use perf_evsel::CallGraph;
 use perf_session::perf_unwind::{Arch, End};
 use perf_session::{EarlyEnd, StackQuality, Summary};
 
-/// The largest stack copy that fits a record.
-pub(crate) const LARGEST_STACK: u32 = 65528;
-
 /// Fewer broken stacks say nothing: a short command shows little but the dynamic loader.
 const FEWEST_BROKEN: u64 = 10;
 
@@ -52,10 +49,10 @@ pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
 
 pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let mut warnings = Vec::new();
+    let cure = larger_copy(summary.stacks.copy_len, flags);
     let are_many = |broken: u64, all: u64| broken >= FEWEST_BROKEN && broken * 10 > all;
     if are_many(summary.stacks.cut_short, summary.stacks.copies) {
         let share = 100 * summary.stacks.cut_short / summary.stacks.copies;
-        let cure = larger_copy(flags);
         warnings.push(format!(
             "{share}% of the stacks are deeper than their copy, and so cut short; {cure}"
         ));
@@ -80,7 +77,7 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
         let share = 100 * reason.stacks / quality.stacks;
         warnings.push(format!(
             "{share}% of the stacks {}",
-            explain(commonest, &reason.places, flags)
+            explain(commonest, &reason.places, &cure)
         ));
     }
     if let count @ 1.. = quality.of_32_bit_processes {
@@ -104,15 +101,15 @@ fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
     })
 }
 
-fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
+fn explain(early: &EarlyEnd, path: &str, larger_copy: &str) -> String {
     let mapping = Mapping {
         path: &early.path,
         ..Mapping::default()
     };
     let is_generated = mapping.is_generated_code() || early.path.is_empty();
     match early.end {
-        End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {}", larger_copy(flags)),
-        End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {}", larger_copy(flags)),
+        End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {larger_copy}"),
+        End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {larger_copy}"),
         End::AbsentPage => format!(
             "end in {path}, at a page of the stack that was not in use, where the kernel's copy stops; build it with -fstack-clash-protection"
         ),
@@ -137,19 +134,21 @@ fn explain(early: &EarlyEnd, path: &str, flags: &Flags) -> String {
     }
 }
 
-fn larger_copy(flags: &Flags) -> String {
+fn larger_copy(copy_len: u32, flags: &Flags) -> String {
     if flags.tools.convert.is_some() {
         return "record again with a larger size in --call-graph dwarf,BYTES, up to 65528".into();
     }
-    let size = match flags.samples.call_graph {
-        None if flags.samples.jit => return "no more fits a sample".into(),
-        Some(CallGraph::Dwarf { stack_bytes }) if stack_bytes >= LARGEST_STACK - 2048 => {
-            return "no more fits a sample, so build with frame pointers and use --call-graph fp"
-                .into();
+    let is_set_by_flags = matches!(flags.samples.call_graph, Some(CallGraph::Dwarf { .. }))
+        || flags.samples.unwind
+        || flags.events.off_cpu;
+    match copy_len {
+        _ if copy_len >= CallGraph::LARGEST_COPY - 2048 => {
+            "no more fits a sample, so build with frame pointers and use --call-graph fp".into()
         }
-        Some(CallGraph::Dwarf { stack_bytes }) => (stack_bytes * 4).clamp(16384, LARGEST_STACK),
-        _ if flags.samples.unwind || flags.events.off_cpu => LARGEST_STACK,
-        _ => return "try a larger stack-size".into(),
-    };
-    format!("try --call-graph dwarf,{size}")
+        _ if is_set_by_flags => {
+            let size = (copy_len * 4).clamp(16384, CallGraph::LARGEST_COPY);
+            format!("try --call-graph dwarf,{size}")
+        }
+        _ => "try a larger stack-size".into(),
+    }
 }

@@ -234,6 +234,7 @@ pub(crate) fn prepare_unwinding(config: &mut Config) -> Result<(), Error> {
         )));
     }
     sampling.stacks.unwind = true;
+    sampling.stacks.grows_copies = !matches!(sampling.call_graph, Some(CallGraph::Dwarf { .. }));
     sampling.call_graph = Some(match sampling.call_graph {
         _ if perf_unwind::Arch::CURRENT.is_none() => CallGraph::FRAME_POINTER,
         Some(sized @ CallGraph::Dwarf { .. }) => sized,

@@ -107,7 +107,7 @@ impl Session {
             terminate: &terminate,
             unwatched: workload.as_deref().filter(|_| !is_watched),
         };
-        Ok(thread::scope(|scope| {
+        let mut summary = thread::scope(|scope| {
             if let Some(control) = &self.control {
                 let serve = || {
                     let served = panics::caught(|| {
@@ -125,7 +125,10 @@ impl Session {
             }
             let _running = running;
             coordinator::run(pipeline, &self.config, target, self.messages, &mut notify)
-        }))
+        });
+        let copies = self.plan.events().into_iter();
+        summary.stacks.copy_len = copies.fold(0, |most, it| most.max(it.attr.sample_stack_user));
+        Ok(summary)
     }
 
     /// Also says whether a thread watches for the workload's exit.

@@ -157,6 +157,8 @@ pub struct StackSummary {
     /// How many of those copies are full and show no end of the stack. Beyond the first 16 of a
     /// draining thread, it is an estimate.
     pub cut_short: u64,
+    /// The most bytes of a stack that the kernel was asked to copy.
+    pub copy_len: u32,
     /// How many samples have user frames in their call chain. Beyond 4,096 it is an estimate.
     pub user_chains: u64,
     /// How many of those have only one or two, as when code keeps no frame pointers.

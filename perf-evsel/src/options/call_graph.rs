@@ -5,9 +5,6 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 use crate::text::{choices, fold, nearest, number, quoted};
 
-/// A record's size is 16 bits, and a stack copy is a multiple of 8 bytes.
-const LARGEST_STACK_COPY: u64 = 65528;
-
 /// How the user part of a call stack is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -39,6 +36,8 @@ impl CallGraph {
     pub const FRAME_POINTER: Self = Self::FramePointer { max_frames: None };
     /// What `dwarf` means with no size.
     pub const DWARF: Self = Self::Dwarf { stack_bytes: 8192 };
+    /// The most bytes of a stack copy: a record's size is 16 bits, and a copy is a multiple of 8.
+    pub const LARGEST_COPY: u32 = 65528;
 
     /// Reads the size of a stack copy, in bytes or with a `K`.
     pub(crate) fn stack_bytes(text: &str) -> Result<u32> {
@@ -50,11 +49,12 @@ impl CallGraph {
             Some(kib) => number(kib).and_then(|n| n.checked_mul(1024)),
             None => number(&folded),
         };
-        match bytes {
-            Some(bytes @ 1..=LARGEST_STACK_COPY) => Ok(bytes.next_multiple_of(8) as u32),
+        match bytes.and_then(|bytes| u32::try_from(bytes).ok()) {
+            Some(bytes @ 1..=Self::LARGEST_COPY) => Ok(bytes.next_multiple_of(8)),
             _ => Err(Error::usage(format!(
-                "{} is not a stack size; give 8 to {LARGEST_STACK_COPY} bytes",
-                quoted(text)
+                "{} is not a stack size; give 8 to {} bytes",
+                quoted(text),
+                Self::LARGEST_COPY
             ))),
         }
     }

@@ -123,6 +123,9 @@ impl Plan {
         let triggers = configurer.place(triggers, Purpose::Trigger)?;
         let lists_tracker = subject.scope == Scope::System || sampling.start_disabled || hybrid;
         let mut events = configurer.with_tracker(sampled, lists_tracker);
+        if sampling.stacks.grows_copies {
+            sizing::grow_copies(&mut events, sampling, host);
+        }
         let sizing = Sizing::new(&events, sampling, &mut notes)?;
         let tight_ring = sizing::tight_ring(&events, sampling, host);
         events.extend(triggers);

@@ -6,6 +6,7 @@ use super::{Planned, Role};
 use crate::error::{Error, Result};
 use crate::event::names;
 use crate::host::{Capability, Host};
+use crate::options::CallGraph;
 use crate::request::Sampling;
 
 const SMALLEST: usize = 512 << 10;
@@ -145,6 +146,35 @@ impl Sizing {
             cap /= 2;
         }
         cap
+    }
+}
+
+/// Gives stack copies the largest size, if each CPU can then still have the ring that its samples call for.
+pub(super) fn grow_copies(events: &mut [Planned], options: &Sampling, host: &Host) {
+    let mut grown = events.to_vec();
+    for Planned { event, .. } in &mut grown {
+        if event.attr.sample_stack_user > 0 && event.overrides.stack_bytes.is_none() {
+            event.attr.sample_stack_user = CallGraph::LARGEST_COPY;
+        }
+    }
+    let cpus = &events[0].cpus;
+    let is_steady =
+        |it: &Planned| it.role() == Role::Forward && samples_a_second(&it.event.attr).is_some();
+    if cpus.contains(&None) || !grown.iter().all(is_steady) {
+        return;
+    }
+    let ring = for_data_rate(&grown, Role::Forward, options);
+    let room = [options.rings.budget, locked_allowance(host)]
+        .into_iter()
+        .flatten()
+        .fold(MOST_IN_ALL, usize::min);
+    let fits = match options.rings.bytes {
+        Some(fixed) => ring <= fixed.next_power_of_two(),
+        None => ring * cpus.len() <= room,
+    };
+    // One of the largest size may be less than they call for.
+    if fits && ring < LARGEST {
+        events.clone_from_slice(&grown);
     }
 }
 

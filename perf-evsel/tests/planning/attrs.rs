@@ -224,3 +224,46 @@ fn a_ring_too_small_for_a_sample_is_noted() {
         assert!(plan.unwrap().notes()[0].contains("cannot hold one sample"));
     }
 }
+
+#[test]
+fn stack_copies_grow_only_where_the_rings_can() {
+    let copy_len = |machine: &Machine, events, change: fn(&mut Request)| {
+        let plan = machine.plan(events, |request| {
+            let sampling = &mut request.sampling;
+            sampling.call_graph = Some(CallGraph::Dwarf { stack_bytes: 32768 });
+            (sampling.stacks.unwind, sampling.stacks.grows_copies) = (true, true);
+            change(request);
+        });
+        plan.unwrap().events()[0].attr.sample_stack_user
+    };
+    let free = Machine::bare();
+    let locking_8_mib = Machine::bare()
+        .with(
+            "proc/sys/kernel",
+            &[("perf_event_paranoid", "2"), ("perf_event_mlock_kb", "516")],
+        )
+        .with("proc/self", &[("limits", "Max locked memory 8388608")]);
+    let grown = [
+        copy_len(&free, "cpu-clock", |_| ()),
+        copy_len(&free, "cpu-clock", |it| {
+            it.sampling.rings.bytes = Some(8 << 20)
+        }),
+        copy_len(&locking_8_mib, "cpu-clock/freq=997/", |_| ()),
+    ];
+    assert_eq!(grown, [65528; 3]);
+    let kept = [
+        copy_len(&locking_8_mib, "cpu-clock", |_| ()),
+        copy_len(&free, "cpu-clock/freq=20000/", |_| ()),
+        copy_len(&free, "cpu-clock/stack-size=32768/", |_| ()),
+        copy_len(&free, "sched:sched_switch", |_| ()),
+        copy_len(&free, "cpu-clock", |it| {
+            it.sampling.rings.bytes = Some(4 << 20)
+        }),
+        copy_len(&free, "cpu-clock", |it| {
+            it.sampling.rings.budget = Some(16 << 20)
+        }),
+        copy_len(&free, "cpu-clock", |it| it.sampling.rings.overwrite = true),
+        copy_len(&free, "cpu-clock", |it| it.target.per_thread = true),
+    ];
+    assert_eq!(kept, [32768; 8]);
+}

@@ -229,12 +229,19 @@ fn no_stack_memory_reaches_the_file_and_registers_only_on_request() {
 }
 
 #[test]
+fn with_room_for_the_rings_a_stack_of_over_32_kib_is_whole() {
+    require!(Root, Cc);
+    let dir = build("$cc -o p");
+    assert!(percent_whole(&record(&dir, "-F 500 ./p deep")) > 90.0);
+}
+
+#[test]
 fn the_advice_for_broken_stacks_works() {
     require!(Perf, PerfEvents, Cc);
     let dir = build(
         "$cc -o p; $cc -fno-asynchronous-unwind-tables -o bare; $cc -fno-omit-frame-pointer -o framed",
     );
-    let messages = record(&dir, "./p deep");
+    let messages = record(&dir, "-m 1M ./p deep");
     assert!(
         messages.contains("deeper than their copy")
             && messages.contains("--call-graph dwarf,65528"),
