@@ -49,10 +49,13 @@ pub(crate) fn share_of_whole(summary: &Summary) -> Option<String> {
 
 pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     let mut warnings = Vec::new();
-    let cure = larger_copy(summary.stacks.copy_len, flags);
+    let larger = larger_copy(summary.stacks.copy_len, flags);
     let are_many = |broken: u64, all: u64| broken >= FEWEST_BROKEN && broken * 10 > all;
     if are_many(summary.stacks.cut_short, summary.stacks.copies) {
         let share = 100 * summary.stacks.cut_short / summary.stacks.copies;
+        let cure = (larger.as_deref()).unwrap_or(
+            "no more fits a sample, so build with frame pointers and use --call-graph fp",
+        );
         warnings.push(format!(
             "{share}% of the stacks are deeper than their copy, and so cut short; {cure}"
         ));
@@ -77,7 +80,7 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
         let share = 100 * reason.stacks / quality.stacks;
         warnings.push(format!(
             "{share}% of the stacks {}",
-            explain(commonest, &reason.places, &cure)
+            explain(commonest, &reason.places, larger.as_deref())
         ));
     }
     if let count @ 1.. = quality.of_32_bit_processes {
@@ -101,15 +104,35 @@ fn hint_at_unwinding(summary: &Summary, flags: &Flags) -> Option<String> {
     })
 }
 
-fn explain(early: &EarlyEnd, path: &str, larger_copy: &str) -> String {
+fn explain(early: &EarlyEnd, path: &str, larger_copy: Option<&str>) -> String {
     let mapping = Mapping {
         path: &early.path,
         ..Mapping::default()
     };
     let is_generated = mapping.is_generated_code() || early.path.is_empty();
+    let name = early
+        .path
+        .rsplit(|&byte| byte == b'/')
+        .next()
+        .unwrap_or_default();
+    let is_c_library = [&b"libc.so"[..], b"libc-2", b"ld-musl"]
+        .iter()
+        .any(|it| name.starts_with(it));
+    let place = match is_generated {
+        true => String::new(),
+        false => format!(", and end in {path}"),
+    };
+    let too_deep = |cure| {
+        format!(
+            "are deeper than their copy{place}; {}",
+            larger_copy.unwrap_or(cure)
+        )
+    };
     match early.end {
-        End::CopyEnded | End::TooDeep if is_generated => format!("are deeper than their copy; {larger_copy}"),
-        End::CopyEnded | End::TooDeep => format!("are deeper than their copy, and end in {path}; {larger_copy}"),
+        End::CopyEnded | End::TooDeep => too_deep("no more fits a sample, so build all their code with -fno-omit-frame-pointer"),
+        End::ChainBroken if is_c_library => too_deep("frame pointers have led that far, so if it has called main or a thread's function, only its own start is missing"),
+        End::ChainBroken => too_deep("frame pointers have led that far, so build it with -fno-omit-frame-pointer too"),
+        End::ChainFull => too_deep("beyond it, the kernel follows frame pointers only for kernel.perf_event_max_stack frames"),
         End::AbsentPage => format!(
             "end in {path}, at a page of the stack that was not in use, where the kernel's copy stops; build it with -fstack-clash-protection"
         ),
@@ -134,21 +157,19 @@ fn explain(early: &EarlyEnd, path: &str, larger_copy: &str) -> String {
     }
 }
 
-fn larger_copy(copy_len: u32, flags: &Flags) -> String {
+/// How to get one, if there is any.
+fn larger_copy(copy_len: u32, flags: &Flags) -> Option<String> {
     if flags.tools.convert.is_some() {
-        return "record again with a larger size in --call-graph dwarf,BYTES, up to 65528".into();
+        return Some(
+            "record again with a larger size in --call-graph dwarf,BYTES, up to 65528".into(),
+        );
     }
     let is_set_by_flags = matches!(flags.samples.call_graph, Some(CallGraph::Dwarf { .. }))
         || flags.samples.unwind
         || flags.events.off_cpu;
-    match copy_len {
-        _ if copy_len >= CallGraph::LARGEST_COPY - 2048 => {
-            "no more fits a sample, so build with frame pointers and use --call-graph fp".into()
-        }
-        _ if is_set_by_flags => {
-            let size = (copy_len * 4).clamp(16384, CallGraph::LARGEST_COPY);
-            format!("try --call-graph dwarf,{size}")
-        }
-        _ => "try a larger stack-size".into(),
-    }
+    let size = (copy_len * 4).clamp(16384, CallGraph::LARGEST_COPY);
+    (copy_len < CallGraph::LARGEST_COPY - 2048).then(|| match is_set_by_flags {
+        true => format!("try --call-graph dwarf,{size}"),
+        false => "try a larger stack-size".into(),
+    })
 }

@@ -92,16 +92,21 @@ impl Walker {
         let is_in_user_space = sample.is_in_user_space();
         let sample = Sample::new(registers, sample.stack()).with_frame_pointer_chain(&self.chain);
         let end = self.unwinder.unwind(&sample, space, &mut self.frames);
-        // In the kernel, a thread has no stack because of an exec or its exit.
-        let needs_more = end == End::CopyEnded || end == End::NoStack && is_in_user_space;
+        let needs_more = match end {
+            End::CopyEnded | End::ChainBroken | End::ChainFull => true,
+            // In the kernel, a thread has none because of an exec or its exit.
+            End::NoStack => is_in_user_space,
+            _ => false,
+        };
         let is_early = needs_more && copied + SHORTER_TO_FIT < asked;
         let start = registers.stack_pointer().filter(|_| is_early);
         self.uncopied =
             start.map(|it| it.wrapping_add(copied as u64)..it.wrapping_add(asked as u64));
         self.reach = reach_of(end);
         Some(match end {
-            End::CopyEnded if is_early => End::AbsentPage,
-            end => end,
+            End::NoStack => end,
+            _ if is_early => End::AbsentPage,
+            _ => end,
         })
     }
 

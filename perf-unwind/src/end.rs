@@ -13,6 +13,10 @@ pub enum End {
     /// The same, for a copy that has stopped early at a page which is not in memory. Only the
     /// walk's caller can tell that, from how much it had asked for.
     AbsentPage,
+    /// Frame pointers led on beyond the copy, up to a function that keeps none.
+    ChainBroken,
+    /// The same, up to the kernel's limit on the frames that it follows.
+    ChainFull,
     /// The last frame alone is larger than any copy that the kernel makes.
     HugeFrame,
     /// It goes on in another stack: that of a goroutine, or the one that a signal interrupted.

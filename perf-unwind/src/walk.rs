@@ -186,7 +186,6 @@ impl Unwinder {
             frame.registers.frame_pointer(),
             frame.registers.stack_pointer(),
         );
-        let is_go = matches!(advice, Advice::Go(_));
         if matches!(advice, Advice::Go(_) | Advice::None)
             && let Some(rule) = signal_frame::rule(&frame.registers, frame.sample)
         {
@@ -216,13 +215,14 @@ impl Unwinder {
             return moved;
         }
         let record = pointer.filter(|_| has_frame_record);
-        if record.is_some_and(|record| self.follow_chain(frame.sample, record, space, frames)) {
-            return Err(End::Root);
-        }
-        match is_elsewhere(stack, frame.sample) || is_go && is_elsewhere(record, frame.sample) {
-            true => Err(End::OtherStack),
-            false => Err(End::CopyEnded),
-        }
+        let sample = frame.sample;
+        Err(
+            match record.and_then(|it| self.follow_chain(sample, it, space, frames)) {
+                Some(End::Root) => End::Root,
+                _ if is_elsewhere(stack, sample) || is_elsewhere(record, sample) => End::OtherStack,
+                end => end.unwrap_or(End::CopyEnded),
+            },
+        )
     }
 
     /// Also says whether the frame pointer led to a frame record. `None` if the instructions tell nothing.
@@ -321,17 +321,17 @@ impl Unwinder {
     }
 
     /// Goes on by the kernel's chain from the frame record at `frame`, which is outside the copy.
-    /// Says whether that led to the root.
+    /// Says how that ended, if the chain tells.
     fn follow_chain(
         &mut self,
         sample: &Sample<'_>,
         frame: u64,
         space: &mut (impl AddressSpace + ?Sized),
         frames: &mut Vec<u64>,
-    ) -> bool {
+    ) -> Option<End> {
         let (arch, mut is_go_without_table) = (sample.registers.arch, false);
         let mut last = None;
-        for &pointer in sample.chain_from(frame).unwrap_or_default() {
+        for &pointer in sample.chain_from(frame)? {
             // A recursion comes back to the same rule.
             if last.replace(pointer) == Some(pointer) && frames.len() < MOST_FRAMES {
                 frames.push(frames[frames.len() - 1]);
@@ -339,27 +339,30 @@ impl Unwinder {
             }
             let address = unsigned(arch, pointer, space).wrapping_sub(1);
             let advice = self.advice_at(address, arch, space);
-            let Some(((advice, _), _)) = advice.filter(|_| frames.len() < MOST_FRAMES) else {
-                return false;
-            };
+            let ((advice, _), _) = advice.filter(|_| frames.len() < MOST_FRAMES)?;
             frames.push(address);
             is_go_without_table = matches!(advice, Advice::Go(GoRule { by_size: None, .. }));
             match advice {
-                Advice::Rule(rule) if rule.is_outermost() => return true,
+                Advice::Rule(rule) if rule.is_outermost() => return Some(End::Root),
                 // What the kernel read next is no return address, or skips a frame.
-                Advice::Rule(rule) if rule.frame_record_depth(arch).is_none() => return false,
+                Advice::Rule(rule) if rule.frame_record_depth(arch).is_none() => {
+                    return Some(End::ChainBroken);
+                }
                 // So does a function of Go that was preempted before it had made a frame.
                 Advice::Go(GoRule {
                     by_size: Some(rule),
                     may_switch_stacks: false,
-                }) if *rule == Rule::frameless(arch, 0) => return false,
-                Advice::Damaged => return false,
+                }) if *rule == Rule::frameless(arch, 0) => return None,
+                Advice::Damaged => return None,
                 _ => {}
             }
         }
-        // Without Go's table no root is known. Its chains end only there, unless the kernel cut them, and
-        // the kernel's own frames count towards that.
-        is_go_without_table && sample.chain.len() < KERNELS_MOST_FRAMES / 2
+        // The kernel's own frames count towards its limit.
+        match sample.chain.len() < KERNELS_MOST_FRAMES / 2 {
+            // Without Go's table no root is known, but its chains end only there.
+            true => is_go_without_table.then_some(End::Root),
+            false => Some(End::ChainFull),
+        }
     }
 }
 
