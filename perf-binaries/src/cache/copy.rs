@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use super::JITDUMP_LEAF;
 use super::folder::{Folder, Staged};
 use crate::debug_files::Proof;
 use crate::memo::Version;
@@ -148,8 +149,14 @@ impl Original {
             let had = start.saturating_sub(self.len) as usize;
             kept.write_all(self.sequel.get(had..).unwrap_or_default())
         };
+        // The copy of a dump can have an earlier sequel, and so be ahead of it.
+        let compared = if leaf == JITDUMP_LEAF {
+            self.len
+        } else {
+            u64::MAX
+        };
         let kept = folder.open_to_append(leaf);
-        match kept.and_then(|kept| Ok((common_len(&kept, file)?, kept))) {
+        match kept.and_then(|kept| Ok((common_len(&kept, file, compared)?, kept))) {
             Ok((Some(len), kept)) => add_from(&kept, len)?,
             _ => {
                 let staged = folder.stage()?;
@@ -161,12 +168,12 @@ impl Original {
     }
 }
 
-/// The length of `kept`, if `file` has the same bytes just before that point.
-fn common_len(kept: &File, file: &File) -> io::Result<Option<u64>> {
+/// The length of `kept`, if `file` has the same bytes just before that point, or before `compared` if that is less.
+fn common_len(kept: &File, file: &File, compared: u64) -> io::Result<Option<u64>> {
     let len = kept.metadata()?.len();
     let end_of = |file: &File| {
-        let mut end = vec![0; len.min(4096) as usize];
-        let offset = len - end.len() as u64;
+        let mut end = vec![0; len.min(compared).min(4096) as usize];
+        let offset = len.min(compared) - end.len() as u64;
         file.read_exact_at(&mut end, offset).map(|()| end)
     };
     Ok((end_of(kept)? == end_of(file)?).then_some(len))

@@ -68,8 +68,8 @@ struct Followed {
     dump: Option<(File, PathBuf)>,
     /// Of the map and the dump.
     copied: [Option<Version>; 2],
-    /// For the dump's next copy; and the length of the last copy that had such an end.
-    unwritten: (Option<Unwritten>, u64),
+    /// For the dump's next copy.
+    unwritten: Option<Unwritten>,
     origin: Origin,
     /// By its own command line.
     asks_for_names: bool,
@@ -273,7 +273,7 @@ impl Followed {
             map: None,
             dump: None,
             copied: [None; 2],
-            unwritten: (None, 0),
+            unwritten: None,
             origin: Origin::User,
             asks_for_names: false,
             overruled: Vec::new(),
@@ -329,14 +329,9 @@ impl Followed {
     }
 
     fn find_unwritten(&mut self, files: &Identifier) {
-        let (proc, (next, last_len)) = (Procfs::at(&files.locator.root), &mut self.unwritten);
-        let found =
-            (self.dump.as_ref()).and_then(|(dump, _)| Unwritten::of(dump, &proc, self.listed.pid));
-        if let Some(len) = found.as_ref().map(|it| it.offset + it.bytes.len() as u64)
-            && len != *last_len
-        {
-            (*next, *last_len, self.copied[1]) = (found, len, None);
-        }
+        let (proc, pid) = (Procfs::at(&files.locator.root), self.listed.pid);
+        self.unwritten = (self.dump.as_ref()).and_then(|(dump, _)| Unwritten::of(dump, &proc, pid));
+        self.copied[1].take_if(|_| self.unwritten.is_some());
     }
 
     fn look(&mut self, files: &Identifier, common: &mut Common) -> PerfMap {
@@ -397,7 +392,7 @@ impl Followed {
             match changed(file, &path, (copied, most_bytes)) {
                 Ok(None) => {}
                 Ok(Some(mut source)) => {
-                    if let Some(end) = self.unwritten.0.take_if(|_| leaf == JITDUMP_LEAF) {
+                    if let Some(end) = self.unwritten.take_if(|_| leaf == JITDUMP_LEAF) {
                         source = source.continued(end.offset, end.bytes);
                     }
                     queue.push(id, &name, Job::JitFile(source, leaf));

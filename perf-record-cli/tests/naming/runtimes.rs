@@ -235,10 +235,19 @@ fn what_a_running_jit_has_not_yet_written_to_its_dump_is_named() {
     );
     let running = Running::start(&dir, "./jit hold");
     let dump = dir.join(&format!("jit-{}.dump", running.1));
-    // The second finds a copy in the cache that is longer than the file.
-    for _ in 0..2 {
-        let stacks = Folded::of(&dir, &format!("-k 1 -p {} sleep 0.2", running.1));
-        stacks.assert_share(95, ";first;", ";");
-        assert_eq!((&*stacks.viewer, dump.metadata().unwrap().len()), ("", 40));
-    }
+    // The second file finds a copy in the cache that is longer than the dump.
+    let flags = format!(
+        "--unwind -e task-clock -k 1 --switch-output=1s -o rotated -p {} sleep 1.5",
+        running.1
+    );
+    succeeded(&testkit::output(&mut recorder(&dir, &flags)));
+    let names = dir
+        .path()
+        .read_dir()
+        .unwrap()
+        .map(|it| it.unwrap().file_name().into_string().unwrap());
+    let files = Vec::from_iter(names.filter(|name| name.starts_with("rotated.")));
+    let stacks = Folded::view(&dir, &files.join(" "));
+    stacks.assert_share(95, ";first;", ";");
+    assert_eq!((&*stacks.viewer, dump.metadata().unwrap().len()), ("", 40));
 }
