@@ -5,8 +5,15 @@ use crate::frame::Frame;
 use crate::registers::Arch;
 use crate::rule::{Cfa, Rule};
 
-/// The first functions of goroutines and of the runtime's threads. Frame pointers lead on from the latter, to nonsense.
-pub(crate) const ROOTS: [&[u8]; 3] = [b"runtime.goexit", b"runtime.mstart", b"runtime.rt0_go"];
+/// The first functions of goroutines and of the runtime's own stacks. Frame pointers lead on from the latter:
+/// to nonsense, or to a goroutine that may by now run on another thread.
+pub(crate) const ROOTS: [&[u8]; 5] = [
+    b"runtime.goexit",
+    b"runtime.mstart",
+    b"runtime.rt0_go",
+    b"runtime.mcall",
+    b"runtime.morestack",
+];
 
 /// What Go's tables say of an address. They do not restore the frame pointer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -15,13 +15,14 @@ func hash(data []byte) { md5.Sum(data); sha256.Sum256(data); sha512.Sum512(data)
 func main() {
     data := make([]byte, 1<<20)
     for i := 0; i < 40; i++ { hash(data) }
-    for i := 0; i < 2000; i++ { time.Sleep(time.Microsecond); runtime.Gosched() }
+    for i := 0; i < 2000; i++ { time.Sleep(time.Microsecond) }
+    for i := 0; i < 1000000; i++ { runtime.Gosched() }
     C.spin()
 }
 "#;
 
 #[test]
-fn go_is_whole_through_its_assembly_code_and_has_nothing_above_mstart() {
+fn go_is_whole_through_its_assembly_code_and_has_nothing_above_the_runtimes_stacks() {
     require!(PerfEvents, Cc);
     let Some(_) = program("go") else { return };
     let dir = prepared(&[("p.go", GO)], "CGO_CFLAGS='-O0' go build p.go");
@@ -35,6 +36,7 @@ fn go_is_whole_through_its_assembly_code_and_has_nothing_above_mstart() {
         );
     }
     stacks.assert_share(100, "p;runtime.mstart", ";runtime.mstart");
+    stacks.assert_share(100, "p;runtime.mcall", ";runtime.mcall");
     // With frame pointers in the C code, as the warning advises.
     stacks.assert_share(98, ";main.main;*;spin;", ";spin;");
 }
@@ -49,7 +51,8 @@ fn a_chain_of_go_that_the_kernel_has_cut_is_not_whole() {
         for i := 0; i < 300000000; i++ { sum += i * i }\n return\n}\nfunc main() { deep(100) }";
     let dir = prepared(&[("p.go", source)], "go build p.go");
     for (most, root) in [(50, "p;[callers unknown];"), (127, "p;runtime.goexit")] {
-        let words = format!("-o perf.data --unwind -e task-clock/max-stack={most}/ ./p");
+        let words =
+            format!("-o perf.data --unwind -e task-clock/max-stack={most},stack-size=32768/ ./p");
         succeeded(&testkit::output(&mut recorder(&dir, &words)));
         Folded::view(&dir, "").assert_share(90, root, ";main.deep;");
     }
