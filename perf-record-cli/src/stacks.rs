@@ -54,7 +54,7 @@ pub(crate) fn warnings(summary: &Summary, flags: &Flags) -> Vec<String> {
     if are_many(summary.stacks.cut_short, summary.stacks.copies) {
         let share = 100 * summary.stacks.cut_short / summary.stacks.copies;
         let cure = (larger.as_deref()).unwrap_or(
-            "no more fits a sample, so build with frame pointers and use --call-graph fp",
+            "no more fits a sample, so build with -fno-omit-frame-pointer and add --unwind, which goes on by frame pointers",
         );
         warnings.push(format!(
             "{share}% of the stacks are deeper than their copy, and so cut short; {cure}"

@@ -3,6 +3,7 @@
 use super::paths::Weights;
 use super::table::{Table, figures, heading};
 use crate::binary::Code;
+use crate::binary::FrameKind;
 use crate::pattern::Pattern;
 use crate::profile::Profile;
 use crate::text::safe;
@@ -25,6 +26,7 @@ struct Listing {
     all: [Weights; 2],
     /// In the profile that is not the base.
     binary: Option<u32>,
+    kind: Option<FrameKind>,
 }
 
 impl Table<'_> {
@@ -42,10 +44,12 @@ impl Table<'_> {
                     out,
                 )?;
                 let Some(file) = file else {
-                    writeln!(
-                        out,
-                        "It has no line numbers; build it with -g, or install its debug package"
-                    )?;
+                    let cure = match listing.kind {
+                        Some(FrameKind::Generated) => "its runtime gives only names",
+                        Some(FrameKind::Kernel) => "the kernel gives only names",
+                        _ => "build it with -g, or install its debug package",
+                    };
+                    writeln!(out, "It has no line numbers; {cure}")?;
                     continue;
                 };
                 let text = read(self.profile, file, listing.binary, out)?;
@@ -126,6 +130,7 @@ fn listings<'a>(
                     listings.entry(name).or_default(),
                     line.source.map(|(_, number)| number),
                 );
+                listing.kind = Some(names.function(line).kind);
                 listing.binary = listing
                     .binary
                     .or((!is_base).then(|| stacks.places[place as usize].binary));

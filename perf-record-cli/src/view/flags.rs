@@ -278,8 +278,17 @@ impl Flags {
             {
                 "--invert turns a flame graph over; give -o with a name that ends in .svg"
             }
-            Format::Table if self.sort.is_some() && (self.stalls || self.callers.is_some()) => {
-                "stalls and callers always come heaviest first; leave out --sort"
+            Format::Table
+                if self.sort.is_some()
+                    && (self.stalls || self.callers.is_some() || self.source.is_some()) =>
+            {
+                "stalls, callers and sources always come heaviest first; leave out --sort"
+            }
+            Format::Table
+                if self.callers.is_some()
+                    && matches!(self.by, Some(Key::Process | Key::Thread)) =>
+            {
+                "a tree of callers has no processes or threads; to see which of them call it, give --focus instead"
             }
             Format::Table | Format::Json => return Ok(()),
             _ if self.top.is_some() || self.sort.is_some() => {

@@ -119,11 +119,12 @@ fn focus_hiding_and_inversion_move_weight_as_they_say() {
         message.contains("no function matches") && message.contains("are parse"),
         "{message}"
     );
-    for ordered in ["--callers parse", "--stalls"] {
+    for ordered in ["--callers parse", "--source parse", "--stalls"] {
         assert!(
             refusal(&dir, &format!("{ordered} --sort total"), 129).contains("leave out --sort")
         );
     }
+    assert!(refusal(&dir, "--callers parse --by thread", 129).contains("give --focus"));
     assert!(refusal(&dir, "--hide operator[]", 129).contains(r"'operator\[\]'"));
 }
 
