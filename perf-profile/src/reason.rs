@@ -38,7 +38,7 @@ const WAITS: [(Reason, &[&str]); 5] = [
     (Reason::Timer, &["nanosleep", "msleep", "timerfd_read"]),
     (
         Reason::Child,
-        &["do_wait", "kernel_wait", "vfork_done", "kernel_clone"],
+        &["sys_wait", "kernel_wait", "vfork_done", "kernel_clone"],
     ),
     (
         Reason::Peer,
@@ -70,6 +70,42 @@ const WAITS: [(Reason, &[&str]); 5] = [
             "locks_lock",
             "fcntl_setlk",
             "semtimedop",
+        ],
+    ),
+];
+/// Whole names of the C library's functions, for stacks without the kernel's frames.
+const CALLS: [(Reason, &[&str]); 4] = [
+    (Reason::Timer, &["nanosleep", "clock_nanosleep"]),
+    (Reason::Child, &["wait4", "waitid", "waitpid"]),
+    (
+        Reason::Peer,
+        &[
+            "accept",
+            "accept4",
+            "connect",
+            "epoll_wait",
+            "epoll_pwait",
+            "poll",
+            "ppoll",
+            "select",
+            "pselect",
+            "recv",
+            "recvfrom",
+            "recvmsg",
+        ],
+    ),
+    (
+        Reason::Lock,
+        &[
+            "pthread_mutex_lock",
+            "pthread_mutex_timedlock",
+            "pthread_cond_wait",
+            "pthread_cond_timedwait",
+            "pthread_cond_clockwait",
+            "pthread_rwlock_rdlock",
+            "pthread_rwlock_wrlock",
+            "sem_wait",
+            "runtime.futex",
         ],
     ),
 ];
@@ -127,10 +163,12 @@ impl Reason {
                 perf_offcpu::is_wait_for_cpu(name.as_bytes()).then_some(Self::Cpu)
             }
             FrameKind::Kernel => listed(&WAITS, name),
-            _ => ["pthread_join", "pthread_clockjoin"]
-                .iter()
-                .any(|part| name.contains(part))
-                .then_some(Self::Child),
+            _ if name.contains("pthread_join") || name.contains("pthread_clockjoin") => {
+                Some(Self::Child)
+            }
+            _ => {
+                (CALLS.iter()).find_map(|(reason, names)| names.contains(&name).then_some(*reason))
+            }
         }
     }
 

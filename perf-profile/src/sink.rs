@@ -32,7 +32,7 @@ pub struct Wait {
     pub end: u64,
     /// The thread's next sample of a wait is of the same one, if it has any.
     pub goes_on: bool,
-    /// One wait of this thread covers nine tenths of its process's time, or for a main thread, of the recording.
+    /// One wait of this thread covers nine tenths of the recording.
     pub is_idle: bool,
 }
 

@@ -160,7 +160,7 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                 .or_else(later)
                 .filter(|_| self.filter.wants_wakers());
             wait = Some(self.survey.waits.describe(
-                ids,
+                ids.1,
                 &timing,
                 span,
                 self.survey.time_covered().unwrap_or_default(),
@@ -251,7 +251,11 @@ impl<'a, 'f, Send: FnMut(Batch) -> Batch> Queue<'a, 'f, Send> {
                 (*b"[woken by an interrupt]").into()
             }
             Some(waker) if waker.ids.0 == 0 => (*b"[woken by another pid namespace]").into(),
-            Some(waker) => match self.survey.threads.at(waker.ids.1, waker.time) {
+            // A thread that has exited has lost its own id.
+            Some(waker) => match [waker.ids.1, waker.ids.0]
+                .into_iter()
+                .find_map(|id| self.survey.threads.at(id, waker.time))
+            {
                 Some(name) => [b"[woken by ", &*self.texts[name as usize], b"]"]
                     .concat()
                     .into(),

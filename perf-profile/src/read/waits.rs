@@ -106,8 +106,6 @@ struct Sleeper {
 pub(super) struct Waits {
     reader: WaitReader,
     by_thread: FxHashMap<u32, Sleeper>,
-    /// For each process, the time that its samples and waits span.
-    by_process: FxHashMap<u32, Range<u64>>,
     /// When the earliest began, as far as that is sure.
     pub(super) first: Option<u64>,
 }
@@ -131,13 +129,10 @@ impl Waits {
         record: Record<'_>,
         time: u64,
     ) -> Option<()> {
-        self.reader.waits?;
-        let (event, ids) = (layouts.event_of(record)?, layouts.thread(record)?);
-        if ![self.reader.waits, self.reader.wakers].contains(&Some(event)) {
-            self.note_life(ids.0, time..time);
-            return Some(());
-        }
-        let attr = &events[event].attr;
+        let event = layouts
+            .event_of(record)
+            .filter(|&it| [self.reader.waits, self.reader.wakers].contains(&Some(it)))?;
+        let (attr, ids) = (&events[event].attr, layouts.thread(record)?);
         let fields = SampleFields::parse(attr, record)?;
         if Some(event) == self.reader.wakers {
             self.reader.take_waker(attr, &fields, ids);
@@ -155,7 +150,6 @@ impl Waits {
         } else {
             start
         }));
-        self.note_life(ids.0, start..span.end);
         let sleeper = self.by_thread.entry(ids.1).or_default();
         if !is_continued || sleeper.began == 0 {
             sleeper.began = start;
@@ -169,11 +163,6 @@ impl Waits {
         Some(())
     }
 
-    fn note_life(&mut self, pid: u32, span: Range<u64>) {
-        let life = self.by_process.entry(pid).or_insert(span.clone());
-        *life = life.start.min(span.start)..life.end.max(span.end);
-    }
-
     /// Who ends the wait in which a thread is at `time`, if that comes in several parts.
     pub(super) fn later_waker(&self, tid: u32, time: u64) -> Option<&Waker> {
         let ended = &self.by_thread.get(&tid)?.ended;
@@ -184,20 +173,17 @@ impl Waits {
     /// `recorded` is the recording's span, and `chosen` the part of the wait that counts.
     pub(super) fn describe(
         &self,
-        (pid, tid): (u32, u32),
+        tid: u32,
         timing: &Timing,
         chosen: Range<u64>,
         recorded: (u64, u64),
     ) -> Wait {
         let longest = self.by_thread.get(&tid).map_or(0, |it| it.longest);
-        // A process that only waits, like a script's `sleep`, is a stall of the whole.
-        let life = self.by_process.get(&pid).filter(|_| tid != pid);
-        let whole = life.map_or(recorded.1 - recorded.0, |it| it.end - it.start);
         Wait {
             start: chosen.start,
             end: chosen.end,
             goes_on: timing.goes_on,
-            is_idle: longest / 9 >= whole / 10,
+            is_idle: longest / 9 >= (recorded.1 - recorded.0) / 10,
         }
     }
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -51,17 +52,26 @@ FRAME void on_condition(void) {
     pthread_mutex_unlock(&lock);
 }
 FRAME void on_input(void) { if (read(0, &(char){0}, 1) < 0) abort(); }
+FRAME void *idle(void *unused) { return pause(), unused; }
 FRAME void on_child(void) {
-    if (!fork()) prctl(PR_SET_NAME, "leaver"), usleep(50000), _exit(0);
-    wait(0);
+    if (fork()) return (void)wait(0);
+    prctl(PR_SET_NAME, "leaver");
+    /* Whichever ends last wakes the parent. */
+    for (int i = 0; i < 4; i++) pthread_create(&(pthread_t){0}, 0, idle, 0);
+    usleep(50000), _exit(0);
 }
+FRAME void on_timer_file(void) {
+    int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 50000000}, 0);
+    if (read(timer, &(long){0}, 8) < 0) abort();
+}
+FRAME void on_own_lock(void) { pthread_mutex_lock(&lock), pthread_mutex_lock(&lock), abort(); }
 FRAME void on_timer(int times, int microseconds) { while (times--) usleep(microseconds); }
 FRAME void on_disk(void) {
     static char block[1 << 16] __attribute__((aligned(4096)));
     int file = open("causes", O_RDONLY | O_DIRECT);
     for (int i = 0; i < 500; i++) if (pread(file, block, sizeof block, 0) < 0) abort();
 }
-FRAME void *idle(void *unused) { return pause(), unused; }
 FRAME void serve(void) { spin(300); }
 FRAME void rehash(void) { spin(200000); }
 FRAME void hiccup(void) { usleep(300000); }
@@ -74,6 +84,8 @@ int main(int argc, char **argv) {
         if (!strcmp(*word, "input")) puts("ready"), fflush(stdout), on_input();
         if (!strcmp(*word, "child")) on_child();
         if (!strcmp(*word, "timer")) on_timer(20, 2000);
+        if (!strcmp(*word, "timerfd")) on_timer_file();
+        if (!strcmp(*word, "deadlock")) on_own_lock();
         if (!strcmp(*word, "naps")) on_timer(4000, 50), on_timer(1, 400000), on_timer(30, 10000);
         if (!strcmp(*word, "disk")) on_disk();
         if (!strcmp(*word, "idle")) for (int i = 0; i < 30; i++) pthread_create(&other, 0, idle, 0);

@@ -85,17 +85,16 @@ fn stalls_are_listed_with_a_start_that_time_takes_and_idle_threads_are_set_apart
 }
 
 #[test]
-fn idle_threads_of_a_process_that_starts_late_are_no_stalls() {
+fn the_threads_of_a_process_that_starts_late_are_not_taken_for_idle() {
     require!(Root, Cc);
     let dir = with_causes();
-    std::fs::write(dir.join("late"), "sleep 0.5; ./causes idle server; :").unwrap();
+    std::fs::write(dir.join("late"), "sleep 0.5; ./causes idle child; :").unwrap();
     record(&dir, "sh late");
     let table = viewed(&dir, "--stalls --by process");
-    assert!(table.contains("Left out: 30 threads"), "{table}");
     let has_row =
         |process, end| (table.lines()).any(|row| row.contains(process) && row.ends_with(end));
     assert!(
-        has_row("timer    sleep (pid ", "") && has_row("causes (pid ", "hiccup"),
+        has_row("timer    sleep (pid ", "") && has_row("causes (pid ", "idle"),
         "{table}"
     );
 }
@@ -154,4 +153,29 @@ fn the_firefox_profiler_reads_threads_waits_and_names() {
         functions.contains("hiccup") && functions.contains("rehash"),
         "{functions}"
     );
+}
+
+#[test]
+fn a_timers_file_and_a_lock_from_before_the_start_have_their_reasons() {
+    require!(Root, Cc);
+    let dir = with_causes();
+    let assert_reason = |function, reason| {
+        let table = viewed(&dir, "--waiting");
+        let is_it = |row: &str| row.ends_with(function) && row.contains(reason);
+        assert!(table.lines().any(is_it), "{table}");
+    };
+    record(&dir, "./causes timerfd");
+    assert_reason(" on_timer_file", "%  timer ");
+    let mut hung = Command::new(dir.join("causes"))
+        .arg("deadlock")
+        .spawn()
+        .unwrap();
+    let place = format!("/proc/{}/syscall", hung.id());
+    testkit::wait_until("it waits for its lock", || {
+        std::fs::read_to_string(&place)
+            .is_ok_and(|it| it.starts_with(&format!("{} ", libc::SYS_futex)))
+    });
+    record(&dir, &format!("-p {} sleep 0.1", hung.id()));
+    hung.kill().and_then(|()| hung.wait()).unwrap();
+    assert_reason(" on_own_lock", "%  lock ");
 }
