@@ -97,23 +97,24 @@ impl Machine {
         })
     }
 
+    fn store(&mut self, address: Value, value: Value) {
+        self.stored.retain(|(at, _)| *at != address);
+        let most = match value.0 {
+            Term::First(_) => 2 * MOST_STORED,
+            _ => MOST_STORED,
+        };
+        self.stored
+            .extend((self.stored.len() < most).then_some((address, value)));
+    }
+
     pub(super) fn run(&mut self, effect: Effect, offset: u64, loads: &mut Loads) {
         match effect {
             Effect::Set(to, from) => self.registers[usize::from(to)] = self.get(from),
             Effect::Load(to, at) => {
                 self.registers[usize::from(to)] = self.load(self.get(at), loads)
             }
-            Effect::Store(from, at) => {
-                let (address, value) = (self.get(at), self.get((from, 0)));
-                self.stored.retain(|(at, _)| *at != address);
-                let most = if matches!(value.0, Term::First(_)) {
-                    2
-                } else {
-                    1
-                } * MOST_STORED;
-                self.stored
-                    .extend((self.stored.len() < most).then_some((address, value)));
-            }
+            Effect::Store(from, at) => self.store(self.get(at), self.get((from, 0))),
+            Effect::Copy(from, to) => self.store(self.get(to), self.load(self.get(from), loads)),
             Effect::Lose(mut mask) => {
                 while mask != 0 {
                     self.registers[mask.trailing_zeros() as usize] =

@@ -9,6 +9,8 @@ pub(super) enum Effect {
     /// From the word at that address.
     Load(u8, Sum),
     Store(u8, Sum),
+    /// From the first address to the second.
+    Copy(Sum, Sum),
     /// A bit for each register whose value is no longer known.
     Lose(u32),
 }

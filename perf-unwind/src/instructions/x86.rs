@@ -74,6 +74,16 @@ impl Reader {
                 moved(STACK_POINTER, 8),
                 Effect::Load(to, (STACK_POINTER, -8)),
             ])),
+            // V8 moves its return address so, to put arguments under it.
+            (Mnemonic::Push, ..)
+                if it.stack_pointer_increment() == -8
+                    && let Some(from) = address(&it, 0) =>
+            {
+                Some(step(&[
+                    Effect::Copy(from, (STACK_POINTER, -8)),
+                    moved(STACK_POINTER, -8),
+                ]))
+            }
             (Mnemonic::Push | Mnemonic::Pop | Mnemonic::Pushfq | Mnemonic::Popfq, ..) => {
                 Some(step(&[moved(STACK_POINTER, it.stack_pointer_increment())]))
             }
