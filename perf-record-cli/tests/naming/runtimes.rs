@@ -234,7 +234,7 @@ fn what_a_running_jit_has_not_yet_written_to_its_dump_is_named() {
         "cc -w jit.c -o jit",
     );
     let running = Running::start(&dir, "./jit hold");
-    let dump = dir.join(&format!("jit-{}.dump", running.1));
+    let dump = dir.join(format!("jit-{}.dump", running.1));
     // The second file finds a copy in the cache that is longer than the dump.
     let flags = format!(
         "--unwind -e task-clock -k 1 --switch-output=1s -o rotated -p {} sleep 1.5",
