@@ -19,9 +19,9 @@ const PASSES_A_SECOND: u64 = 10;
 /// The same for `--unwind`. Its samples are large even at the default rate, and each 8 MiB of ring
 /// adds 2 ms to the start.
 const PASSES_A_SECOND_UNWINDING: u64 = 32;
-/// At a low rate, a ring of stack copies holds half a second's worth, up to this size. Otherwise
-/// every few samples would wake the reader, which costs more than they do.
-const FOR_SLOW_COPIES: u64 = 2 << 20;
+/// At a low rate, a ring of stack copies holds half a second's worth, up to this size or number of
+/// samples. Otherwise every few samples would wake the reader, which costs more than they do.
+const FOR_SLOW_COPIES: (u64, u64) = (2 << 20, 64);
 /// A ring that fills more often than this is tight: a reader without priority can wait that long for a CPU.
 const TIGHT_FILLS_A_SECOND: u64 = 60;
 /// A tight ring wakes its reader this many times as it fills, and not only when it is half full.
@@ -163,7 +163,9 @@ pub(super) fn grow_copies(events: &mut [Planned], options: &Sampling, host: &Hos
     if cpus.contains(&None) || !grown.iter().all(is_steady) {
         return;
     }
-    let ring = for_data_rate(&grown, Role::Forward, options);
+    let ring = ((steady_bytes(&grown) / PASSES_A_SECOND_UNWINDING) as usize)
+        .max(SMALLEST)
+        .next_power_of_two();
     let room = [options.rings.budget, locked_allowance(host)]
         .into_iter()
         .flatten()
@@ -172,20 +174,24 @@ pub(super) fn grow_copies(events: &mut [Planned], options: &Sampling, host: &Hos
         Some(fixed) => ring <= fixed.next_power_of_two(),
         None => ring * cpus.len() <= room,
     };
-    // One of the largest size may be less than they call for.
+    // Rates that take the largest rings lose samples soonest.
     if fits && ring < LARGEST {
         events.clone_from_slice(&grown);
     }
 }
 
+/// What a busy CPU puts into its forward ring in a second, from the events that have a rate.
+fn steady_bytes(events: &[Planned]) -> u64 {
+    let forward = events.iter().filter(|it| it.role() == Role::Forward);
+    let of_event = |Planned { event, .. }: &Planned| {
+        Some(samples_a_second(&event.attr)?.min(FASTEST) * sample_bytes(&event.attr))
+    };
+    forward.filter_map(of_event).sum()
+}
+
 /// The size of each CPU's ring, if the limit on locked memory makes it tight for these events.
 pub(super) fn tight_ring(events: &[Planned], options: &Sampling, host: &Host) -> Option<u64> {
-    let steady = |planned: &Planned| {
-        let attr = &planned.event.attr;
-        Some(samples_a_second(attr)?.min(FASTEST) * sample_bytes(attr))
-    };
-    let forward = events.iter().filter(|it| it.role() == Role::Forward);
-    let needed = forward.filter_map(steady).sum::<u64>() / TIGHT_FILLS_A_SECOND;
+    let needed = steady_bytes(events) / TIGHT_FILLS_A_SECOND;
     let cpus = &events[0].cpus;
     if options.rings.bytes.is_some() || needed <= SMALLEST as u64 || cpus.contains(&None) {
         return None;
@@ -233,9 +239,14 @@ fn for_data_rate(events: &[Planned], role: Role, options: &Sampling) -> usize {
         Role::Forward if options.stacks.unwind => PASSES_A_SECOND_UNWINDING,
         _ => PASSES_A_SECOND,
     };
-    let copies_stacks = events.iter().any(|it| it.event.attr.sample_stack_user > 0);
+    let copy = events
+        .iter()
+        .map(|it| it.event.attr.sample_stack_user)
+        .max()
+        .unwrap_or(0);
+    let for_slow_copies = FOR_SLOW_COPIES.0.max(FOR_SLOW_COPIES.1 * u64::from(copy));
     let least = match role {
-        Role::Forward if copies_stacks => (steady / 2).clamp(SMALLEST as u64, FOR_SLOW_COPIES),
+        Role::Forward if copy > 0 => (steady / 2).clamp(SMALLEST as u64, for_slow_copies),
         _ => SMALLEST as u64,
     };
     let bytes = ((steady + burst) / passes).clamp(least, largest as u64);
